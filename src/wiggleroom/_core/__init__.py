@@ -1,0 +1,1 @@
+"""Errors, progress, and the runner of block tasks."""

@@ -1,0 +1,133 @@
+"""Runs lists of pure block tasks: on threads or a Dask cluster, with or without checkpoints.
+
+A job is a dataclass with a `values` array, called once for each task, that returns named arrays. Results
+are merged in whatever order they finish, so every merge breaks its ties by index.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from wiggleroom._core.errors import whole_number
+from wiggleroom._core.files import read_arrays, write_arrays
+from wiggleroom._core.memory import budget
+from wiggleroom._core.progress import Progress
+from wiggleroom._core.types import Arrays
+
+if TYPE_CHECKING:
+    from wiggleroom._core.cluster import Cluster
+
+_thread = threading.local()
+
+
+class Task(Protocol):
+    @property
+    def cost(self) -> float: ...
+
+
+class _StoppedError(Exception):
+    """Ends a task whose run was interrupted or has failed."""
+
+
+def stop_if_asked() -> None:
+    """Tasks call this between kernels, so that Ctrl-C need not wait for them."""
+    if hasattr(_thread, "stop") and _thread.stop.is_set():
+        raise _StoppedError
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is not None:
+        return whole_number(threads, "--threads")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Runner:
+    threads: int = field(default_factory=lambda: thread_count(None))
+    memory: int = field(default_factory=lambda: budget(None))
+    progress: Progress = field(default_factory=lambda: Progress(quiet=True))
+    checkpoints: Path | None = None
+    cluster: Cluster | None = None
+    title: str = "Measuring"
+
+    def step(self, name: str, title: str | None = None) -> Runner:
+        """The runner for one named step. Each `run` needs its own, since the name keys its checkpoints."""
+        folder = self.checkpoints and self.checkpoints / name
+        return replace(self, checkpoints=folder, title=title or self.title)
+
+    def run(
+        self,
+        job: Any,
+        tasks: Sequence[Task],
+        merge: Callable[[Any, Arrays], None],
+        *,
+        hint: Callable[[Any], Any] = lambda task: task,
+        workers: int = 1 << 30,
+    ) -> None:
+        """Call `merge(task, job(hint(task)))` for every task, with at most `workers` local threads.
+
+        `hint` runs just before a task starts and may add bounds from the results so far. Those may save
+        work, but must not change what the merged result comes to.
+        """
+        running: dict[Future[Arrays], int] = {}
+        with (
+            self.progress.bar(self.title, sum(task.cost for task in tasks)) as advance,
+            self._executor(job, min(self.threads, max(workers, 1))) as (submit, slots),
+        ):
+
+            def finish(number: int, result: Arrays) -> None:
+                merge(tasks[number], result)
+                advance(tasks[number].cost)
+
+            def drain(keep: int) -> None:
+                while len(running) > keep:
+                    for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                        number, result = running.pop(future), future.result()
+                        self._store(number, result)
+                        finish(number, result)
+
+            for number, task in enumerate(tasks):
+                if (stored := self._stored(number)) is not None:
+                    finish(number, stored)
+                    continue
+                drain(slots - 1)
+                running[submit(hint(task))] = number
+            drain(0)
+
+    @contextmanager
+    def _executor(self, job: Any, threads: int) -> Iterator[tuple[Callable[[Any], Future[Arrays]], int]]:
+        if self.cluster is not None:
+            with self.cluster.executor(job) as remote:
+                yield remote
+            return
+        stop = threading.Event()
+        pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "stop", stop))
+        with threadpool_limits(1, "blas"):
+            try:
+                yield lambda task: pool.submit(job, task), threads
+            finally:
+                stop.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    def _store(self, number: int, result: Arrays) -> None:
+        if self.checkpoints is not None:
+            self.checkpoints.mkdir(parents=True, exist_ok=True)
+            write_arrays(self.checkpoints / f"{number}.npz", result)
+
+    def _stored(self, number: int) -> Arrays | None:
+        if self.checkpoints is None:
+            return None
+        try:
+            return read_arrays(self.checkpoints / f"{number}.npz")
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent, or cut short by a power failure.
+            return None

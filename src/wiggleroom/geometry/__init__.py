@@ -1,0 +1,1 @@
+"""Exact neighbour search, hull projection and conflict graphs: arrays in, arrays out."""

@@ -1,0 +1,72 @@
+"""Solved (sample, class) pairs: their bounds and sparse hull weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.types import Array
+
+CERTIFIED = 1e-6  # The bounds of a converged pair agree to this share of r.
+TIED = 1e-9  # Within this share of r, a pair ties with a threshold and is not critical.
+
+
+class Pairs(NamedTuple):
+    sample: Array
+    hull_class: Array
+    radius: Array  # r: the distance to the class's nearest sample
+    distance: Array  # r': the upper bound, which the weights attain
+    lower_bound: Array
+    size: Array  # how many of `vertices` and `weights`, in order, belong to each pair
+    vertices: Array
+    weights: Array
+
+    @classmethod
+    def allocate(cls, pairs: int, entries: int) -> Pairs:
+        sample, hull_class, size = np.empty((3, pairs), np.int64)
+        radius, distance, lower_bound = np.empty((3, pairs))
+        return cls(sample, hull_class, radius, distance, lower_bound, size, np.empty(entries, np.int32), np.empty(entries))
+
+    @classmethod
+    def join(cls, parts: Sequence[Pairs]) -> Pairs:
+        return cls(*(np.concatenate(arrays) for arrays in zip(cls.allocate(0, 0), *parts, strict=True)))
+
+    def take(self, chosen: Array) -> Pairs:
+        """The pairs at these positions, in this order."""
+        size = self.size[chosen]
+        starts = np.cumsum(self.size[: chosen.max(initial=-1) + 1])[chosen] - size
+        entries = np.repeat(starts - (np.cumsum(size) - size), size) + np.arange(size.sum())
+        return Pairs(*(array[chosen] for array in self[:6]), self.vertices[entries], self.weights[entries])  # type: ignore[call-arg]
+
+    def scaled(self, factor: float) -> Pairs:
+        return self._replace(
+            radius=self.radius * factor, distance=self.distance * factor, lower_bound=self.lower_bound * factor
+        )
+
+    def closer_than(self, threshold: Array | float) -> Array:
+        return np.asarray(self.distance < threshold - TIED * self.radius)
+
+    def locally_critical(self) -> Array:
+        return self.closer_than(self.radius / 2)
+
+    def unconverged(self) -> Array:
+        return np.asarray(self.distance - self.lower_bound > CERTIFIED * self.radius)
+
+    def nearest(self, best: Array) -> Array:
+        """Which pairs attain their sample's least hull distance, `best[sample]`, up to rounding."""
+        return np.asarray(self.distance <= best[self.sample] * (1 + TIED))
+
+    def worth_keeping(self, best: Array) -> Pairs:
+        """The critical pairs, the nearest hulls, and the unconverged pairs that might be either."""
+        undecided = self.unconverged() & (self.lower_bound <= np.maximum(best[self.sample], self.radius / 2))
+        return self.take(np.flatnonzero(self.locally_critical() | self.nearest(best) | undecided))
+
+    def points(self, values: Array) -> Array:
+        """The projections, as float64 rows."""
+        out = np.empty((len(self.size), values.shape[1]))
+        for row, stop, size in zip(out, np.cumsum(self.size), self.size, strict=True):
+            corners = values[self.vertices[stop - size : stop]].astype(np.float64)
+            row[:] = corners[0] + self.weights[stop - size : stop] @ (corners - corners[0])
+        return out

@@ -1,0 +1,284 @@
+"""The serial kernels of the L2 search: for each query and class, the nearest sample and the hull."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.jit import kernel
+from wiggleroom._core.types import Array
+from wiggleroom.geometry import careful_solver, gram_solver
+from wiggleroom.geometry.active_set import ActiveSet, total_weight
+from wiggleroom.geometry.classes import Margins, Nearest
+from wiggleroom.geometry.pairs import CERTIFIED, Pairs
+from wiggleroom.geometry.points import error_scale, squared_distance
+from wiggleroom.geometry.select import TIE, k_nearest, keep_least, nearest
+
+_MOST_GRAM_SUPPORT = 512
+_MOST_SUPPORT = 4097
+
+
+class Wanted(NamedTuple):
+    neighbors: int = 0  # k of the hulls; 0 for no hulls
+    all_pairs: bool = False
+    own: bool = False  # also measure each query against its own class, itself left out
+
+
+class Panel(NamedTuple):
+    """Some whole classes."""
+
+    members: Array
+    starts: Array
+    first_class: int
+    gram: Array  # may be empty
+
+
+class Found(NamedTuple):
+    """What a task learns about its queries. Distances to samples are squared, those to hulls are not."""
+
+    queries: Array
+    labels: Array
+    other: Nearest
+    own: Nearest
+    hull: Array  # starts as an upper bound on the least hull distance
+    own_hull: Array
+    margins: Margins
+
+
+class Output(NamedTuple):
+    pairs: Pairs
+    used: Array  # the numbers of pairs and of weights written
+
+
+class Workspace(NamedTuple):
+    active: ActiveSet
+    basis: Array
+    gram_rows: Array
+    row: Array
+    positions: Array
+    vertices: Array
+    near: Array
+    slopes: Array
+    screen: Array
+    direction: Array
+    rough: Array
+
+    @classmethod
+    def allocate(cls, members: int, k: int, features: int, block_type: Any) -> Workspace:
+        """Mostly address space: only the rows that a support reaches are ever touched."""
+        k = max(1, min(k, members))
+        most = min(k, features + 1, _MOST_SUPPORT)
+        return cls(
+            ActiveSet.allocate(most),
+            np.empty((most, features + 1)),
+            np.empty((min(most, _MOST_GRAM_SUPPORT), k), block_type),
+            np.empty(members, block_type),
+            np.empty(members + 1, np.int64),
+            np.empty(members, np.int64),
+            np.empty(members),
+            np.empty(members),
+            np.zeros(members, np.float32),
+            np.empty(features + 1),
+            np.empty(features + 1),
+        )
+
+
+@kernel
+def _note_nearest(found: Found, i: int, number: int, column: int, distance: float, neighbor: int) -> None:
+    own = number == found.labels[i]
+    held = found.own if own else found.other
+    if distance < held.distance[i] or (distance == held.distance[i] and neighbor < held.neighbor[i]):
+        held.distance[i], held.neighbor[i] = distance, neighbor
+    margins, row = found.margins, found.labels[i] - found.labels[0]
+    if not own and len(margins.distance) and distance < margins.distance[row, column]:
+        margins.distance[row, column] = distance
+        margins.sample[row, column], margins.neighbor[row, column] = found.queries[i], neighbor
+
+
+@kernel
+def _cutoff(found: Found, i: int, number: int, radius: float, wanted: Wanted) -> float:
+    """The hull distance beyond which a pair is neither critical nor its sample's nearest."""
+    if wanted.all_pairs or number == found.labels[i]:
+        return np.inf
+    return float(max(radius / 2, found.hull[i]) * (1 + CERTIFIED))
+
+
+@kernel
+def _note_hull(
+    found: Found, i: int, number: int, radius: float, solved: tuple[int, float, float], work: Workspace, out: Output
+) -> None:
+    size, lower, upper = solved
+    upper = min(upper, radius)
+    if number == found.labels[i]:
+        found.own_hull[i] = upper
+        return
+    found.hull[i] = min(found.hull[i], upper)
+    pairs, at, entry = out.pairs, out.used[0], out.used[1]
+    pairs.sample[at], pairs.hull_class[at], pairs.size[at] = found.queries[i], number, size
+    pairs.radius[at], pairs.distance[at], pairs.lower_bound[at] = radius, upper, min(lower, upper)
+    total = total_weight(work.active, size)
+    for t in range(size):
+        pairs.vertices[entry + t] = work.vertices[work.active.support[t]]
+        pairs.weights[entry + t] = work.active.weights[t] / total
+    out.used[0], out.used[1] = at + 1, entry + size
+
+
+@kernel
+def _start_at(neighbor: int, k: int, work: Workspace) -> int:
+    """Make the nearest sample the whole support, and return its size."""
+    work.active.support[0], work.active.weights[0] = 0, 1.0
+    for t in range(k):
+        if work.vertices[t] == neighbor:
+            work.active.support[0] = t
+    return 1
+
+
+@kernel
+def _carefully(
+    values: Array, query: int, k: int, radius: float, cutoff: float, warm: int, work: Workspace
+) -> tuple[int, float, float]:
+    if radius == 0:
+        return warm, 0.0, 0.0
+    return careful_solver.solve(
+        values, query, work.vertices[:k], radius, cutoff, work.active, warm, work.basis, work.direction, work.slopes
+    )
+
+
+@kernel
+def _shortlist(k: int, size: int, threshold: float, work: Workspace) -> int:
+    """Move to the front the support and the vertices whose slope is under the threshold; return how many."""
+    support, front = work.active.support, 0
+    for t in range(size):
+        work.slopes[support[t]] = -np.inf
+    for i in range(k):
+        if work.slopes[i] < threshold:
+            work.vertices[front], work.vertices[i] = work.vertices[i], work.vertices[front]
+            for t in range(size):
+                if support[t] == i:
+                    support[t] = front
+            front += 1
+    return front
+
+
+@kernel
+def _polish(
+    values: Array, query: int, k: int, radius: float, rough: tuple[int, float, float, float], unit: float, work: Workspace
+) -> tuple[int, float, float]:
+    """Finish a solution from inexact blocks on the few vertices that matter, and prove that they suffice."""
+    size, _, upper, slack = rough
+    threshold = upper * upper + 2 * slack + 1e-3 * (radius * unit) ** 2
+    farthest = slack
+    for i in range(k):
+        farthest = max(farthest, work.near[i] + slack)
+    careful_solver.offset(values, query, work.vertices, work.active, size, work.rough)
+    size, lower, upper = _carefully(values, query, _shortlist(k, size, threshold, work), radius, np.inf, size, work)
+    moved = 0.0
+    for f in range(values.shape[1]):
+        moved += ((work.direction[f] - work.rough[f]) * unit) ** 2
+    if upper == 0 or threshold - slack - math.sqrt(farthest * moved) >= (upper * unit) ** 2:
+        return size, lower, upper
+    return _carefully(values, query, k, radius, np.inf, size, work)
+
+
+@kernel
+def sweep_block(
+    block: Array,
+    first: int,
+    count: int,
+    space: tuple[Array, Array, float, float],
+    panel: Panel,
+    wanted: Wanted,
+    found: Found,
+    work: Workspace,
+    out: Output,
+) -> None:
+    """Measure queries `first` to `first + count` against a panel, given their rows of a block."""
+    values, centre, unit, rounding = space
+    for i in range(first, first + count):
+        query = found.queries[i]
+        error = error_scale(values, query, centre, unit, rounding)
+        for column in range(len(panel.starts) - 1):
+            number, start, stop = panel.first_class + column, panel.starts[column], panel.starts[column + 1]
+            members, row = panel.members[start:stop], block[i - first, start:stop]
+            available = len(members)
+            if number == found.labels[i]:
+                if not wanted.own:
+                    continue
+                for t in range(len(row)):
+                    work.row[t] = 2**31 - 1 if members[t] == query else row[t]
+                    available -= members[t] == query
+                row = work.row[: len(row)]
+            if available == 0:
+                continue
+            position, squared = nearest(row, values, query, members, error, rounding, work.positions)
+            _note_nearest(found, i, number, column, squared, members[position])
+            if not wanted.neighbors:
+                continue
+
+            radius, k = math.sqrt(squared), min(wanted.neighbors, available)
+            cutoff = _cutoff(found, i, number, radius, wanted)
+            fast = len(panel.gram) > 0 and radius > 0
+            if fast and gram_solver.clears(row, panel.gram, start, position, cutoff * unit, error, rounding, work.screen):
+                continue
+            if k < len(members):
+                k_nearest(row, values, query, members, error, rounding, k, work.positions, work.near)
+            else:
+                for t in range(k):
+                    work.positions[t] = t
+            for t in range(k):
+                work.vertices[t], work.near[t] = members[work.positions[t]], row[work.positions[t]]
+
+            size, lower, upper, slack = 0, 0.0, np.inf, 0.0
+            if fast:
+                size, lower, upper, slack = gram_solver.solve(
+                    work.near[:k], work.positions, panel.gram, start, cutoff * unit, error, rounding,
+                    work.active, work.gram_rows, work.slopes,
+                )  # fmt: skip
+            if lower > cutoff * unit:
+                continue
+            if size == 0:
+                solved = _carefully(values, query, k, radius, cutoff, _start_at(members[position], k, work), work)
+            elif rounding or upper - lower > 10 * gram_solver.SOLVED * radius:
+                solved = _polish(values, query, k, radius, (size, lower, upper, slack), unit, work)
+            else:
+                solved = size, lower, upper
+            if solved[1] <= cutoff:
+                _note_hull(found, i, number, radius, solved, work, out)
+
+
+@kernel
+def sweep_listed(
+    rows: Array, listed: Array, values: Array, number: int, wanted: Wanted, found: Found, work: Workspace, out: Output
+) -> None:
+    """Measure the queries at `rows` against one class, given ascending lists that hold their nearest members."""
+    for at in range(len(rows)):
+        i, count, squared, neighbor = rows[at], 0, np.inf, -1
+        query = found.queries[i]
+        for member in listed[at]:
+            if member != query:
+                work.vertices[count], work.near[count] = member, squared_distance(values, query, member)
+                if work.near[count] < squared * (1 - TIE):
+                    squared, neighbor = work.near[count], member
+                count += 1
+        if count == 0:
+            continue
+        _note_nearest(found, i, number, 0, squared, neighbor)
+        if wanted.neighbors:
+            radius, k = math.sqrt(squared), min(wanted.neighbors, count)
+            cutoff = _cutoff(found, i, number, radius, wanted)
+            keep_least(work.near[:count], k, work.vertices)
+            solved = _carefully(values, query, k, radius, cutoff, _start_at(neighbor, k, work), work)
+            if solved[1] <= cutoff:
+                _note_hull(found, i, number, radius, solved, work, out)
+
+
+@kernel
+def transpose(block: Array, rows: int, first: int, count: int, out: Array) -> None:
+    """Copy columns `first` to `first + count` of a block into the rows of `out`."""
+    for top in range(0, rows, 32):
+        for j in range(count):
+            target, column = out[j, top:], np.uint64(first + j)
+            for i in range(min(32, rows - top)):
+                target[i] = block[np.uint64(top + i), column]

@@ -1,0 +1,49 @@
+"""Neighbour candidates from a KD-tree, which beats the quadratic search when there are few features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wiggleroom._core.runner import stop_if_asked
+from wiggleroom._core.types import Array
+from wiggleroom.geometry.classes import Classes
+
+MOST_FEATURES = 8
+LEAST_CLASS_SIZE = 4000
+QUERIES_PER_TASK = 32768
+_ENTRIES = 1 << 18
+
+
+def suits(classes: Classes, features: int, k: int = 1) -> bool:
+    size = len(classes.members) / classes.count
+    return features <= MOST_FEATURES and size >= LEAST_CLASS_SIZE and k <= max(size / 50, features)
+
+
+class Tree:
+    def __init__(self, values: Array, members: Array, k: int) -> None:
+        from scipy.spatial import KDTree
+
+        # Ties go to the lower index, so only the first k copies of a point can be among anyone's k nearest.
+        order = members[np.lexsort(values[members].T)]
+        ordered = values[order]
+        late = np.zeros(len(order), bool)
+        late[k:] = (ordered[k:] == ordered[:-k]).all(axis=1)
+        self._members, self._k = order[~late], k
+        self._tree = KDTree(ordered[~late].astype(np.float64), balanced_tree=False)
+
+    def candidates(self, points: Array, norm: float) -> Iterator[tuple[Array, Array]]:
+        """Rows of `points`, and for each an ascending list with its k nearest members and all that tie."""
+        waiting, wanted = np.lexsort(points.T), self._k + 1
+        while len(waiting):
+            wanted, again = min(wanted, len(self._members)), []
+            for rows in np.array_split(waiting, min(len(waiting), -(-len(waiting) * wanted // _ENTRIES))):
+                stop_if_asked()
+                distance, index = (a.reshape(len(rows), wanted) for a in self._tree.query(points[rows], wanted, p=norm))
+                done = np.ones(len(rows), bool)
+                if wanted < len(self._members):
+                    done = distance[:, -1] > distance[:, self._k - 1] * (1 + 1e-9)
+                yield rows[done], np.sort(self._members[index[done]], axis=1)
+                again.append(rows[~done])
+            waiting, wanted = np.concatenate(again), 4 * wanted
