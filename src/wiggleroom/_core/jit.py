@@ -8,23 +8,30 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# A counter that starts as a literal 0 has every function it is passed to compiled twice.
+ZERO = cast(int, np.int64(0))
 
-def _compile(function: F, fastmath: set[str] | bool) -> F:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": False}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Nowhere is writable, so compile in every process.
-        return cast(F, numba.njit(**options)(function))
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
-    """Compile with strict IEEE arithmetic."""
-    return _compile(function, False)
+    """An entry point from Python, cached on disk together with all that it calls."""
+    try:
+        return cast(F, numba.njit(cache=True, nogil=True, fastmath=False, **_OPTIONS)(function))
+    except RuntimeError:  # Nowhere is writable, so compile in every process.
+        return cast(F, numba.njit(nogil=True, fastmath=False, **_OPTIONS)(function))
+
+
+def inner(function: F) -> F:
+    """A function that only kernels may call. Having no Python wrapper halves its compile time."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, **_OPTIONS)(function))
 
 
 def reduction(function: F) -> F:
-    """Compile a leaf loop over finite numbers, whose sums and minima may be taken in any order."""
-    return _compile(function, {"reassoc", "contract", "nsz", "nnan"})
+    """An inner leaf loop over finite numbers, whose sums and minima may be taken in any order."""
+    flags = {"reassoc", "contract", "nsz", "nnan"}
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=flags, **_OPTIONS)(function))

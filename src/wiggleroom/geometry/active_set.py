@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.jit import inner, reduction
 from wiggleroom._core.types import Array
 
 
@@ -50,7 +50,7 @@ def subtract(target: Array, times: float, source: Array, count: int) -> None:
         target[i] -= times * source[i]
 
 
-@kernel
+@inner
 def total_weight(active: ActiveSet, size: int) -> float:
     total = 0.0
     for t in range(size):
@@ -58,11 +58,11 @@ def total_weight(active: ActiveSet, size: int) -> float:
     return total
 
 
-@kernel
+@inner
 def settle(active: ActiveSet, size: int, basis: Array) -> int:
     """Move to the least-squares weights, dropping vertices that reach zero on the way. Returns the new size.
 
-    `basis` holds the rows of Qᵀ, which are rotated along, or has no columns.
+    `basis` holds the rows of Qᵀ, which are rotated along, or is empty.
     """
     weights, trial = active.weights, active.trial
     while True:
@@ -71,13 +71,13 @@ def settle(active: ActiveSet, size: int, basis: Array) -> int:
         for t in range(size - 1, -1, -1):
             trial[t] /= active.factor[t, t]
             subtract(trial, trial[t], active.factor[t], t)
-        step, leaving = 2.0, -1
+        step, leaving = 2.0, size
         for t in range(size):
             if trial[t] <= 0:
                 reach = weights[t] / (weights[t] - trial[t]) if weights[t] > 0 else 0.0
                 if reach < step:
                     step, leaving = reach, t
-        if leaving < 0:
+        if leaving == size:
             for t in range(size):
                 weights[t] = trial[t]
             return size
@@ -87,7 +87,7 @@ def settle(active: ActiveSet, size: int, basis: Array) -> int:
         size -= 1
 
 
-@kernel
+@inner
 def _remove(active: ActiveSet, size: int, leaving: int, basis: Array) -> None:
     """Delete a column of R and restore its shape with Givens rotations."""
     factor, target, slot = active.factor, active.target, active.slots[leaving]
@@ -105,7 +105,8 @@ def _remove(active: ActiveSet, size: int, leaving: int, basis: Array) -> None:
             factor[later, t], factor[later, t + 1] = cos * a + sin * b, cos * b - sin * a
         a, b = target[t], target[t + 1]
         target[t], target[t + 1] = cos * a + sin * b, cos * b - sin * a
-        first, second = basis[t], basis[t + 1]
-        for f in range(len(first)):
-            a, b = first[f], second[f]
-            first[f], second[f] = cos * a + sin * b, cos * b - sin * a
+        if len(basis):
+            first, second = basis[t], basis[t + 1]
+            for f in range(len(first)):
+                a, b = first[f], second[f]
+                first[f], second[f] = cos * a + sin * b, cos * b - sin * a

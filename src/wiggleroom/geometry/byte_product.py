@@ -29,11 +29,15 @@ _CACHED_BYTES = 300_000  # of rows, to stay in the second-level cache
 _PACKED_BYTES = 4 << 20  # of columns at a time
 
 
-def squared_distances(values: Array, rows: Array, columns: Array) -> Array:
-    """An int32 array of |x - y|², padded at the bottom and the right to whole tiles."""
+def padded(rows: int, columns: int) -> tuple[int, int]:
+    """A block's shape in whole tiles."""
+    return -(-rows // _ROWS) * _ROWS, -(-columns // _COLUMNS) * _COLUMNS
+
+
+def squared_distances(values: Array, rows: Array, columns: Array, out: Array) -> Array:
+    """Fill an int32 array of the padded shape with |x - y|²."""
     words = -(-values.shape[1] // 4)
-    height, width = -(-len(rows) // _ROWS) * _ROWS, -(-len(columns) // _COLUMNS) * _COLUMNS
-    out = np.empty((height, width), np.int32)
+    height, width = out.shape
     left, left_terms = np.zeros((height, 4 * words), np.uint8), np.zeros(height, np.int32)
     _gather(values, rows, 0, left, left_terms)
     step = min(width, max(1, _PACKED_BYTES // (4 * words * _COLUMNS)) * _COLUMNS)

@@ -7,14 +7,21 @@ It finishes what the Gram solver starts on inexact blocks, and works alone where
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.jit import ZERO, inner, reduction
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.active_set import ActiveSet, dot, settle, subtract, total_weight
 
 _EPSILON = 2.0**-52
+
+
+class Scratch(NamedTuple):
+    basis: Array  # the rows of Qᵀ
+    direction: Array
+    slopes: Array
 
 
 @reduction
@@ -26,7 +33,7 @@ def _along(values: Array, query: int, vertex: int, direction: Array) -> float:
     return total
 
 
-@kernel
+@inner
 def offset(values: Array, query: int, vertices: Array, active: ActiveSet, size: int, out: Array) -> float:
     """Write p - q for the active weights, and return its length: the upper bound."""
     q, total = values[query], total_weight(active, size)
@@ -39,7 +46,7 @@ def offset(values: Array, query: int, vertices: Array, active: ActiveSet, size: 
     return math.sqrt(dot(out, out, len(q)))
 
 
-@kernel
+@inner
 def _append(values: Array, query: int, vertex: int, radius: float, active: ActiveSet, size: int, basis: Array) -> bool:
     """Extend Q and R by Gram-Schmidt, applied twice. False if the vertex depends on the support."""
     q, x, new, column = values[query], values[vertex], basis[size], active.factor[size]
@@ -64,7 +71,7 @@ def _append(values: Array, query: int, vertex: int, radius: float, active: Activ
     return True
 
 
-@kernel
+@inner
 def _aim(active: ActiveSet, size: int, basis: Array, direction: Array) -> None:
     """Write Au - b, which points from the sample to the projection and is orthogonal to the support."""
     width = len(direction)
@@ -76,7 +83,7 @@ def _aim(active: ActiveSet, size: int, basis: Array, direction: Array) -> None:
             subtract(direction, dot(basis[t], direction, width), basis[t], width)
 
 
-@kernel
+@inner
 def _tilt(active: ActiveSet, size: int, basis: Array, direction: Array) -> None:
     """Lean the direction towards each active vertex by a few roundings of its length.
 
@@ -91,7 +98,7 @@ def _tilt(active: ActiveSet, size: int, basis: Array, direction: Array) -> None:
         subtract(direction, -active.trial[t], basis[t], len(direction))
 
 
-@kernel
+@inner
 def _price(
     values: Array, query: int, vertices: Array, direction: Array, active: ActiveSet, size: int, slopes: Array
 ) -> tuple[float, int]:
@@ -110,32 +117,33 @@ def _price(
     return (least / length if length > 0 else 0.0), entering
 
 
-@kernel
+@inner
 def solve(
     values: Array,
     query: int,
     vertices: Array,
     radius: float,
     cutoff: float,
-    active: ActiveSet,
     warm: int,
-    basis: Array,
-    direction: Array,
-    slopes: Array,
+    active: ActiveSet,
+    scratch: Scratch,
 ) -> tuple[int, float, float]:
     """Project on the hull of `vertices`, from the first `warm` (at least one) of the active set.
 
-    `radius` is the positive distance to the nearest vertex. Returns the support's size and the two bounds,
+    `radius` is the distance to the nearest vertex. Returns the support's size and the two bounds,
     and leaves p - q in `direction`.
     """
-    size = 0
+    if radius == 0:
+        return warm, 0.0, 0.0
+    basis, direction, slopes = scratch
+    size = ZERO
     for t in range(warm):
         if _append(values, query, vertices[active.support[t]], radius, active, size, basis):
             active.support[size], active.weights[size] = active.support[t], active.weights[t]
             size += 1
     lower, noise = 0.0, 64 * _EPSILON * radius
     for _ in range(100 + 20 * len(basis)):
-        size = settle(active, size, basis[:, :])
+        size = settle(active, size, basis)
         _aim(active, size, basis, direction)
         upper = radius * math.sqrt(dot(direction, direction, len(direction) - 1)) / total_weight(active, size)
         if upper <= noise:
@@ -151,7 +159,7 @@ def solve(
         active.support[size], active.weights[size] = entering, 0.0
         size += 1
     else:
-        size = settle(active, size, basis[:, :])
+        size = settle(active, size, basis)
     if upper - lower > 1e-9 * radius and lower <= cutoff:
         _tilt(active, size, basis, direction)
         lower = max(lower, _price(values, query, vertices, direction, active, size, slopes)[0])

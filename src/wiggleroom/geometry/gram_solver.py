@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.jit import ZERO, inner, reduction
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.active_set import ActiveSet, dot, settle, subtract, total_weight
 from wiggleroom.geometry.select import argmin
@@ -28,7 +28,7 @@ def _blend(slopes: Array, keep: np.float32, shrink: np.float32, row: Array, betw
         slopes[i] = keep * slopes[i] + take * (shrink * np.float32(row[i]) - np.float32(between[i]))
 
 
-@kernel
+@inner
 def clears(
     row: Array, gram: Array, start: int, vertex: int, cutoff: float, error: float, rounding: float, slopes: Array
 ) -> bool:
@@ -60,7 +60,7 @@ def clears(
     return False
 
 
-@kernel
+@inner
 def _append(active: ActiveSet, size: int, vertex: int, near: Array, between: Array, radius2: float) -> bool:
     """Extend the Cholesky factor. False if the vertex depends on the support, as far as a Gram matrix shows."""
     column = active.factor[size]
@@ -78,7 +78,7 @@ def _append(active: ActiveSet, size: int, vertex: int, near: Array, between: Arr
     return True
 
 
-@kernel
+@inner
 def solve(
     near: Array,
     positions: Array,
@@ -101,14 +101,14 @@ def solve(
     for i in range(count):
         farthest = max(farthest, near[i])
     slack = 5 * error + (4 * rounding + 1e-15) * farthest
-    size, lower, upper, nothing = 0, 0.0, np.inf, active.factor[:, :0]
+    size, lower, upper, no_basis = ZERO, 0.0, np.inf, active.factor[:0]
     while size < len(rows) and radius2 > 4 * slack:
         between, source = rows[active.slots[size]], gram[start + positions[vertex], start:]
         for i in range(count):
             between[i] = source[np.uint64(positions[i])]
         if not _append(active, size, vertex, near, between, radius2):
             break
-        size = settle(active, size + 1, nothing)
+        size = settle(active, size + 1, no_basis)
         half, mean = 0.5 / total_weight(active, size), 0.0
         for t in range(size):
             mean += half * active.weights[t] * near[active.support[t]]

@@ -114,7 +114,7 @@ class _Sweep:
         )
         self.work = Workspace.allocate(int(sizes.max()), job.wanted.neighbors, features, job.points.block_type)
         self.step = int(np.clip(4e8 // (len(panel.members) * features), 1, 64))
-        self._row_needs = np.array([len(sizes), np.minimum(sizes, len(self.work.basis)).sum()])
+        self._row_needs = np.array([len(sizes), np.minimum(sizes, len(self.work.active.support)).sum()])
         self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))
         self._solved: list[Pairs] = []
 

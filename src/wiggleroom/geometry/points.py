@@ -8,6 +8,7 @@ whatever that leaves open in float64, from differences.
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ _TILE = 1024
 _MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
 _EXTREME = 2.0**200
 SCRATCH_BYTES = 4 * _TILE * (2 * _FEATURE_CHUNK + _TILE)
+_thread = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +53,15 @@ class Points:
         return np.float32 if self.rounding else np.int32
 
     def block(self, rows: Array, columns: Array) -> Array:
-        """Squared distances from `rows` to `columns`, in the top left of a possibly larger array."""
+        """Squared distances from `rows` to `columns`, in the top left of a possibly larger array.
+
+        The array is this thread's one buffer, so it holds only until the next call: fresh pages can cost
+        more than the product that fills them.
+        """
         if not self.rounding and byte_product.AVAILABLE:
-            return byte_product.squared_distances(self.values, rows, columns)
-        out = np.empty((len(rows), len(columns)), self.block_type)
+            out = _buffer(byte_product.padded(len(rows), len(columns)), np.int32)
+            return byte_product.squared_distances(self.values, rows, columns, out)
+        out = _buffer((len(rows), len(columns)), self.block_type)
         dots = np.empty(min(_TILE, len(rows)) * min(_TILE, len(columns)), np.float32)
         for first in range(0, self.values.shape[1], _FEATURE_CHUNK):
             for top, left, left_norms in self._tiles(rows, first):
@@ -66,9 +73,10 @@ class Points:
         return out
 
     def gram(self, rows: Array) -> Array:
-        """`block(rows, rows)`, for about half the work where the product is what costs."""
-        if not self.rounding and byte_product.AVAILABLE:
-            return self.block(rows, rows)
+        """All squared distances among `rows`, in an array of its own."""
+        if not self.rounding and byte_product.AVAILABLE:  # Here mirroring costs more than multiplying.
+            out = np.empty(byte_product.padded(len(rows), len(rows)), np.int32)
+            return byte_product.squared_distances(self.values, rows, rows, out)
         out = np.empty((len(rows), len(rows)), self.block_type)
         for top in range(0, len(rows), _TILE):
             strip = self.block(rows[top : top + _TILE], rows[top:])
@@ -83,6 +91,13 @@ class Points:
             tile, norms = np.empty((len(some), len(centre)), np.float32), np.empty(len(some), self.block_type)
             _centred(self.values, some, first, centre, self.unit, tile, norms)
             yield top, tile, norms
+
+
+def _buffer(shape: tuple[int, int], kind: type[np.generic]) -> Array:
+    size = shape[0] * shape[1]
+    if len(getattr(_thread, "buffer", ())) < size:
+        _thread.buffer = np.empty(size, np.int32)
+    return np.asarray(_thread.buffer[:size].view(kind).reshape(shape))
 
 
 def read_only(array: Array) -> Array:
@@ -123,16 +138,21 @@ def _narrowed(values: Array) -> tuple[Array, float]:
     return np.ldexp(values, -exponent), 2.0**exponent
 
 
-@reduction
+@kernel
 def _centred(values: Array, rows: Array, first: int, centre: Array, unit: float, out: Array, norms: Array) -> None:
     for i in range(len(rows)):
         source, target = values[rows[i], first:], out[i]
-        total = 0.0
         for f in range(len(centre)):
-            value = (source[f] - centre[f]) * unit
-            target[f] = value
-            total += value * value
-        norms[i] = total
+            target[f] = (source[f] - centre[f]) * unit
+        norms[i] = _squared_length(target)
+
+
+@reduction
+def _squared_length(row: Array) -> float:
+    total = 0.0
+    for f in range(len(row)):
+        total += np.float64(row[f]) ** 2
+    return total
 
 
 @kernel

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
-from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.jit import inner, reduction
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.points import squared_distance
 
@@ -15,15 +17,29 @@ TIE = 2.0**-44
 _CHUNK = 256
 
 
+def _type_lesser(_: Any, a: Any, b: Any) -> Any:
+    """The lesser of two finite numbers, in the form that LLVM recognises and vectorises as a reduction."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(a, types.Integer):
+            return builder.select(builder.icmp_signed("<", *args), *args)
+        return builder.select(builder.fcmp_ordered("<", *args, flags=["fast"]), *args, flags=["fast"])
+
+    return a(a, a), emit
+
+
+_lesser = intrinsic(_type_lesser)
+
+
 @reduction
 def _minimum(row: Array) -> Any:
     least = row[0]
     for i in range(len(row)):
-        least = row[i] if row[i] < least else least
+        least = _lesser(row[i], least)
     return least
 
 
-@kernel
+@inner
 def argmin(row: Array) -> int:
     """The first least entry. Minima vectorise and their positions do not, so find the chunk first."""
     start, least = 0, _minimum(row[:_CHUNK])
@@ -36,7 +52,7 @@ def argmin(row: Array) -> int:
     return start
 
 
-@kernel
+@inner
 def _count(row: Array, limit: Any) -> int:
     total = np.int32(0)
     for i in range(len(row)):
@@ -44,7 +60,7 @@ def _count(row: Array, limit: Any) -> int:
     return int(total)
 
 
-@kernel
+@inner
 def collect(row: Array, limit: float, out: Array) -> int:
     """Write the positions of the entries up to `limit`, and return how many. `out` needs one spare place."""
     bound = row.dtype.type(min(limit, 2.0**31 - 1))
@@ -58,7 +74,7 @@ def collect(row: Array, limit: float, out: Array) -> int:
     return found
 
 
-@kernel
+@inner
 def _kth(row: Array, k: int) -> float:
     """A value with at least k entries up to it, and fewer than k below it or exactly k up to it."""
     kind = row.dtype.type
@@ -81,13 +97,13 @@ def _kth(row: Array, k: int) -> float:
             high = middle
 
 
-@kernel
+@inner
 def widened(value: float, error: float, rounding: float) -> float:
     """The largest entry whose true value could be as small as that of an entry `value`."""
     return (value * (1 + 2 * rounding) + 6 * error) / (1 - 2 * rounding)
 
 
-@kernel
+@inner
 def nearest(
     row: Array, values: Array, query: int, members: Array, error: float, rounding: float, scratch: Array
 ) -> tuple[int, float]:
@@ -103,7 +119,7 @@ def nearest(
     return best, least
 
 
-@kernel
+@inner
 def k_nearest(
     row: Array,
     values: Array,
@@ -127,7 +143,7 @@ def k_nearest(
     keep_least(exact[:found], k, out)
 
 
-@kernel
+@inner
 def keep_least(distances: Array, k: int, positions: Array) -> None:
     """Move to the front of `positions` the k with the least distances. Ties go to the earlier."""
     low, edge = -1.0, 0.0

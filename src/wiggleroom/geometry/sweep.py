@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.jit import kernel
+from wiggleroom._core.jit import ZERO, inner, kernel
 from wiggleroom._core.types import Array
 from wiggleroom.geometry import careful_solver, gram_solver
 from wiggleroom.geometry.active_set import ActiveSet, total_weight
@@ -54,7 +54,7 @@ class Output(NamedTuple):
 
 class Workspace(NamedTuple):
     active: ActiveSet
-    basis: Array
+    careful: careful_solver.Scratch
     gram_rows: Array
     row: Array
     positions: Array
@@ -62,7 +62,6 @@ class Workspace(NamedTuple):
     near: Array
     slopes: Array
     screen: Array
-    direction: Array
     rough: Array
 
     @classmethod
@@ -72,7 +71,7 @@ class Workspace(NamedTuple):
         most = min(k, features + 1, _MOST_SUPPORT)
         return cls(
             ActiveSet.allocate(most),
-            np.empty((most, features + 1)),
+            careful_solver.Scratch(np.empty((most, features + 1)), np.empty(features + 1), np.empty(k)),
             np.empty((min(most, _MOST_GRAM_SUPPORT), k), block_type),
             np.empty(members, block_type),
             np.empty(members + 1, np.int64),
@@ -81,11 +80,10 @@ class Workspace(NamedTuple):
             np.empty(members),
             np.zeros(members, np.float32),
             np.empty(features + 1),
-            np.empty(features + 1),
         )
 
 
-@kernel
+@inner
 def _note_nearest(found: Found, i: int, number: int, column: int, distance: float, neighbor: int) -> None:
     own = number == found.labels[i]
     held = found.own if own else found.other
@@ -97,7 +95,7 @@ def _note_nearest(found: Found, i: int, number: int, column: int, distance: floa
         margins.sample[row, column], margins.neighbor[row, column] = found.queries[i], neighbor
 
 
-@kernel
+@inner
 def _cutoff(found: Found, i: int, number: int, radius: float, wanted: Wanted) -> float:
     """The hull distance beyond which a pair is neither critical nor its sample's nearest."""
     if wanted.all_pairs or number == found.labels[i]:
@@ -105,7 +103,7 @@ def _cutoff(found: Found, i: int, number: int, radius: float, wanted: Wanted) ->
     return float(max(radius / 2, found.hull[i]) * (1 + CERTIFIED))
 
 
-@kernel
+@inner
 def _note_hull(
     found: Found, i: int, number: int, radius: float, solved: tuple[int, float, float], work: Workspace, out: Output
 ) -> None:
@@ -125,31 +123,20 @@ def _note_hull(
     out.used[0], out.used[1] = at + 1, entry + size
 
 
-@kernel
+@inner
 def _start_at(neighbor: int, k: int, work: Workspace) -> int:
     """Make the nearest sample the whole support, and return its size."""
     work.active.support[0], work.active.weights[0] = 0, 1.0
     for t in range(k):
         if work.vertices[t] == neighbor:
             work.active.support[0] = t
-    return 1
+    return ZERO + 1
 
 
-@kernel
-def _carefully(
-    values: Array, query: int, k: int, radius: float, cutoff: float, warm: int, work: Workspace
-) -> tuple[int, float, float]:
-    if radius == 0:
-        return warm, 0.0, 0.0
-    return careful_solver.solve(
-        values, query, work.vertices[:k], radius, cutoff, work.active, warm, work.basis, work.direction, work.slopes
-    )
-
-
-@kernel
+@inner
 def _shortlist(k: int, size: int, threshold: float, work: Workspace) -> int:
     """Move to the front the support and the vertices whose slope is under the threshold; return how many."""
-    support, front = work.active.support, 0
+    support, front = work.active.support, ZERO
     for t in range(size):
         work.slopes[support[t]] = -np.inf
     for i in range(k):
@@ -162,7 +149,7 @@ def _shortlist(k: int, size: int, threshold: float, work: Workspace) -> int:
     return front
 
 
-@kernel
+@inner
 def _polish(
     values: Array, query: int, k: int, radius: float, rough: tuple[int, float, float, float], unit: float, work: Workspace
 ) -> tuple[int, float, float]:
@@ -173,13 +160,14 @@ def _polish(
     for i in range(k):
         farthest = max(farthest, work.near[i] + slack)
     careful_solver.offset(values, query, work.vertices, work.active, size, work.rough)
-    size, lower, upper = _carefully(values, query, _shortlist(k, size, threshold, work), radius, np.inf, size, work)
+    few = work.vertices[: _shortlist(k, size, threshold, work)]
+    size, lower, upper = careful_solver.solve(values, query, few, radius, np.inf, size, work.active, work.careful)
     moved = 0.0
     for f in range(values.shape[1]):
-        moved += ((work.direction[f] - work.rough[f]) * unit) ** 2
+        moved += ((work.careful.direction[f] - work.rough[f]) * unit) ** 2
     if upper == 0 or threshold - slack - math.sqrt(farthest * moved) >= (upper * unit) ** 2:
         return size, lower, upper
-    return _carefully(values, query, k, radius, np.inf, size, work)
+    return careful_solver.solve(values, query, work.vertices[:k], radius, np.inf, size, work.active, work.careful)
 
 
 @kernel
@@ -230,7 +218,7 @@ def sweep_block(
             for t in range(k):
                 work.vertices[t], work.near[t] = members[work.positions[t]], row[work.positions[t]]
 
-            size, lower, upper, slack = 0, 0.0, np.inf, 0.0
+            size, lower, upper, slack = ZERO, 0.0, np.inf, 0.0
             if fast:
                 size, lower, upper, slack = gram_solver.solve(
                     work.near[:k], work.positions, panel.gram, start, cutoff * unit, error, rounding,
@@ -239,7 +227,8 @@ def sweep_block(
             if lower > cutoff * unit:
                 continue
             if size == 0:
-                solved = _carefully(values, query, k, radius, cutoff, _start_at(members[position], k, work), work)
+                size = _start_at(members[position], k, work)
+                solved = careful_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful)
             elif rounding or upper - lower > 10 * gram_solver.SOLVED * radius:
                 solved = _polish(values, query, k, radius, (size, lower, upper, slack), unit, work)
             else:
@@ -254,7 +243,7 @@ def sweep_listed(
 ) -> None:
     """Measure the queries at `rows` against one class, given ascending lists that hold their nearest members."""
     for at in range(len(rows)):
-        i, count, squared, neighbor = rows[at], 0, np.inf, -1
+        i, count, squared, neighbor = rows[at], ZERO, np.inf, -1
         query = found.queries[i]
         for member in listed[at]:
             if member != query:
@@ -264,12 +253,13 @@ def sweep_listed(
                 count += 1
         if count == 0:
             continue
-        _note_nearest(found, i, number, 0, squared, neighbor)
+        _note_nearest(found, i, number, ZERO, squared, neighbor)
         if wanted.neighbors:
             radius, k = math.sqrt(squared), min(wanted.neighbors, count)
             cutoff = _cutoff(found, i, number, radius, wanted)
             keep_least(work.near[:count], k, work.vertices)
-            solved = _carefully(values, query, k, radius, cutoff, _start_at(neighbor, k, work), work)
+            size = _start_at(neighbor, k, work)
+            solved = careful_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful)
             if solved[1] <= cutoff:
                 _note_hull(found, i, number, radius, solved, work, out)
 
