@@ -35,3 +35,8 @@ def reduction(function: F) -> F:
     """An inner leaf loop over finite numbers, whose sums and minima may be taken in any order."""
     flags = {"reassoc", "contract", "nsz", "nnan"}
     return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=flags, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """An inner function that is called too often to afford passing its tuples of arrays."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, fastmath=False, **_OPTIONS)(function))

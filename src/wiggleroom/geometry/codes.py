@@ -20,8 +20,7 @@ _HISTOGRAM_SAMPLES = 2048
 
 class Codes(NamedTuple):
     rows: Array  # (samples, features) codes
-    columns: Array  # the members' codes, one feature after the other, flat and aligned
-    stride: int
+    columns: Array  # (chunks, features, CHUNK): the members' codes again, aligned to cache lines
     real: Array  # empty where the codes are exact
     levels: Array  # the distinct gaps, ascending
     ranks: Array  # (256, 256): each gap's place in `levels`
@@ -45,8 +44,8 @@ def encode(values: Array, gaps: Array | None, members: Array) -> Codes:
     below = np.zeros((rows.shape[1], 257), np.uint16)
     for feature, column in enumerate(np.ascontiguousarray(some.T)):
         below[feature, 1:] = np.bincount(column, minlength=256).cumsum()
-    columns, stride = _by_feature(rows, members)
-    return Codes(read_only(rows), columns, stride, read_only(real), levels, ranks, _windows(ranks, len(levels)), below)
+    columns = _by_feature(rows, members)
+    return Codes(read_only(rows), columns, read_only(real), levels, ranks, _windows(ranks, len(levels)), below)
 
 
 def _quantised(values: Array) -> tuple[Array, Array]:
@@ -64,15 +63,14 @@ def _quantised(values: Array) -> tuple[Array, Array]:
     return rows, np.maximum(apart + apart.T - rounding, 0)
 
 
-def _by_feature(rows: Array, members: Array) -> tuple[Array, int]:
-    # An odd number of cache lines between features spreads them over the cache's sets.
-    stride = ((len(members) + CHUNK) // LANES + 1 | 1) * LANES
-    room = np.zeros(rows.shape[1] * stride + LANES, np.uint8)
-    flat = room[-room.ctypes.data % LANES :][: rows.shape[1] * stride]
-    for start in range(0, len(members), CHUNK):
+def _by_feature(rows: Array, members: Array) -> Array:
+    size = -(-len(members) // CHUNK) * CHUNK * rows.shape[1]
+    room = np.zeros(size + LANES, np.uint8)
+    chunks = room[-room.ctypes.data % LANES :][:size].reshape(-1, rows.shape[1], CHUNK)
+    for chunk, start in zip(chunks, range(0, len(members), CHUNK), strict=True):
         some = members[start : start + CHUNK]
-        flat.reshape(-1, stride)[:, start : start + len(some)] = rows[some].T
-    return flat, stride
+        chunk[:, : len(some)] = rows[some].T
+    return chunks
 
 
 def _windows(ranks: Array, count: int) -> Array:

@@ -15,7 +15,7 @@ from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from wiggleroom._core.jit import ZERO, inner, kernel
+from wiggleroom._core.jit import ZERO, inlined, inner, kernel
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
 from wiggleroom.geometry.codes import CHUNK, LANES, Codes
@@ -31,6 +31,7 @@ class Sieves(NamedTuple):
     features: Array
     windows: Array  # (queries, tests, 2), for the level in `levels`
     levels: Array
+    chosen_for: Array
     masks: Array
     scores: Array
 
@@ -41,6 +42,7 @@ class Sieves(NamedTuple):
             np.zeros((queries, tests), np.uint32),
             np.zeros((queries, tests, 2), np.uint8),
             np.full(queries, -1),
+            np.zeros(queries),
             np.zeros(CHUNK // LANES, np.uint64),
             np.zeros(tests, np.int64),
         )
@@ -94,23 +96,32 @@ def _choose_features(codes: Codes, query: int, level: int, features: Array, scor
 
 
 @inner
+def _aim(codes: Codes, sieves: Sieves, i: int, query: int, level: int) -> None:
+    """Set the query's windows. Its features are chosen for a somewhat tighter bound, which they then last to."""
+    features, windows = sieves.features[i], sieves.windows[i]
+    if sieves.levels[i] < 0 or codes.levels[level] < 0.9 * sieves.chosen_for[i]:
+        tighter = max(_level(codes.levels, 0.9 * codes.levels[level], level < 0), 0)
+        sieves.chosen_for[i] = codes.levels[tighter]
+        _choose_features(codes, query, tighter, features, sieves.scores)
+    sieves.levels[i] = level
+    row, table = codes.rows[query], codes.windows[level]
+    for t in range(len(features)):
+        windows[t, 0], windows[t, 1] = table[row[features[t]], 0], table[row[features[t]], 1]
+
+
+@inlined
 def _sift(codes: Codes, sieves: Sieves, i: int, query: int, level: int, at: int, start: int, stop: int) -> bool:
     """Mark which members of the chunk `at`, between `start` and `stop`, may be within `level` of the query."""
     features, windows = sieves.features[i], sieves.windows[i]
     if sieves.levels[i] != level:
-        if sieves.levels[i] < 0:
-            _choose_features(codes, query, level, features, sieves.scores)
-        sieves.levels[i] = level
-        row, table = codes.rows[query], codes.windows[level]
-        for t in range(len(features)):
-            windows[t, 0], windows[t, 1] = table[row[features[t]], 0], table[row[features[t]], 1]
-    start, stop = start - at, stop - at
+        _aim(codes, sieves, i, query, level)
+    origin, start, stop = at * codes.rows.shape[1], start - at, stop - at
     a, b = _between(start, stop), _between(start - LANES, stop - LANES)
     c, d = _between(start - 2 * LANES, stop - 2 * LANES), _between(start - 3 * LANES, stop - 3 * LANES)
     for first in range(0, len(features), _ROUND):
         for step in range(_ROUND):
             t = np.uint64(first + step)
-            place, low, span = features[t] * codes.stride + at, windows[t, 0], windows[t, 1]
+            place, low, span = origin + features[t] * CHUNK, windows[t, 0], windows[t, 1]
             a &= _inside(codes.columns, place, low, span)
             b &= _inside(codes.columns, place + LANES, low, span)
             c &= _inside(codes.columns, place + 2 * LANES, low, span)
@@ -166,10 +177,9 @@ def _level(levels: Array, bound: float, inclusive: bool) -> int:
     low, high = 0, len(levels)
     while low < high:
         middle = (low + high) >> 1
-        if levels[middle] < bound or (inclusive and levels[middle] == bound):
-            low = middle + 1
-        else:
-            high = middle
+        level = levels[np.uint64(middle)]
+        below = (level < bound) | (inclusive & (level == bound))
+        low, high = (middle + 1 if below else low), (high if below else middle)
     return low - 1
 
 
@@ -204,27 +214,34 @@ def improve(
             number, start, stop = spans[s, 0], spans[s, 1], spans[s, 2]
             if (number == labels[i]) != own:
                 continue
-            level, known = ZERO, False
-            for at in range(start // LANES * LANES, stop, CHUNK):
-                margin = margins.distance[row, number] if len(margins.distance) else 0.0
-                ties = np.uint64(members[max(at, start)]) < np.uint64(best.neighbor[i])
-                unset = len(margins.distance) > 0 and margins.sample[row, number] < 0
-                if not known:
-                    bound = max(best.distance[i], margin)
-                    level = _level(codes.levels, bound, unset or (ties and best.distance[i] >= margin))
-                    known = True
-                if level < 0 or not _sift(codes, sieves, i, query, level, at, start, stop):
+            level, stale, ties = ZERO, True, False
+            margin, unset = 0.0, False
+            if len(margins.distance):
+                margin, unset = margins.distance[row, number], margins.sample[row, number] < 0
+            while start < stop:
+                if stale:
+                    ties = np.uint64(members[start]) < np.uint64(best.neighbor[i]) and best.distance[i] >= margin
+                    level, stale = _level(codes.levels, max(best.distance[i], margin), unset or ties), False
+                if level < 0:
+                    break
+                at, first = start // CHUNK * CHUNK, start
+                start = at + CHUNK
+                if not _sift(codes, sieves, i, query, level, at, first, stop):
                     continue
-                known = False
-                while _any(sieves.masks):
-                    member = members[at + _take(sieves.masks)]
+                while _any(sieves.masks) and not stale:
+                    position = at + _take(sieves.masks)
+                    member = members[position]
                     distance = _distance(codes, query, member, max(best.distance[i], margin))
                     lower = np.uint64(member) < np.uint64(best.neighbor[i])
+                    stale = ties and not lower
                     if distance < best.distance[i] or (distance == best.distance[i] and lower):
-                        best.distance[i], best.neighbor[i] = distance, member
+                        best.distance[i], best.neighbor[i], stale = distance, member, True
                     if distance < margin or unset:
                         margins.distance[row, number] = margin = distance
-                        margins.sample[row, number], margins.neighbor[row, number], unset = query, member, False
+                        margins.sample[row, number], margins.neighbor[row, number] = query, member
+                        unset, stale = False, True
+                    if stale:  # Sift the rest of the chunk again, with the tighter windows.
+                        start = position + 1
 
 
 @kernel
@@ -232,7 +249,7 @@ def within(codes: Codes, members: Array, queries: Array, starts: Array, stop: in
     """Write (query number, member position) for each member from `starts[i]` to `stop` within the bound."""
     count, level = 0, _level(codes.levels, bound, bound >= 0)
     for i in range(len(queries)):
-        for at in range(starts[i] // LANES * LANES, stop, CHUNK):
+        for at in range(starts[i] // CHUNK * CHUNK, stop, CHUNK):
             if _sift(codes, sieves, i, queries[i], level, at, starts[i], stop):
                 while _any(sieves.masks):
                     place = _take(sieves.masks)

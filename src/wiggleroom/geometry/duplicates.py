@@ -1,0 +1,29 @@
+"""Groups of identical samples."""
+
+from __future__ import annotations
+
+import hashlib
+
+import numpy as np
+
+from wiggleroom._core.types import Array
+from wiggleroom.geometry.points import row_chunks
+
+
+def duplicate_groups(values: Array) -> Array:
+    """For each sample the first one identical to it, which may be itself."""
+    keys = values
+    if values.shape[1] * values.itemsize > 32:  # Sort 256-bit digests in place of long rows.
+        digests = b"".join(hashlib.sha256(row).digest() for chunk in row_chunks(values) for row in values[chunk] + 0)
+        keys = np.frombuffer(digests, np.uint64).reshape(-1, 4)
+    order = np.lexsort(keys.T)
+    ordered = keys[order]
+    new = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    first = np.empty(len(values), np.int64)
+    first[order] = order[new][np.cumsum(new) - 1]
+    return first
+
+
+def conflicting(groups: Array, labels: Array) -> Array:
+    """Which samples are in a group that has more than one label."""
+    return np.isin(groups, groups[labels != labels[groups]])
