@@ -1,0 +1,1 @@
+"""Labelled data: one reader for each format, feeding one validation step."""

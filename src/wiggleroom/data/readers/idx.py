@@ -1,0 +1,71 @@
+"""IDX files: MNIST and its family."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.options import Reading
+from wiggleroom.data.raw import Raw, check_size, reading_as
+from wiggleroom.data.readers.arrays import MOST_DEFLATE_RATIO
+
+_NAME = re.compile(r"(.*?)(train|t10k|test)-images[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def read_folder(folder: Path, reading: Reading) -> Raw | None:
+    splits: dict[str, dict[str, Path]] = {}
+    for path in sorted((*folder.glob("*ubyte*"), *folder.glob("raw/*ubyte*"), *folder.glob("*/raw/*ubyte*")), reverse=True):
+        if path.is_file() and not path.name.startswith(".") and (match := _NAME.fullmatch(path.name)):
+            split = "train" if match[2].lower() == "train" else "test"
+            splits.setdefault(split, {})[str(path.parent / match[1])] = path  # A plain file replaces its gzip.
+    if not splits:
+        return None
+    found = list(splits[reading.split(list(splits), folder)].values())
+    if len(found) > 1:
+        raise InputError(f"{folder} holds several IDX data sets. Give one of the image files: {listing(found)}.")
+    return _read_pair(found[0])
+
+
+def read_file(path: Path, reading: Reading) -> Raw | None:
+    if not _NAME.fullmatch(path.name):
+        return None
+    reading.no_splits(path)
+    return _read_pair(path)
+
+
+def _read_pair(images: Path) -> Raw:
+    stem = images.name[: images.name.lower().rindex("-images")]
+    names = [f"{stem}-labels{mark}idx1-ubyte{suffix}" for suffix in ("", ".gz") for mark in "-."]
+    labels = next((images.with_name(name) for name in names if images.with_name(name).is_file()), None)
+    if labels is None:
+        raise InputError(f"{images} has no labels beside it: {names[0]} is missing.")
+    return Raw(_read_array(images), _read_array(labels))
+
+
+def _read_array(path: Path) -> Array:
+    with reading_as("an IDX file", path), path.open("rb") as plain:
+        packed = plain.peek(2)[:2] == b"\x1f\x8b"
+        file = gzip.GzipFile(fileobj=plain) if packed else plain
+        zero, code, axes = struct.unpack(">HBB", file.read(4))
+        if zero or code not in _TYPES or not 1 <= axes <= 4:
+            raise InputError(f"{path} is damaged, or is not an IDX file: its first bytes are wrong.")
+        shape, dtype = struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_TYPES[code])
+        claimed = math.prod(shape) * dtype.itemsize
+        mismatch = InputError(f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds.")
+        if claimed > path.stat().st_size * (MOST_DEFLATE_RATIO if packed else 1):
+            raise mismatch
+        check_size(shape[0], shape[1:], dtype.itemsize)
+        data = bytearray()  # It grows only with what is really there.
+        while len(data) <= claimed and (more := file.read(1 << 22)):
+            data += more
+        if len(data) != claimed:
+            raise mismatch
+        return np.frombuffer(data, dtype).reshape(shape)
