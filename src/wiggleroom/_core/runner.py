@@ -1,11 +1,12 @@
 """Runs lists of pure block tasks: on threads or a Dask cluster, with or without checkpoints.
 
-A job is a dataclass with a `values` array, called once for each task, that returns named arrays. Results
+A job is a picklable object, called once for each task, that returns named arrays. Results
 are merged in whatever order they finish, so every merge breaks its ties by index.
 """
 
 from __future__ import annotations
 
+import hashlib
 import os
 import threading
 import zipfile
@@ -80,6 +81,8 @@ class Runner:
         work, but must not change what the merged result comes to.
         """
         running: dict[Future[Arrays], int] = {}
+        # Another memory budget may cut the work differently, and must not pick up these results.
+        folder = self.checkpoints and self.checkpoints / hashlib.sha256(repr(tasks).encode()).hexdigest()[:16]
         with (
             self.progress.bar(self.title, sum(task.cost for task in tasks)) as advance,
             self._executor(job, min(self.threads, max(workers, 1))) as (submit, slots),
@@ -93,11 +96,11 @@ class Runner:
                 while len(running) > keep:
                     for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                         number, result = running.pop(future), future.result()
-                        self._store(number, result)
+                        _store(folder, number, result)
                         finish(number, result)
 
             for number, task in enumerate(tasks):
-                if (stored := self._stored(number)) is not None:
+                if (stored := _stored(folder, number)) is not None:
                     finish(number, stored)
                     continue
                 drain(slots - 1)
@@ -119,15 +122,15 @@ class Runner:
                 stop.set()
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def _store(self, number: int, result: Arrays) -> None:
-        if self.checkpoints is not None:
-            self.checkpoints.mkdir(parents=True, exist_ok=True)
-            write_arrays(self.checkpoints / f"{number}.npz", result)
 
-    def _stored(self, number: int) -> Arrays | None:
-        if self.checkpoints is None:
-            return None
-        try:
-            return read_arrays(self.checkpoints / f"{number}.npz")
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent, or cut short by a power failure.
-            return None
+def _store(folder: Path | None, number: int, result: Arrays) -> None:
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_arrays(folder / f"{number}.npz", result)
+
+
+def _stored(folder: Path | None, number: int) -> Arrays | None:
+    try:
+        return None if folder is None else read_arrays(folder / f"{number}.npz")
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent, or cut short by a power failure.
+        return None

@@ -66,7 +66,7 @@ def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -
         cuts = np.unique(classes.starts[classes.starts >= first]).tolist() if use_tree else [*range(first, count, _COLUMNS), count]
         tasks += [Task(start, stop, a, b, (stop - start) * (b - a)) for a, b in zip(cuts, cuts[1:], strict=False)]
     kept = _Kept(min(runner.memory // _BYTES_PER_EDGE, _MOST_EDGES))
-    runner.run(
+    runner.step(f"{kept.room}-edges-{tile}").run(
         job,
         tasks,
         lambda _, found: kept.add(found["edges"], found["priority"], int(found["count"])),

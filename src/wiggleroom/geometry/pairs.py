@@ -16,7 +16,8 @@ TIED = 1e-9  # Within this share of r, a pair ties with a threshold and is not c
 class Pairs(NamedTuple):
     sample: Array
     hull_class: Array
-    radius: Array  # r: the distance to the class's nearest sample
+    neighbor: Array  # the class's nearest sample
+    radius: Array  # r: the distance to it
     distance: Array  # r': the upper bound, which the weights attain
     lower_bound: Array
     size: Array  # how many of `vertices` and `weights`, in order, belong to each pair
@@ -25,9 +26,9 @@ class Pairs(NamedTuple):
 
     @classmethod
     def allocate(cls, pairs: int, entries: int) -> Pairs:
-        sample, hull_class, size = np.empty((3, pairs), np.int64)
+        sample, hull_class, neighbor, size = np.empty((4, pairs), np.int64)
         radius, distance, lower_bound = np.empty((3, pairs))
-        return cls(sample, hull_class, radius, distance, lower_bound, size, np.empty(entries, np.int32), np.empty(entries))
+        return cls(sample, hull_class, neighbor, radius, distance, lower_bound, size, np.empty(entries, np.int32), np.empty(entries))
 
     @classmethod
     def join(cls, parts: Sequence[Pairs]) -> Pairs:
@@ -38,7 +39,7 @@ class Pairs(NamedTuple):
         size = self.size[chosen]
         starts = np.cumsum(self.size[: chosen.max(initial=-1) + 1])[chosen] - size
         entries = np.repeat(starts - (np.cumsum(size) - size), size) + np.arange(size.sum())
-        return Pairs(*(array[chosen] for array in self[:6]), self.vertices[entries], self.weights[entries])  # type: ignore[call-arg]
+        return Pairs._make([*(array[chosen] for array in self[:-2]), self.vertices[entries], self.weights[entries]])
 
     def scaled(self, factor: float) -> Pairs:
         return self._replace(
@@ -57,6 +58,11 @@ class Pairs(NamedTuple):
     def nearest(self, best: Array) -> Array:
         """Which pairs attain their sample's least hull distance, `best[sample]`, up to rounding."""
         return np.asarray(self.distance <= best[self.sample] * (1 + TIED))
+
+    def first_nearest(self, best: Array) -> Array:
+        """Among ordered pairs, the position of each sample's nearest hull; on a tie, that of the lower class."""
+        nearest = np.flatnonzero(self.nearest(best))
+        return np.asarray(nearest[np.unique(self.sample[nearest], return_index=True)[1]])
 
     def worth_keeping(self, best: Array) -> Pairs:
         """The critical pairs, the nearest hulls, and the unconverged pairs that might be either."""

@@ -257,3 +257,11 @@ def within(codes: Codes, members: Array, queries: Array, starts: Array, stop: in
                         out[0, count], out[1, count] = i, at + place
                         count += 1
     return count
+
+
+@kernel
+def pairwise(codes: Codes, out: Array) -> None:
+    for i in range(len(out)):
+        out[i, i] = 0.0
+        for j in range(i):
+            out[i, j] = out[j, i] = _distance(codes, i, j, np.inf)

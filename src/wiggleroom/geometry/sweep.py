@@ -105,7 +105,7 @@ def _cutoff(found: Found, i: int, number: int, radius: float, wanted: Wanted) ->
 
 @inner
 def _note_hull(
-    found: Found, i: int, number: int, radius: float, solved: tuple[int, float, float], work: Workspace, out: Output
+    found: Found, i: int, number: int, neighbor: int, radius: float, solved: tuple[int, float, float], work: Workspace, out: Output
 ) -> None:
     size, lower, upper = solved
     upper = min(upper, radius)
@@ -115,7 +115,8 @@ def _note_hull(
     found.hull[i] = min(found.hull[i], upper)
     pairs, at, entry = out.pairs, out.used[0], out.used[1]
     pairs.sample[at], pairs.hull_class[at], pairs.size[at] = found.queries[i], number, size
-    pairs.radius[at], pairs.distance[at], pairs.lower_bound[at] = radius, upper, min(lower, upper)
+    pairs.neighbor[at], pairs.radius[at] = neighbor, radius
+    pairs.distance[at], pairs.lower_bound[at] = upper, min(lower, upper)
     total = total_weight(work.active, size)
     for t in range(size):
         pairs.vertices[entry + t] = work.vertices[work.active.support[t]]
@@ -234,7 +235,7 @@ def sweep_block(
             else:
                 solved = size, lower, upper
             if solved[1] <= cutoff:
-                _note_hull(found, i, number, radius, solved, work, out)
+                _note_hull(found, i, number, members[position], radius, solved, work, out)
 
 
 @kernel
@@ -261,7 +262,7 @@ def sweep_listed(
             size = _start_at(neighbor, k, work)
             solved = careful_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful)
             if solved[1] <= cutoff:
-                _note_hull(found, i, number, radius, solved, work, out)
+                _note_hull(found, i, number, neighbor, radius, solved, work, out)
 
 
 @kernel

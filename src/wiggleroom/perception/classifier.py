@@ -1,0 +1,85 @@
+"""The nearest-neighbour classifier in steps."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wiggleroom._core.errors import InputError
+from wiggleroom._core.runner import Runner, thread_count
+from wiggleroom._core.types import Array
+from wiggleroom.geometry.classes import Classes
+from wiggleroom.perception import coherence
+from wiggleroom.perception.laws import plain
+from wiggleroom.perception.observer import Observer
+from wiggleroom.perception.search import Steps, nearest_steps, stored
+
+
+class NearestInSteps:
+    """Labels an image like the training image that is the fewest steps away. It follows scikit-learn's protocol.
+
+    After `fit`, `margin_` is the training set's conceptual margin, and `order_` the largest n for which this
+    classifier, or any other, is in G_n; it is None if there are conflicting duplicates.
+    """
+
+    def __init__(self, observer: Any = "weber", *, threads: int | None = None) -> None:
+        self.observer, self.threads = observer, threads
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        (values, scale), y = stored(X), np.asarray(y)
+        if y.shape != (len(values),):
+            raise InputError(f"There are {len(values):,} images but labels of shape {y.shape}.")
+        self._observer, self._values, self._scale = Observer.parse(self.observer), values.copy(), scale
+        self.classes_, self._labels = np.unique(y, return_inverse=True)
+        self.n_features_in_ = values.shape[1]
+        self.margin_ = plain(self._search(values, scale, Classes.of(self._labels)).count.min())
+        self.order_ = coherence.largest_order(self.margin_)
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        labels = self._nearest(X)[1]
+        return np.asarray(self.classes_[labels])
+
+    def certified_depth(self, X: ArrayLike) -> Array:
+        """For each image, a number of steps within which the prediction provably stays the same."""
+        nearest, labels = self._nearest(X)
+        with np.errstate(invalid="ignore"):
+            depth = np.floor((self._nearest(X, labels)[0] - nearest - 1) / 2)
+        return np.asarray(np.fmax(depth, 0))
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        return coherence.testing_accuracy(self.predict(X), y)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"observer": self.observer, "threads": self.threads}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := set(params) - set(self.get_params()):
+            raise InputError(f"NearestInSteps has no parameter {unknown.pop()!r}.")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        """Only scikit-learn calls this, so it is installed whenever this runs."""
+        from importlib import import_module
+
+        utils = import_module("sklearn.utils")
+        return utils.Tags("classifier", utils.TargetTags(required=True), classifier_tags=utils.ClassifierTags())
+
+    def _search(self, values: Array, scale: float, classes: Classes) -> Steps:
+        return nearest_steps(values, scale, classes, self._observer, Runner(thread_count(self.threads)))
+
+    def _nearest(self, X: ArrayLike, unlike: Array | None = None) -> tuple[Array, Array]:
+        """The steps to the nearest training image, outside the class `unlike` if given, and its class."""
+        if not hasattr(self, "classes_"):
+            raise InputError("Call fit before predicting.")
+        (queries, scale), count = stored(X), len(self._values)
+        if queries.shape[1] != self.n_features_in_:
+            raise InputError(f"The images have {queries.shape[1]:,} values each, and those in fit had {self.n_features_in_:,}.")
+        alike = scale == self._scale
+        values = np.concatenate([self._values, queries] if alike else [self._values / self._scale, queries / scale])
+        labels = np.concatenate([self._labels, np.full(len(queries), len(self.classes_)) if unlike is None else unlike])
+        found = self._search(values, scale if alike else 1.0, Classes.of(labels, count))
+        return found.count[count:], self._labels[found.nearest.neighbor[count:]]

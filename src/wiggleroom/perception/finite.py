@@ -1,0 +1,194 @@
+"""A finite perceptual space: points, which of them are indiscriminable, and how often each is met."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.types import Array
+from wiggleroom.perception import coherence
+from wiggleroom.perception.laws import plain
+from wiggleroom.perception.observer import Observer
+from wiggleroom.perception.search import pairwise_steps, stored
+
+_ROUNDING = 1e-12  # Masses that agree this closely are equal.
+
+
+class FiniteSpace:
+    """`adjacency[i, j]`, dense or sparse, says whether i ≈ j; the diagonal is implied.
+
+    The weights are scaled to sum to 1. A classifier is given as `labels`, one for each point, and a labelled
+    data set as `samples`, which are point numbers, with their `sample_labels`.
+    """
+
+    def __init__(self, adjacency: Any, weights: ArrayLike | None = None) -> None:
+        given = sparse.csr_array(adjacency) if sparse.issparse(adjacency) else np.asarray(adjacency)
+        if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
+            raise InputError(f"The adjacency must be a square matrix, not of shape {given.shape}.")
+        entries = given.data if sparse.issparse(given) else given
+        if given.dtype != bool and not ((entries == 0) | (entries == 1)).all():
+            raise InputError("The adjacency must hold only 0 and 1. For distances, pass `distances < threshold`.")
+        if (uneven := given != given.T).sum():
+            i, j = (int(index[0]) for index in uneven.nonzero())
+            raise InputError(f"The relation must be symmetric, but it is asymmetric at ({i}, {j}).")
+        count = given.shape[0]
+        itself = sparse.eye_array(count, dtype=bool, format="csr") if sparse.issparse(given) else np.eye(count, dtype=bool)
+        self._adjacency: Any = (given.astype(bool) + itself).astype(np.float64)
+        self.weights = coherence.probabilities(weights, count)
+
+    @classmethod
+    def from_samples(
+        cls, images: ArrayLike, n: int = 1, *, observer: Any = "weber", weights: ArrayLike | None = None
+    ) -> FiniteSpace:
+        """The space of these images at scale n: two are indiscriminable when at most n steps apart."""
+        return cls(pairwise_steps(*stored(images), Observer.parse(observer)) <= whole_number(n, "n", 0), weights)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def neighborhood(self, i: int) -> Array:
+        """Equation 1: the points indiscriminable from i, itself included."""
+        return np.sort(self._graph[self._points([i])].indices)
+
+    def mass(self) -> Array:
+        """The weight of each point's neighbourhood."""
+        return np.asarray(self._adjacency @ self.weights)
+
+    def steps(self, i: int, j: int | None = None) -> Any:
+        """The degrees of separation from i to j, or to every point; inf between tiles."""
+        distances = self._from(self._points([i]))
+        return distances if j is None else plain(distances[self._points([j])[0]])
+
+    def chain(self, i: int, j: int) -> list[int]:
+        """A shortest chain of Doppelgängers from i to j, both included."""
+        i, j = self._points([i, j]).tolist()
+        towards, chain = csgraph.breadth_first_order(self._graph, j)[1], [i]
+        if i != j and towards[i] < 0:
+            raise InputError(f"No chain joins points {i} and {j}: they lie in different tiles.")
+        while chain[-1] != j:
+            chain.append(int(towards[chain[-1]]))
+        return chain
+
+    def tiles(self) -> Array:
+        """The number of each point's tile."""
+        return np.asarray(csgraph.connected_components(self._graph, directed=False)[1])
+
+    def is_regular(self, labels: ArrayLike) -> bool:
+        """Whether the classifier is constant on each tile."""
+        return not self._adversarial(labels).sum()
+
+    def conceptual_accuracy(self, labels: ArrayLike, concept: ArrayLike) -> float:
+        """Equation 2: the weight on which the classifier agrees with a regular one, `concept`."""
+        if not self.is_regular(concept):
+            raise InputError("The concept must be a regular classifier: constant on each tile.")
+        return float(self.weights[self._labels(labels) == self._labels(concept)].sum())
+
+    def vulnerability(self, labels: ArrayLike) -> Array:
+        """The weight of each point's adversarial Doppelgängers (equation 8)."""
+        return np.asarray(self._adversarial(labels) @ self.weights)
+
+    def is_coherent(self, labels: ArrayLike, delta: float = 0.0, epsilon: float | None = None) -> bool:
+        """Equation 7. `epsilon` is `delta` unless given, so the default asks for conceptual coherence (9)."""
+        delta, epsilon = coherence.check_levels(delta, epsilon)
+        exposed = self.weights[self.vulnerability(labels) > delta * (1 + _ROUNDING)].sum()
+        return bool(exposed <= epsilon * (1 + _ROUNDING))
+
+    def failure_rate(self, labels: ArrayLike) -> float:
+        """Equation 10."""
+        return coherence.failure_rate(self.vulnerability(labels), self.weights)
+
+    def latent_depth(self, labels: ArrayLike) -> Array:
+        """Definition 1: each point's steps to another label, less 1; inf on a tile with one label."""
+        # A shortest chain to another label passes a point that has an adversarial Doppelgänger.
+        return self._from(np.flatnonzero(self._adversarial(labels) @ np.ones(len(self))))
+
+    def margin(self, samples: ArrayLike, sample_labels: ArrayLike) -> Any:
+        """Equation 14: the least steps between differently labelled samples. The data is regular above 1."""
+        points, given = self._data(samples, sample_labels)
+        each = (self._from(points[given == label])[points[given != label]] for label in np.unique(given))
+        return plain(min(distances.min(initial=np.inf) for distances in each))
+
+    def thickening(self, samples: ArrayLike, n: int = 1) -> Array:
+        """Equations 12 and 19: the points within n steps of a sample."""
+        return np.flatnonzero(self._from(self._points(samples)) <= whole_number(n, "n", 0))
+
+    def generalizes(self, labels: ArrayLike, samples: ArrayLike, sample_labels: ArrayLike, n: int = 1) -> bool:
+        """Equations 16 and 20: whether the classifier is in G_n."""
+        points, given = self._data(samples, sample_labels)
+        labels = self._labels(labels)
+        return all((labels[self.thickening(points[given == label], n)] == label).all() for label in np.unique(given))
+
+    def nearest_labels(self, samples: ArrayLike, sample_labels: ArrayLike) -> Array:
+        """The nearest-neighbour classifier, which is in G_n whenever any is. Ties go to the least label."""
+        points, given = self._data(samples, sample_labels)
+        classes = np.unique(given)
+        return np.asarray(classes[np.argmin([self._from(points[given == label]) for label in classes], axis=0)])
+
+    def coherence_bound(self, samples: ArrayLike, sample_labels: ArrayLike, n: int = 1) -> float:
+        """Corollary 1: no classifier in G_n has a higher failure rate."""
+        coverage = float(self.weights[self.thickening(samples, n)].sum())
+        return coherence.coherence_bound(self.margin(samples, sample_labels), coverage, n)
+
+    def ouroboros_pairs(self, samples: ArrayLike, sample_labels: ArrayLike) -> list[tuple[int, int, int]]:
+        """Example 4: differently labelled samples two steps apart, each pair with a common neighbour."""
+        points, given = self._data(samples, sample_labels)
+        around, found = self._graph[points], set()
+        for a, b in zip(*(around @ around.T).nonzero(), strict=True):
+            i, j = int(points[a]), int(points[b])
+            if i < j and given[a] != given[b] and not self._graph[i, j]:
+                found.add((i, j, int(np.intersect1d(self.neighborhood(i), self.neighborhood(j))[0])))
+        return sorted(found)
+
+    def ricci(self, i: int, j: int) -> float:
+        """Equation 23, for indiscriminable points."""
+        a, b, w = self.neighborhood(i), self.neighborhood(j), self.weights
+        if self._points([j])[0] not in a:
+            raise InputError(f"The Ricci curvature is defined between Doppelgängers, and {i} and {j} are not.")
+        return float(w[a].sum() * w[np.setdiff1d(b, a)].sum() + w[b].sum() * w[np.setdiff1d(a, b)].sum())
+
+    def curvature(self) -> Array:
+        """Equation 24, at every point."""
+        near, w, m = self._adjacency, self.weights, self.mass()
+        shared = ((near * w) @ near) * near
+        whole = 2 * m * (near @ (w * m))
+        curvature = whole - m * (shared @ w) - shared @ (w * m)
+        return np.where(curvature > 1e-14 * whole, curvature, 0.0)
+
+    @cached_property
+    def _graph(self) -> Any:
+        return sparse.csr_array(self._adjacency)
+
+    def _from(self, points: Array) -> Array:
+        if not len(points):
+            return np.full(len(self), np.inf)
+        return np.asarray(csgraph.dijkstra(self._graph, indices=np.unique(points), unweighted=True, min_only=True))
+
+    def _adversarial(self, labels: ArrayLike) -> Any:
+        codes = np.unique(self._labels(labels), return_inverse=True)[1]
+        if not sparse.issparse(self._adjacency):
+            return self._adjacency * (codes[:, None] != codes)
+        edges = self._adjacency.tocoo()
+        return sparse.csr_array((1.0 * (codes[edges.row] != codes[edges.col]), (edges.row, edges.col)), edges.shape)
+
+    def _labels(self, labels: ArrayLike) -> Array:
+        if np.shape(labels) != (len(self),):
+            raise InputError(f"There must be one label for each of the {len(self):,} points, not {np.shape(labels)}.")
+        return np.asarray(labels)
+
+    def _points(self, samples: ArrayLike) -> Array:
+        points = np.asarray(samples)
+        if points.ndim != 1 or (points.size and (points.dtype.kind not in "iu" or points.min() < 0 or points.max() >= len(self))):
+            raise InputError(f"Points are given by their numbers, from 0 to {len(self) - 1}, not as {samples!r}.")
+        return points.astype(np.intp)
+
+    def _data(self, samples: ArrayLike, sample_labels: ArrayLike) -> tuple[Array, Array]:
+        points, labels = self._points(samples), np.asarray(sample_labels)
+        if labels.shape != points.shape or not points.size:
+            raise InputError(f"There are {points.size:,} samples and {labels.size:,} labels.")
+        return points, labels

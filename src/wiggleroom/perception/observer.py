@@ -1,0 +1,253 @@
+"""Observers: stated models of which images cannot be told apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wiggleroom._core.errors import InputError, listing, whole_number
+from wiggleroom._core.exact import spelt, typed
+from wiggleroom._core.files import import_object
+from wiggleroom._core.types import Array
+from wiggleroom.perception import laws
+
+TABLE_LEVELS = np.arange(65536) / 65535
+_LEVELS = np.arange(256) / 255
+_SETTINGS = {"weber": ("k", "dark"), "masking": (), "gsdf": ("black", "white")}
+_INSIDE = 1 - 1e-9  # Neighbourhoods are open.
+
+
+def as_pixels(images: ArrayLike) -> Array:
+    """Float64 values in [0, 1]. Integer depths are divided out, and float32 8-bit levels restored exactly."""
+    x = np.asarray(images)
+    if x.dtype in (np.uint8, np.uint16):
+        return np.asarray(x / np.iinfo(x.dtype).max)
+    if x.dtype.kind not in "biuf" or not x.size or not (x.min() >= 0 and x.max() <= 1):
+        raise InputError("An observer needs pixel values in [0, 1], or uint8 or uint16 images.")
+    levels = np.rint(x.astype(np.float64) * 255) / 255
+    return np.asarray(levels if x.dtype == np.float32 and (levels.astype(np.float32) == x).all() else x.astype(np.float64))
+
+
+class Observer:
+    """Two images are indiscriminable when `phi` differs by less than 1 at every pixel and channel.
+
+    `phi` maps pixel values in [0, 1] to a rising count of just-noticeable differences. With `lattice`, every
+    image of a chain must be 8-bit. Calling the observer gives `phi`.
+    """
+
+    def __init__(self, phi: Callable[[Any], Any], name: str = "custom", *, lattice: bool = False) -> None:
+        self._phi, self.lattice = _vectorised(phi, name), bool(lattice)
+        self._built_in = False
+        self.name = name + ((",", ":")[":" not in name] + "lattice=true" if lattice else "")
+        table = self._phi(TABLE_LEVELS)
+        if np.isnan(table).any() or not np.isfinite(table[1:-1]).all():
+            raise InputError(f"The observer {name} gives NaN or infinity inside [0, 1].")
+        # It may be flat to rounding between 16-bit levels, but never falls and rises at each 8-bit level.
+        falls = np.diff(table) < 0
+        falls[::257] |= np.diff(table[::257]) <= 0
+        if falls.any():
+            raise InputError(
+                f"An observer must rise with the pixel value, but {name} falls or is flat at {falls.argmax() / 65535:.4g}."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Observer {self.name}>"
+
+    def __call__(self, images: ArrayLike) -> Array:
+        return self._phi(as_pixels(images))
+
+    @classmethod
+    def weber(cls, k: Any = 0.02, dark: Any = 0.2, *, lattice: bool = False) -> Observer:
+        """Weber's law on the pixel value plus `dark`. Both settings are read as the decimals typed."""
+        law = laws.Weber.of(k, dark)
+        return cls._named(law, f"weber:k={spelt(law.k)},dark={spelt(law.dark)}", lattice)
+
+    @classmethod
+    def masking(cls, *, lattice: bool = False) -> Observer:
+        """The luminance masking threshold of Chou and Li (1995)."""
+        return cls._named(laws.masking, "masking", lattice)
+
+    @classmethod
+    def gsdf(cls, black: Any = 0.5, white: Any = 250, *, lattice: bool = False) -> Observer:
+        """DICOM's grayscale standard display function, on an sRGB display with these luminances in cd/m²."""
+        low, high = typed(black, "black"), typed(white, "white")
+        if not typed(laws.GSDF_RANGE[0]) <= low < high <= laws.GSDF_RANGE[1]:
+            raise InputError(f"gsdf needs 0.05 <= black < white <= 4000 cd/m², not black={black} and white={white}.")
+        return cls._named(laws.Display(float(low), float(high)), f"gsdf:black={spelt(low)},white={spelt(high)}", lattice)
+
+    @classmethod
+    def _named(cls, phi: Any, name: str, lattice: bool) -> Observer:
+        observer = cls(phi, name, lattice=lattice)
+        observer._built_in = True
+        return observer
+
+    @classmethod
+    def parse(cls, spec: str | Observer | Callable[[Any], Any]) -> Observer:
+        """From the text of --observer, such as "weber:k=0.05,lattice=true" or "file.py:function"."""
+        if not isinstance(spec, str):
+            return spec if isinstance(spec, Observer) else cls(spec, getattr(spec, "__name__", "custom"))
+        kind, _, rest = spec.strip().partition(":")
+        if kind not in _SETTINGS and ".py:" not in spec:
+            raise InputError(f"The observer {spec!r} is not one of weber, masking, gsdf or file.py:function.")
+        where, _, rest = (kind, "", rest) if kind in _SETTINGS else spec.partition(",")
+        settings: dict[str, Any] = {}
+        for part in filter(None, rest.split(",")):
+            key, has_value, value = (piece.strip() for piece in part.partition("="))
+            known = (*_SETTINGS.get(kind, ()), "lattice")
+            if key not in known:
+                raise InputError(f"The observer {where} has no setting {key!r}, only {listing(known)}.")
+            if key == "lattice" and has_value and value.lower() not in ("true", "false", "1", "0"):
+                raise InputError(f"lattice is true or false, not {value!r}.")
+            settings[key] = value.lower() not in ("false", "0") if key == "lattice" else value
+        if kind in _SETTINGS:
+            built: Observer = getattr(cls, kind)(**settings)
+            return built
+        own = import_object(where)
+        return own if isinstance(own, Observer) else cls(own, where, **settings)
+
+    def steps(self, x: ArrayLike, y: ArrayLike) -> Any:
+        """The length of the shortest chain of Doppelgängers between two images: an int, or inf."""
+        x, y = self._pair(x, y)
+        return laws.plain(laws.steps_of(self._gaps(x, y).max()))
+
+    def indiscriminable(self, x: ArrayLike, y: ArrayLike) -> bool:
+        return bool(self.steps(x, y) <= 1)
+
+    def chain(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """A shortest chain from x to y, both included, as floats in [0, 1]."""
+        x, y = self._pair(x, y)
+        count = self._finite_steps(x, y)
+        return np.stack([self._between(x, y, link, count) for link in range(count + 1)])
+
+    def random_walk(self, start: ArrayLike, target: ArrayLike = 1.0, *, seed: int = 0) -> Array:
+        """The walk of Examples 1 and 2: it ends at an image indiscriminable from `target`, by default white.
+
+        Each pixel moves by a uniform draw from its neighbourhood, which reaches four times as far towards
+        the target as away from it. A pixel that has come within one step of the target stays so.
+        """
+        x, goal = self._pair(start, np.broadcast_to(as_pixels(target), np.shape(start)) if not np.ndim(target) else target)
+        self._finite_steps(x, goal)
+        random, walk, (near_low, near_high) = np.random.default_rng(seed), [x], self.bounds(goal)
+        while not self.indiscriminable(x := walk[-1], goal):
+            low, high = self.bounds(x)
+            low, high = np.where(x < goal, x - (x - low) / 4, low), np.where(x > goal, x + (high - x) / 4, high)
+            near = (near_low <= x) & (x <= near_high)
+            low, high = np.where(near, np.maximum(low, near_low), low), np.where(near, np.minimum(high, near_high), high)
+            if self.lattice:
+                walk.append(random.integers(np.ceil(low * 255 - 1e-6), np.floor(high * 255 + 1e-6), endpoint=True) / 255)
+            else:
+                walk.append(np.asarray(random.uniform(low, high)))
+        return np.stack(walk)
+
+    def bounds(self, images: ArrayLike, n: int = 1) -> tuple[Array, Array]:
+        """For each pixel, the least and the greatest value within n steps of it."""
+        x, n = as_pixels(images), whole_number(n, "n", 0)
+        if self.lattice:
+            within, levels = self._lattice <= n, self._levels(x)
+            return _LEVELS[within.argmax(axis=1)][levels], _LEVELS[255 - within[:, ::-1].argmax(axis=1)][levels]
+        distinct, places = np.unique(x, return_inverse=True)
+        phi, places = self._phi(distinct), places.reshape(x.shape)
+        low, high = (np.where(np.isfinite(phi), self._inverse(phi + sign * n * _INSIDE), distinct) for sign in (-1, 1))
+        return np.minimum(low, distinct)[places], np.maximum(high, distinct)[places]
+
+    def doppelgangers(self, image: ArrayLike, count: int, *, seed: Any = 0) -> Array:
+        """Random images indiscriminable from this one: uniform in φ or, on the lattice, over the levels."""
+        random, (low, high) = np.random.default_rng(seed), self.bounds(image)
+        shape = (whole_number(count, "count"), *low.shape)
+        if self.lattice:
+            return np.asarray(random.integers(self._levels(low), self._levels(high), shape, endpoint=True) / 255)
+        start, stop = (np.where(low < high, self._phi(end), 0) for end in (low, high))
+        drawn = random.uniform(start, stop, shape)
+        rough = self._inverse(drawn) if isinstance(self._phi, laws.Weber) else np.interp(drawn, self._table, TABLE_LEVELS)
+        return np.asarray(rough.clip(low, high))
+
+    def _pair(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+        x, y = as_pixels(x), as_pixels(y)
+        if x.shape != y.shape:
+            raise InputError(f"The images differ in shape: {x.shape} and {y.shape}.")
+        return x, y
+
+    def _finite_steps(self, x: Array, y: Array) -> int:
+        count = self.steps(x, y)
+        if count == np.inf:
+            raise InputError(f"No chain joins these images under {self.name}: they lie in different tiles.")
+        return int(count)
+
+    def _between(self, x: Array, y: Array, link: int, count: int) -> Array:
+        """Image number `link` of a chain of `count` steps."""
+        if link in (0, count):
+            return y if link else x
+        if self.lattice:
+            start, stop = self._levels(x), self._levels(y)
+            taken = np.ceil(self._lattice[start, stop] * link / count)
+            out = x.copy()
+            for n in np.unique(taken):
+                out[taken == n] = y[taken == n].clip(*self.bounds(x[taken == n], int(n)))
+            return out
+        moving = x != y
+        start, stop = (np.where(moving, self._phi(end), 0) for end in (x, y))
+        return np.where(moving, self._inverse(start + (stop - start) * link / count), x)
+
+    def _gaps(self, x: Array, y: Array) -> Array:
+        """Pixel by pixel, a number whose floor plus one is the steps, or 0 for equal values."""
+        if self.lattice:
+            return np.asarray(np.maximum(self._lattice[self._levels(x), self._levels(y)] - 0.5, 0))
+        return laws.gaps(self._phi, x, y)
+
+    def _levels(self, x: Array) -> Array:
+        levels = np.rint(x * 255)
+        if np.abs(levels - x * 255).max() > 1e-4:
+            raise InputError(f"The observer {self.name} is on the 8-bit lattice, and needs 8-bit images.")
+        return np.asarray(levels.astype(np.intp))
+
+    @cached_property
+    def _lattice(self) -> Array:
+        from scipy.sparse import csgraph
+
+        return np.asarray(csgraph.shortest_path(laws.gaps(self._phi, _LEVELS[:, None], _LEVELS) < 1, unweighted=True))
+
+    @cached_property
+    def _table(self) -> Array:
+        return self._phi(TABLE_LEVELS)
+
+    def _inverse(self, phi: Array) -> Array:
+        if isinstance(self._phi, laws.Weber):
+            return np.asarray(self._phi.inverse(np.minimum(phi, self._table[-1] + 1)).clip(0, 1))
+        above = np.searchsorted(self._table, phi).clip(1, 65535)
+        low, high = TABLE_LEVELS[above - 1], TABLE_LEVELS[above]
+        for _ in range(40):
+            middle = (low + high) / 2
+            under = self._phi(middle) < phi
+            low, high = np.where(under, middle, low), np.where(under, high, middle)
+        return np.where(phi <= self._table[0], 0.0, high)
+
+
+def _vectorised(phi: Any, name: str) -> Callable[[Array], Array]:
+    """`phi` as a function of float64 arrays of any shape, whether it was written for arrays or for numbers."""
+    if isinstance(phi, laws.Weber):
+        return phi
+    if not callable(phi):
+        raise InputError(f"The observer {name} must be a function of the pixel value, not a {type(phi).__name__}.")
+    failure: Exception | None = None
+    for attempt in (phi, np.vectorize(phi, otypes=[float])):
+        wrapped = _OnArrays(attempt)
+        try:
+            wrapped(_LEVELS)
+        except Exception as error:
+            failure = error
+        else:
+            return wrapped
+    raise InputError(f"The observer {name} fails on values in [0, 1]: {type(failure).__name__}: {failure}")
+
+
+class _OnArrays:
+    def __init__(self, phi: Any) -> None:
+        self._phi = phi
+
+    def __call__(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self._phi(np.array(x, np.float64).ravel()), np.float64).reshape(np.shape(x))
