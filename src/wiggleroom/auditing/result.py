@@ -67,6 +67,11 @@ class AuditResult:
         return self._tables.get("against")
 
     @property
+    def probes(self) -> dict[str, Any]:
+        """For each probed model, a table with one row for each sample and measurement."""
+        return {name: self._tables[f"probe-{name}"] for name in self.summary.get("probe", {}).get("models", ())}
+
+    @property
     def suspects(self) -> Any:
         """The table of suspects.csv: conflicting duplicates, then the most doubtful labels."""
         return suspects(self.samples)

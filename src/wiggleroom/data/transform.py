@@ -23,7 +23,7 @@ def _chunks(x: Array) -> Iterator[Array]:
     return (x[top : top + step] for top in range(0, len(x), step))
 
 
-def arranged(x: Array, reading: Reading) -> Array:
+def arranged(x: Array, reading: Reading, transform: Json) -> Array:
     """Numbers of a supported type, in the shape asked for, with an image's channels last."""
     shape = reading.options.shape
     if x.dtype.kind not in "biuf":
@@ -40,7 +40,7 @@ def arranged(x: Array, reading: Reading) -> Array:
     x = x.reshape(len(x), *(shape or x.shape[1:] or (1,)))
     if x.ndim == 4 and x.shape[1] <= 4 and (x.shape[3] > 4 or (x.shape[1] in (1, 3) and x.shape[3] not in (1, 3))):
         reading.notes.append("The images have their channels first, and are stored with them last.")
-        x = x.transpose(0, 2, 3, 1)
+        x, transform["channels_first"] = x.transpose(0, 2, 3, 1), True
     x = x[..., 0] if x.ndim == 4 and x.shape[3] == 1 else x
     kind = x.dtype.name if x.dtype.name in (*_DEPTH, "float32", "float64") else np.promote_types(x.dtype, np.float32)
     if x.dtype != kind:

@@ -76,7 +76,7 @@ def validate(raw: Raw, reading: Reading) -> Dataset:
 
     transform: Json = {"options": {name: value for name, value in vars(options).items() if name not in _OWN_OPTIONS}}
     x, names = _samples(raw, fates, reading, transform)
-    x, dropped = steps.completed(steps.arranged(x, reading), fates.used, names, reading, transform)
+    x, dropped = steps.completed(steps.arranged(x, reading, transform), fates.used, names, reading, transform)
     fates.skip(dict.fromkeys(fates.used[dropped].tolist(), "missing values"))
     rows = fates.used
     x, scale = steps.scaled(x, raw.scale, reading)

@@ -1,0 +1,3 @@
+from wiggleroom.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The commands, and the exit status for each way in which they can end."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from typing import Annotated, NoReturn
+
+import typer
+
+from wiggleroom import __version__
+from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
+from wiggleroom.cli import audit, clean, probe, report, study
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
+for command in (audit.audit, clean.clean, probe.probe, study.study, report.report):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"wiggleroom {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Measure how much room labelled data leaves for robustness."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        app(arguments, prog_name="wiggleroom")
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except RequirementError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except (WiggleroomError, OSError, MemoryError) as error:
+        cause = "Out of memory; try a smaller --memory" if isinstance(error, MemoryError) else error
+        print(f"Error: {cause}. Finished work is kept, and the same command carries on.", file=sys.stderr)
+    except Exception:
+        traceback.print_exc()
+    return 3
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run()
+    if status == 130:
+        print("Interrupted. Finished work is kept, and the same command carries on.", file=sys.stderr, flush=True)
+        os._exit(status)  # Do not wait for a thread that is in the middle of a kernel.
+    sys.exit(status)

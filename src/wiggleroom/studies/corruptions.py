@@ -1,0 +1,101 @@
+"""The noise and blur corruptions of Hendrycks and Dietterich's CIFAR-10-C, at its settings, for any image size."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.types import Array
+from wiggleroom.perception.observer import as_pixels
+
+
+def _gaussian_noise(x: Array, sigma: float, random: Generator) -> Any:
+    return x + random.normal(0, sigma, x.shape)
+
+
+def _shot_noise(x: Array, photons: float, random: Generator) -> Any:
+    return random.poisson(x * photons) / photons
+
+
+def _impulse_noise(x: Array, share: float, random: Generator) -> Any:
+    return np.where(random.random(x.shape) < share, random.integers(0, 2, x.shape), x)
+
+
+def _speckle_noise(x: Array, sigma: float, random: Generator) -> Any:
+    return x * random.normal(1, sigma, x.shape)
+
+
+def _gaussian_blur(x: Array, sigma: float, _: Generator) -> Any:
+    return ndimage.gaussian_filter(x, (0, sigma, sigma, 0), mode="nearest")
+
+
+def _defocus_blur(x: Array, setting: tuple[float, float], _: Generator) -> Any:
+    (radius, alias), offsets = setting, np.arange(-2, 3)
+    disk = 1.0 * (np.hypot(offsets[:, None], offsets) <= radius)
+    kernel = ndimage.gaussian_filter(disk / disk.sum(), alias, radius=1, mode="constant")
+    return ndimage.convolve(x, kernel[None, :, :, None], mode="mirror")
+
+
+def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) -> Any:
+    sigma, shift, rounds = setting
+    x, every = _gaussian_blur(x, sigma, random), np.arange(len(x))
+    for _ in range(rounds):
+        for row in range(x.shape[1] - shift, shift, -1):
+            for column in range(x.shape[2] - shift, shift, -1):
+                down, right = random.integers(-shift, shift, (2, len(x)))
+                here, there = (every, row, column), (every, row + down, column + right)
+                x[here], x[there] = x[there], x[here]
+    return _gaussian_blur(x, sigma, random)
+
+
+def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Any:
+    (radius, sigma), angle = setting, np.radians(random.uniform(-45, 45, (len(x), 1, 1)))
+    weights = np.exp(-(np.arange(2 * radius + 1) ** 2) / (2 * sigma**2))
+    every, rows, columns = np.indices(x.shape[:3], sparse=True)
+    out = np.zeros_like(x)
+    for along, weight in enumerate(weights / weights.sum()):
+        down, right = (np.rint(along * part(angle)).astype(int) for part in (np.sin, np.cos))
+        out += weight * x[every, (rows + down).clip(0, x.shape[1] - 1), (columns + right).clip(0, x.shape[2] - 1)]
+    return out
+
+
+def _zoom_blur(x: Array, below: float, _: Generator) -> Any:
+    def zoom(size: int, factor: float) -> Array:
+        source = (size - 1) / 2 + (np.arange(size) - (size - 1) / 2) / factor
+        return np.asarray(np.maximum(1 - np.abs(source[:, None] - np.arange(size)), 0))
+
+    planes, factors = x.transpose(0, 3, 1, 2), np.arange(100, round(100 * below)) / 100
+    total = planes + sum(zoom(x.shape[1], factor) @ planes @ zoom(x.shape[2], factor).T for factor in factors)
+    return total.transpose(0, 2, 3, 1) / (len(factors) + 1)
+
+
+_TABLE: dict[str, tuple[Any, tuple[Any, ...]]] = {
+    "gaussian_noise": (_gaussian_noise, (0.04, 0.06, 0.08, 0.09, 0.10)),
+    "shot_noise": (_shot_noise, (500, 250, 100, 75, 50)),
+    "impulse_noise": (_impulse_noise, (0.01, 0.02, 0.03, 0.05, 0.07)),
+    "speckle_noise": (_speckle_noise, (0.06, 0.10, 0.12, 0.16, 0.20)),
+    "gaussian_blur": (_gaussian_blur, (0.4, 0.6, 0.7, 0.8, 1)),
+    "defocus_blur": (_defocus_blur, ((0.3, 0.4), (0.4, 0.5), (0.5, 0.6), (1, 0.2), (1.5, 0.1))),
+    "glass_blur": (_glass_blur, ((0.05, 1, 1), (0.25, 1, 1), (0.4, 1, 1), (0.25, 1, 2), (0.4, 1, 2))),
+    "motion_blur": (_motion_blur, ((6, 1), (6, 1.5), (6, 2), (8, 2), (9, 2.5))),
+    "zoom_blur": (_zoom_blur, (1.06, 1.11, 1.16, 1.21, 1.26)),
+}
+CORRUPTIONS = tuple(_TABLE)
+SEVERITIES = (1, 2, 3, 4, 5)
+
+
+def corrupt(images: ArrayLike, name: str, severity: int, *, seed: int = 0) -> Array:
+    """A batch of images, (N, H, W) or (N, H, W, C), under one of `CORRUPTIONS` at severity 1 to 5, in [0, 1]."""
+    x = as_pixels(images)
+    if name not in _TABLE or severity not in SEVERITIES:
+        raise InputError(f"The corruption is one of {listing(_TABLE, 9)}, at severity 1 to 5; not {name!r} at {severity}.")
+    if x.ndim not in (3, 4):
+        raise InputError(f"Give a batch of images, (N, H, W) or (N, H, W, C), not the shape {x.shape}.")
+    apply, settings = _TABLE[name]
+    out = apply(x.reshape(*x.shape[:3], -1), settings[severity - 1], np.random.default_rng(seed))
+    return np.asarray(out.clip(0, 1).reshape(x.shape))
