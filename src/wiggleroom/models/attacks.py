@@ -28,7 +28,7 @@ def ball(x: Any, norm: str, radius: Any, bounds: tuple[float, float] | None) -> 
     low, high = bounds or (-torch.inf, torch.inf)
 
     def length(vectors: Any) -> Any:
-        return vectors.norm(dim=tuple(range(1, x.ndim)), keepdim=True).clamp(min=1e-30)
+        return torch.linalg.vector_norm(vectors, dim=tuple(range(1, x.ndim)), keepdim=True).clamp(min=1e-30)
 
     def project(points: Any) -> Any:
         offset = points - x

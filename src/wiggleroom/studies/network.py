@@ -25,4 +25,5 @@ def cnn(shape: Sequence[int], classes: int, width: int = 32) -> Any:
         wider = multiple * whole_number(width, "--width")
         layers += [nn.Conv2d(channels, wider, 3, stride, padding=1, bias=False), nn.BatchNorm2d(wider), nn.ReLU()]
         rows, columns, channels = -(-rows // stride), -(-columns // stride), wider
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(rows * columns * channels, classes))
+    network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(rows * columns * channels, classes))
+    return network.to(memory_format=torch_module().channels_last)  # Narrow convolutions run faster so.
