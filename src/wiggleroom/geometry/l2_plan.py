@@ -58,9 +58,7 @@ def make_plan(values: Array, classes: Classes, wanted: Wanted, memory: int) -> P
 
     edges = _panel_edges(classes.sizes)
     sizes = np.diff(classes.starts[edges])
-    # A Gram row saves k·d operations a step, but the screen reads as many as the class has members.
-    useful = (sizes <= max(PANEL_SIZE, wanted.neighbors * features)) & (wanted.neighbors > 0)
-    with_gram = useful & (4 * sizes**2 <= memory // 3)
+    with_gram = _worth_a_gram(sizes, wanted.neighbors, features) & (4 * sizes**2 <= memory // 3)
     grams, largest = 4 * sizes**2 * with_gram, int(sizes.max())
     scratch = SCRATCH_BYTES + 256 * 8 * features + 512 * largest
     shared = scratch + largest * (4 * largest + min(features, 4096))
@@ -71,6 +69,11 @@ def make_plan(values: Array, classes: Classes, wanted: Wanted, memory: int) -> P
     queries = np.clip(_TASK_PRODUCTS // (np.maximum(sizes, 1) * max(features, 64)), 64, 8192).astype(int)
     tasks = _one_way(classes, edges, wanted, queries)
     return Plan(tasks, edges, with_gram, 1, strip, 2 * int(grams.max()), scratch + min(strip, 4096 * largest))
+
+
+def _worth_a_gram(sizes: Array, k: int, features: int) -> Array:
+    """A Gram row saves k·d operations a step, but the screen reads as many as the class has members."""
+    return (sizes <= max(1024, k * features)) & (k > 0)
 
 
 def _panel_edges(sizes: Array) -> Array:

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import wiggleroom as wr
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("WIGGLEROOM_TEST_DATA")
+    if not folder:
+        pytest.skip("WIGGLEROOM_TEST_DATA does not name the folder with mnist/ and cifar10-jpeg.tar.xz")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    if not Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed")
+    return "fashion-mnist"
+
+
+@pytest.fixture(scope="session")
+def digits():
+    data = wr.load("digits")
+    return data.x, data.y.astype(int)
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch, tmp_path):
+    """No test can reach a publisher: the mirror is an address that is not HTTP, unless the test sets its own."""
+    monkeypatch.setenv("WIGGLEROOM_MIRROR", "none://offline")
+    monkeypatch.setenv("WIGGLEROOM_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs the command in this process, in a scratch folder, and gives its status, output and errors."""
+    from wiggleroom.cli.app import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return call

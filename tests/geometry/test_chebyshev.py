@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import wiggleroom as wr
+from tests import naive
+from tests.cases import CASES, case
+from wiggleroom.geometry import tree
+
+
+def check(x, y, **options):
+    result, table = wr.audit(x, y, **options), naive.distances(x, np.inf)
+    distance, neighbor = naive.nearest_other(table, y)
+    np.testing.assert_array_equal(result.samples["linf_distance"], distance)
+    np.testing.assert_array_equal(result.samples["linf_neighbor"], neighbor)
+    margins, witnesses = (result._arrays["margins"][name] for name in ("linf", "linf_pair"))
+    for a, b in np.argwhere(~np.eye(len(margins), dtype=bool)):
+        assert margins[a, b] == table[np.ix_(y == a, y == b)].min() == table[tuple(witnesses[a, b])]
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("path", ["sieve", "seeded sieve", "tree"])
+def test_linf_is_exact(name, path, monkeypatch):
+    monkeypatch.setattr(tree, "suits", lambda *_: path == "tree")
+    check(*case(name), only="ceiling" if path == "seeded sieve" else "linf")
+
+
+@pytest.mark.parametrize(("levels", "features"), [(2, 12), (4, 30), (256, 300), (60000, 40)])
+def test_linf_is_exact_across_tiles_and_tasks(levels, features):
+    random = np.random.default_rng(levels)
+    y = random.choice(5, 2300, p=[0.6, 0.3, 0.07, 0.02, 0.01])
+    check(random.integers(0, levels, (2300, features)), y, only="ceiling")

@@ -1,0 +1,93 @@
+"""Slow, obvious references. Nothing here imports wiggleroom."""
+
+import math
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import nnls
+
+
+def distances(x, norm=2):
+    x = np.asarray(x, np.float64).reshape(len(x), -1)
+    return np.array([np.linalg.norm(x - row, norm, axis=1) for row in x])
+
+
+def nearest_other(table, y):
+    masked = np.where(np.equal.outer(y, y), np.inf, table)
+    return masked.min(axis=1), masked.argmin(axis=1)
+
+
+def hull_distance(point, vertices):
+    offsets = np.asarray(vertices, np.float64) - np.asarray(point, np.float64)
+    lengths = np.linalg.norm(offsets, axis=1)
+    if lengths.min() == 0:
+        return 0.0
+    system = np.vstack([offsets.T / lengths.min(), np.ones(len(offsets))])
+    sizes = np.linalg.norm(system, axis=0)
+    weights = nnls(system / sizes, np.eye(len(system))[-1], maxiter=100_000)[0] / sizes
+    return float(np.linalg.norm(weights @ offsets / weights.sum()))
+
+
+def hulls(x, y, k):
+    """r and r' for every sample and class. In a sample's own class, the sample is left out."""
+    x, table, classes = np.asarray(x, np.float64).reshape(len(x), -1), distances(x), np.unique(y)
+    r, hull = np.full((2, len(x), len(classes)), np.nan)
+    for j in range(len(x)):
+        for c, label in enumerate(classes):
+            members = [i for i in np.flatnonzero(y == label) if i != j]
+            if members:
+                near = sorted(members, key=lambda i: (table[j, i], i))[:k]
+                r[j, c], hull[j, c] = table[j, near[0]], hull_distance(x[j], x[near])
+    return r, hull
+
+
+def weber_steps(a, b, w, dark):
+    """Between two rational values, by repeated multiplication."""
+    low, high = sorted((Fraction(a) + dark, Fraction(b) + dark))
+    if low == high:
+        return 0
+    if low == 0:
+        return math.inf
+    steps = 1
+    while low * w <= high:
+        low, steps = low * w, steps + 1
+    return steps
+
+
+def graph_steps(adjacency):
+    steps = np.where(adjacency, 1.0, np.inf)
+    np.fill_diagonal(steps, 0)
+    for via in range(len(steps)):
+        steps = np.minimum(steps, steps[:, [via]] + steps[via])
+    return steps
+
+
+def vulnerability(adjacency, weights, labels):
+    points = range(len(weights))
+    return np.array([sum(weights[j] for j in points if adjacency[i][j] and labels[i] != labels[j]) for i in points])
+
+
+def failure_rate(v, weights):
+    """Equation 10, by bisection on its definition."""
+    low, high = 0.0, 1.0
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (low, middle) if weights[v > middle].sum() <= middle else (middle, high)
+    return high
+
+
+def curvature(adjacency, weights):
+    around = [{j for j, near in enumerate(row) if near} | {i} for i, row in enumerate(adjacency)]
+
+    def mu(points):
+        return sum(weights[p] for p in points)
+
+    return [sum((mu(a) * mu(around[y] - a) + mu(around[y]) * mu(a - around[y])) * weights[y] for y in a) for a in around]
+
+
+def largest_independent_set(conflicts):
+    for size in range(len(conflicts), 0, -1):
+        if any(not conflicts[np.ix_(some, some)].any() for some in combinations(range(len(conflicts)), size)):
+            return size
+    return 0
