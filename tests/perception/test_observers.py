@@ -11,7 +11,7 @@ import wiggleroom as wr
 from tests import naive
 from wiggleroom.perception import NearestInSteps, Observer, laws
 
-SPECS = ["weber", "weber:k=0.08,dark=13/255,lattice=true", "masking", "masking:lattice=true", "gsdf", "gsdf:lattice=true"]
+SPECS = ["weber", "weber:k=0.08,dark=13/255,lattice=true", "masking", "masking:lattice=true", "gsdf", "gsdf:white=20,lattice=true"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -64,16 +65,17 @@ def _numbers(name: str, column: Any, rows: Array) -> Any:
     present = column.dropna()
     if len(present) and isinstance(present.iloc[0], list | tuple | np.ndarray):
         return _stacked(name, column, rows)
+    stored = np.zeros(len(column))
     if column.dtype == object or not pd.api.types.is_string_dtype(column.dtype):
-        column = column.astype(object).map(_cell)
+        # Numbers among text, as in a workbook, have no decimal mark to judge. They are added to a textual 0.
+        column = column.astype(object)
+        is_number = column.map(lambda cell: isinstance(cell, Real)).to_numpy(bool)
+        stored[is_number] = column[is_number]
+        if is_number.all():
+            return stored
+        column = column.mask(is_number & ~np.isnan(stored), "0").map(lambda cell: cell if isinstance(cell, str) else as_text(cell))
     cells = pa.array(column, pa.string(), from_pandas=True)
-    return TextColumn(name, cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells, rows)
-
-
-def _cell(value: Any) -> str:
-    """A stored number has no doubtful decimal mark, and an exponent keeps it so."""
-    text = as_text(value)
-    return f"{float(value)!r}e0" if isinstance(value, float | np.floating) and "." in text and "e" not in text else text
+    return TextColumn(name, cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells, rows, stored)
 
 
 def _stacked(name: str, column: Any, rows: Array) -> Array:

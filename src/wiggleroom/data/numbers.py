@@ -26,8 +26,8 @@ def _pattern(mark: str) -> str:
 class TextColumn:
     """One column's distinct cells, and which of them each decimal mark can read."""
 
-    def __init__(self, name: str, cells: Any, rows: Array) -> None:
-        self.name, self._rows = name, rows
+    def __init__(self, name: str, cells: Any, rows: Array, stored: Array) -> None:
+        self.name, self._rows, self._stored = name, rows, stored if stored.any() else 0
         coded = pc.dictionary_encode(pc.fill_null(cells, ""))
         self._codes, self._original = coded.indices.to_numpy(), coded.dictionary
         text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary)), "−", "-")
@@ -69,7 +69,7 @@ class TextColumn:
         if not digits.equals(self._text):
             notes.append(f"In column {self.name!r}, marks that group thousands were left out.")
         numbers = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy()
-        return np.asarray(np.where(self._missing, np.nan, numbers)[self._codes])
+        return np.asarray(np.where(self._missing, np.nan, numbers)[self._codes] + self._stored)
 
 
 def _flags(array: Any) -> Array:

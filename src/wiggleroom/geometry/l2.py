@@ -56,10 +56,11 @@ class _Job:
         panel = self._panel(task.panel)
         if task.mirror < 0:
             return self._one_way(queries, task, panel)
+        mirror = self._panel(task.mirror)  # Building its Gram matrix may use the buffer that the block will.
         block = self.points.block(queries, panel.members)
         forth = _Sweep(self, queries, task.bounds[0], panel)
         forth.rows(0, len(queries), lambda top, _: block[top:])
-        back = _Sweep(self, panel.members, task.bounds[1], self._panel(task.mirror))
+        back = _Sweep(self, panel.members, task.bounds[1], mirror)
         strip = np.empty((back.step, len(queries)), block.dtype)
 
         def columns(first: int, count: int) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -59,7 +60,7 @@ def short(label: str, most: int = 16) -> str:
 
 def legend(axes: Any, **options: Any) -> None:
     """With every label, also those that start with an underscore, which Matplotlib would hide."""
-    handles = [artist for artist in axes.get_children() if not str(artist.get_label() or "_child").startswith(("_child", "_nolegend"))]
+    handles = [artist for artist in (*axes.collections, *axes.patches, *axes.lines) if not re.fullmatch(r"(_child\d+)?", artist.get_label() or "")]
     axes.legend(handles, [f" {handle.get_label()}" for handle in handles], **options)
 
 

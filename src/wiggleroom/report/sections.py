@@ -165,7 +165,7 @@ def headline(summary: Json) -> list[dict[str, str]]:
             detail = "once the conflicting duplicates are gone; with them, at any ε. " if clean else ""
             if norm in summary.get("ceiling", {}):
                 detail += f"99% is not ruled out below ε = {radius(norm, summary['ceiling'][norm]['epsilon_99'], summary)}."
-            tiles.append({"lead": f"100% robust accuracy in {name} is ruled out from", "value": f"ε = {least}", "detail": detail})
+            tiles.append({"lead": f"{name}: 100% robust accuracy is ruled out from", "value": f"ε = {least}", "detail": detail})
     return tiles
 
 

@@ -1,0 +1,55 @@
+import os
+import signal
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wiggleroom as wr
+from tests.cases import blobs
+from wiggleroom.geometry import l2
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, distributed.Client(cluster, set_as_default=False) as connected:
+        yield connected
+
+
+def assert_identical(a, b):
+    assert a.summary == b.summary
+    pd.testing.assert_frame_equal(a.samples, b.samples, check_exact=True)
+
+
+def test_a_cluster_gives_identical_results(client, digits, tmp_path):
+    options = {"epsilon": ["l2:0.8", "linf:0.3"], "against": (digits[0][:50], digits[1][:50])}
+    assert_identical(wr.audit("digits", client=client, **options), wr.audit("digits", **options))
+    np.savez(tmp_path / "d.npz", **dict(zip("xy", blobs(3000, 9), strict=True)))
+    assert_identical(wr.audit(tmp_path / "d.npz", scheduler=client.scheduler.address), wr.audit(tmp_path / "d.npz"))
+
+
+def test_a_killed_worker_changes_nothing(client, monkeypatch):
+    x, y = blobs(6000, 12, 6)
+    expected, merge, merged = wr.audit(x, y), l2._Total.merge, []
+    victim = next(iter(client.run(os.getpid).values()))
+
+    def merge_and_kill(total, task, result):
+        merged.append(task)
+        if len(merged) == 4:
+            os.kill(victim, signal.SIGKILL)
+        merge(total, task, result)
+
+    monkeypatch.setattr(l2._Total, "merge", merge_and_kill)
+    assert_identical(wr.audit(x, y, client=client), expected)
+    assert len(merged) > 8
+
+
+def test_an_unreachable_scheduler_gets_a_message(command):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        status, _, message = command("audit", "digits", "--scheduler", f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+    assert status == 2 and "No Dask scheduler answers" in message

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+import wiggleroom as wr
+from wiggleroom._core.progress import Progress
+from wiggleroom.models.attacks import attack, ball, hardest
+from wiggleroom.studies import bench, cnn, critical, sample_radii, study
+from wiggleroom.studies.training import Images, Threat, accuracy, seeded, train
+
+torch = pytest.importorskip("torch")
+CPU = torch.device("cpu")
+SMALL = {"epochs": 2, "runs": 2, "width": 4, "attack_steps": 1}
+
+
+@pytest.fixture
+def result(digits):
+    x, y = digits[0][:200].copy(), digits[1][:200].copy()
+    x[0], y[0] = (x[10] + x[20] + x[30]) / 3 * 0.99, 7  # Next to the hull of the zeros.
+    return wr.audit(x, y, against=(digits[0][200:240], digits[1][200:240]))
+
+
+@pytest.mark.parametrize("threat", [None, Threat("l2", 0.3, 2), Threat("linf", 0.05, 2)])
+def test_training_learns_and_repeats(threat, digits):
+    images, state = Images.of(digits[0][:1025], digits[1][:1025]), torch.get_rng_state()
+
+    def trained(seed, epochs):
+        with seeded(seed, CPU):
+            list(train(network := cnn((8, 8), 10, 8), images, epochs, CPU, threat))
+        return network
+
+    assert accuracy(trained(0, 8), Images.of(digits[0][1025:], digits[1][1025:]), CPU) > 0.7
+    first, again, other = (trained(seed, 1)[-1].weight for seed in (0, 0, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other) and torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 9), (33, 17, 3)])
+def test_the_network_takes_any_shape(shape):
+    network = cnn(shape, 4, 2)
+    assert network(Images.of(np.zeros((2, *shape)), np.zeros(2)).x).shape == (2, 4)
+    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in network) == 5
+
+
+@pytest.mark.parametrize(("norm", "order"), [("l2", 2), ("linf", np.inf)])
+def test_perturbations_stay_in_their_ball_and_in_range(norm, order, digits):
+    (x, y), radii = Images.of(digits[0][:30], digits[1][:30]), torch.linspace(0, 0.6, 30)
+    network, region = cnn((8, 8), 10, 4).eval(), ball(x, norm, radii, (0, 1))
+    for points in (hardest(network, x, y, region, 5), attack(network, x, network(x).argmax(1), region)[1]):
+        moved = (points - x).flatten(1).norm(order, dim=1)
+        assert (moved <= radii + 1e-6).all() and moved.sum() > radii.sum() / 3 and 0 <= points.min() <= points.max() <= 1
+
+
+def test_added_points_carry_the_right_labels(result):
+    workbench = bench.Bench(result, bench.Protocol(1, 1, None, 2, 1, 0), lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True))
+    (conditions, _), points = critical.added_points(workbench), result.critical_points("local")
+    assert (points.samples[0], conditions["local-own"].y[0], conditions["local-hull"].y[0]) == (0, 7, 0)
+    assert conditions["local-own"].y.tolist() == points.labels.astype(int).tolist()
+    np.testing.assert_allclose(conditions["local-hull"].x[:, 0], points[:], atol=1e-7)
+
+
+def test_an_empty_critical_set_is_left_out(digits):
+    result = wr.audit(digits[0][:100], digits[1][:100], against=(digits[0][100:120], digits[1][100:120]))
+    found = study("critical", result, **SMALL).summary["study"]["critical"]
+    assert list(found["conditions"]) == ["original"] and "it is empty" in found["notes"][0]
+
+
+def test_a_resumed_study_equals_an_unbroken_one(result, tmp_path, monkeypatch):
+    result.save(tmp_path)
+    calls = []
+
+    def counted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        return train(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bench, "train", counted)
+        with pytest.raises(KeyboardInterrupt):
+            study("radius", wr.open_audit(tmp_path), **SMALL)
+        resumed = study("radius", wr.open_audit(tmp_path), **SMALL).summary["study"]
+    assert len(calls) == 12 + 1
+    result._folder = None
+    assert resumed == study("radius", result, **SMALL).summary["study"]
+    np.testing.assert_array_equal(sample_radii(result, 0.7), np.minimum(result.samples["hull_distance"] / 2, 0.7))
+
+
+def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path):
+    result.save(tmp_path / "r")
+    (tmp_path / "net.py").write_text("from wiggleroom.studies import cnn\ndef build():\n    return cnn((8, 8), 10, 3)\n")
+    small = ["r", "--epochs", 1, "--runs", 1, "--width", 2, "--attack-steps", 1, "--samples", 150]
+    assert command("study", "twins", *small, "--robust", "net.py:build", "--normalize", "0.5:0.5", "--no-report")[0] == 0
+    assert command("study", "critical", *small, "--model", "net.py:build", "--no-report")[0] == 0
+    assert command("study", "radius", *small, "--epsilon", "linf:0.1", "--no-report")[0] == 0
+    assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force")[0] == 0
+    models = wr.open_audit("r").summary["probe"]["models"]
+    assert models["again"]["accuracy"] == models["twins-non-robust"]["accuracy"]
+    assert all(f'id="study-{name}"' in (tmp_path / "r" / "report.html").read_text() for name in ("twins", "critical", "radius"))
+
+
+def test_the_test_set_is_the_sources_split_or_is_asked_for(digits, tmp_path):
+    x, y = digits
+    np.savez(tmp_path / "d.npz", x_train=x[:90], y_train=y[:90], x_test=x[90:99], y_test=y[90:99])
+    assert len(bench.held_out_set(wr.audit(tmp_path / "d.npz"))[0]) == 9
+    with pytest.raises(wr.InputError, match="needs a test set"):
+        study("twins", wr.audit("digits"))
