@@ -1,6 +1,6 @@
 """Examples 0 to 5 of "Golyadkin Confronts Perceptual Distance and Curvatures", with a plot for each.
 
-    python examples/perception.py [FOLDER]
+python examples/perception.py [FOLDER]
 """
 
 import sys

@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear, nnls
 
 
 def distances(x, norm=2):
@@ -25,8 +25,12 @@ def hull_distance(point, vertices):
         return 0.0
     system = np.vstack([offsets.T / lengths.min(), np.ones(len(offsets))])
     sizes = np.linalg.norm(system, axis=0)
-    weights = nnls(system / sizes, np.eye(len(system))[-1], maxiter=100_000)[0] / sizes
-    return float(np.linalg.norm(weights @ offsets / weights.sum()))
+    scaled, target = system / sizes, np.eye(len(system))[-1]
+    weights = nnls(scaled, target, maxiter=100_000)[0]
+    slopes = scaled.T @ (scaled @ weights - target)
+    if slopes.min() < -1e-9 or np.abs(slopes[weights > 0]).max() > 1e-9:  # SciPy's nnls can stop early on ties.
+        weights = lsq_linear(scaled, target, (0, np.inf), method="bvls", tol=1e-14).x
+    return float(np.linalg.norm((weights / sizes) @ offsets / (weights / sizes).sum()))
 
 
 def hulls(x, y, k):
@@ -83,7 +87,9 @@ def curvature(adjacency, weights):
     def mu(points):
         return sum(weights[p] for p in points)
 
-    return [sum((mu(a) * mu(around[y] - a) + mu(around[y]) * mu(a - around[y])) * weights[y] for y in a) for a in around]
+    return [
+        sum((mu(a) * mu(around[y] - a) + mu(around[y]) * mu(a - around[y])) * weights[y] for y in a) for a in around
+    ]
 
 
 def largest_independent_set(conflicts):

@@ -11,7 +11,12 @@ def test_conflicts_come_with_the_margins_without_them(digits):
     x[[11, 20]] = x[0]  # Row 20 is a zero as well, and row 11 is not.
     x[13] = x[3]
     result, rest = wr.audit(x, y), wr.audit(x, y, exclude=[0, 11, 20]).summary
-    assert result.summary["duplicates"] == {"groups": 2, "samples": 5, "conflicting_groups": 1, "conflicting_samples": 3}
+    assert result.summary["duplicates"] == {
+        "groups": 2,
+        "samples": 5,
+        "conflicting_groups": 1,
+        "conflicting_samples": 3,
+    }
     assert result.summary["l2"]["min_distance"] == result.summary["perception"]["conceptual_margin"] == 0
     for part in ("l2", "hull", "linf", "perception"):
         assert result.summary["without_conflicts"][part] == rest[part]
@@ -28,7 +33,9 @@ def test_flipped_labels_lead_the_suspects(digits):
     assert sorted(result.suspects["index"][:3]) == flipped == wr.clean(result, suspects=3)["index"].tolist()
     assert samples["suggested_label"][flipped].astype(int).tolist() == digits[1][flipped].tolist()
     assert np.isnan(samples["label_score"][7])
-    np.testing.assert_allclose(samples["label_score"], samples["own_hull_distance"] / (samples["own_hull_distance"] + samples["hull_distance"]))
+    np.testing.assert_allclose(
+        samples["label_score"], samples["own_hull_distance"] / (samples["own_hull_distance"] + samples["hull_distance"])
+    )
 
 
 def test_critical_points_are_their_weights(digits):
@@ -36,7 +43,9 @@ def test_critical_points_are_their_weights(digits):
     result = wr.audit(x, y, neighbors=12, exclude=[0, 5])
     points = result.critical_points("local")
     assert len(points) == result.summary["hull"]["local_critical"] > len(result.critical_points("global")) > 0
-    np.testing.assert_allclose(np.linalg.norm(points.projections[:] - x[points.samples], axis=1), points.distances, atol=1e-9)
+    np.testing.assert_allclose(
+        np.linalg.norm(points.projections[:] - x[points.samples], axis=1), points.distances, atol=1e-9
+    )
     rows, weights = points.weights(4)
     np.testing.assert_allclose(weights @ x[rows], points[4])
     assert set(y[rows].astype(str)) == {points.hull_classes[4]}
@@ -70,7 +79,12 @@ def test_against_measures_separation_leaks_and_coverage(digits):
 def test_auditing_again_after_clean_shows_the_margin(asked, gate, command):
     assert command("audit", "digits", "--no-report", "--exclude", 5, "--require", gate)[0] == 1
     assert command("clean", "digits-audit", *asked, "--protect", 8)[0] == 0
-    assert command("audit", "digits", "--no-report", "--exclude", "digits-audit/drop.csv", "--out", "b", "--require", gate)[0] == 0
+    assert (
+        command(
+            "audit", "digits", "--no-report", "--exclude", "digits-audit/drop.csv", "--out", "b", "--require", gate
+        )[0]
+        == 0
+    )
     after = wr.open_audit("b")
     assert after.summary["data"]["class_sizes"]["8"] == 174 and after.samples["status"][5] == "excluded"
 
@@ -79,7 +93,9 @@ def test_clean_is_smallest_for_two_classes_and_spares_a_rare_one(capsys):
     x, y = blobs(14, 2, 2, seed=3)
     conflicts = (naive.distances(x) <= 3) & np.not_equal.outer(y, y)
     dropped = wr.clean(wr.audit(x, y), epsilon="l2:1.5")
-    assert len(dropped) == dropped.attrs["margins"][0]["lower_bound"] == 14 - naive.largest_independent_set(conflicts) > 0
+    assert (
+        len(dropped) == dropped.attrs["margins"][0]["lower_bound"] == 14 - naive.largest_independent_set(conflicts) > 0
+    )
 
     result = wr.audit(np.random.default_rng(0).random((1000, 2)), np.arange(1000) < 10)
     assert wr.clean(result, epsilon="l2:0.02").attrs["by_class"]["True"]["dropped"] == 0

@@ -27,7 +27,11 @@ def test_a_result_comes_back_whole(tmp_path):
     wr.open_audit(tmp_path / "a").save(tmp_path / "b")
     shutil.rmtree(tmp_path / "a")
     opened = wr.open_audit(tmp_path / "b")
-    assert opened.summary == result.summary == json.loads((tmp_path / "b" / "summary.json").read_text(), parse_constant=pytest.fail)
+    assert (
+        opened.summary
+        == result.summary
+        == json.loads((tmp_path / "b" / "summary.json").read_text(), parse_constant=pytest.fail)
+    )
     pd.testing.assert_frame_equal(opened.samples, result.samples)
     pd.testing.assert_frame_equal(opened.against, result.against)
     np.testing.assert_array_equal(opened.critical_points("local")[:], result.critical_points("local")[:])

@@ -77,11 +77,15 @@ def test_a_run_killed_at_random_points_resumes_to_the_identical_result(tmp_path)
     arguments = [sys.executable, "-m", "wiggleroom", "audit", "d.npz", "--no-report", "--quiet", "--threads", "1"]
 
     def blocks():
-        return sum(name.endswith(".npz") for *_, names in os.walk(tmp_path / "d-audit" / ".checkpoints") for name in names)
+        return sum(
+            name.endswith(".npz") for *_, names in os.walk(tmp_path / "d-audit" / ".checkpoints") for name in names
+        )
 
     for how, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGKILL, -9)):
         wanted = blocks() + chance.randint(1, 15)
-        with subprocess.Popen(arguments, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        with subprocess.Popen(
+            arguments, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        ) as process:
             while blocks() < wanted and process.poll() is None:
                 time.sleep(0.005)
             process.send_signal(how)

@@ -9,7 +9,11 @@ from wiggleroom._core import memory
 
 def test_a_container_limit_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_CGROUP", tmp_path)
-    for name, text in {"memory.max": 900 << 20, "memory.current": 600 << 20, "memory.stat": f"inactive_file {100 << 20}"}.items():
+    for name, text in {
+        "memory.max": 900 << 20,
+        "memory.current": 600 << 20,
+        "memory.stat": f"inactive_file {100 << 20}",
+    }.items():
         (tmp_path / name).write_text(f"{text}\n")
     assert memory.budget(None) == 200 << 20
 
@@ -21,7 +25,9 @@ def test_sizes():
             memory.budget(size)
 
 
-@pytest.mark.parametrize(("count", "features", "classes"), [(16000, 16, 2), (4000, 16, 400), (300, 20000, 3), (40000, 3, 2)])
+@pytest.mark.parametrize(
+    ("count", "features", "classes"), [(16000, 16, 2), (4000, 16, 400), (300, 20000, 3), (40000, 3, 2)]
+)
 def test_the_budget_bounds_what_is_allocated(count, features, classes):
     data = wr.load(*blobs(count, features, classes))
     wr.audit(*blobs(), only="hull")  # Compile first.

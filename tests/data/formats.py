@@ -37,7 +37,9 @@ def python2_batch(x, y, key=b"labels"):
     def number(value):
         return b"J" + struct.pack("<i", value)
 
-    dtype = b"cnumpy\ndtype\n" + text(b"u1") + b"K\x00K\x01\x87R(K\x03" + text(b"|") + b"NNN" + number(-1) * 2 + b"K\x00tb"
+    dtype = (
+        b"cnumpy\ndtype\n" + text(b"u1") + b"K\x00K\x01\x87R(K\x03" + text(b"|") + b"NNN" + number(-1) * 2 + b"K\x00tb"
+    )
     array = b"cnumpy.core.multiarray\n_reconstruct\nq\x01cnumpy\nndarray\nK\x00\x85" + text(b"b") + b"\x87R(K\x01"
     array += number(len(x)) + number(3072) + b"\x86" + dtype + b"\x89" + text(planes(x).tobytes()) + b"tb"
     return b"\x80\x02}(" + text(b"data") + array + text(key) + b"](" + b"".join(map(number, y)) + b"eu."

@@ -15,6 +15,7 @@ import wiggleroom as wr
 from tests.data import formats
 
 X, Y = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8), np.array([0, 1, 1, 0])
+pytestmark = pytest.mark.filterwarnings("ignore:invalid escape sequence")  # from altered pickles
 FILES = {
     "train-images-idx3-ubyte": formats.idx(X[..., 0]),
     "train-images-idx3-ubyte.gz": gzip.compress(formats.idx(X[..., 0]), mtime=0),

@@ -17,7 +17,9 @@ X = np.random.default_rng(0).integers(0, 256, (6, 5, 5), np.uint8)
 def served(tmp_path, monkeypatch):
     """A loopback server in the publisher's place. The checksums are those of its files."""
     folder = formats.idx_folder(tmp_path / "site" / "mnist", X, np.arange(6) % 2, packed=True)
-    sums = {name: hashlib.md5((folder / name).read_bytes()).hexdigest() for name in named.REMOTES["mnist"].splits["train"]}
+    sums = {
+        name: hashlib.md5((folder / name).read_bytes()).hexdigest() for name in named.REMOTES["mnist"].splits["train"]
+    }
     monkeypatch.setitem(named.REMOTES["mnist"].splits, "train", sums)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parent)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -81,7 +81,9 @@ def tensors(wrap):
 def hub_dataset(p, x, y):
     datasets = pytest.importorskip("datasets")
     features = datasets.Features({"img": datasets.Image(), "label": datasets.ClassLabel(names=NAMES)})
-    backwards = datasets.Dataset.from_dict({"img": [Image.fromarray(image) for image in x[::-1]], "label": y[::-1]}, features)
+    backwards = datasets.Dataset.from_dict(
+        {"img": [Image.fromarray(image) for image in x[::-1]], "label": y[::-1]}, features
+    )
     return datasets.DatasetDict(train=backwards.select(range(199, -1, -1))), {}
 
 
@@ -100,20 +102,32 @@ FORMS = {
     "medmnist": npz(("train_images", "train_labels"), lambda y: y[:, None]),
     "npy": npy,
     "idx": lambda p, x, y: (formats.idx_folder(p, x, y, mark="."), {}),
-    "torchvision idx": lambda p, x, y: (formats.idx_folder(p / "raw", x, y, "t10k", packed=True).parent, {"split": "test"}),
+    "torchvision idx": lambda p, x, y: (
+        formats.idx_folder(p / "raw", x, y, "t10k", packed=True).parent,
+        {"split": "test"},
+    ),
     "cifar-10 python": cifar("data_batch_{}", formats.python2_batch),
-    "cifar-10 python 3": cifar("data_batch_{}", lambda x, y: pickle.dumps({"data": formats.planes(x), "labels": list(y)}, 5)),
+    "cifar-10 python 3": cifar(
+        "data_batch_{}", lambda x, y: pickle.dumps({"data": formats.planes(x), "labels": list(y)}, 5)
+    ),
     "cifar-100 python": cifar("train", lambda x, y: formats.python2_batch(x, y, b"fine_labels")),
     "cifar-10 binary": cifar("data_batch_{}.bin", formats.binary_batch),
     "cifar-100 binary": cifar("train.bin", lambda x, y: formats.binary_batch(x, y // 5, y)),
     "cifar archive": cifar_archive,
-    "svhn": lambda p, x, y: written(p / "train_32x32.mat", lambda f: savemat(f, {"X": x.transpose(1, 2, 3, 0), "y": np.where(y, y, 10)[:, None]})),
+    "svhn": lambda p, x, y: written(
+        p / "train_32x32.mat", lambda f: savemat(f, {"X": x.transpose(1, 2, 3, 0), "y": np.where(y, y, 10)[:, None]})
+    ),
     "class folders": lambda p, x, y: (formats.class_folders(p, x, y), {}),
     "split folders": lambda p, x, y: (formats.class_folders(p / "train", x, y).parent, {}),
     "flat folder": flat_folder,
     "parquet columns": lambda p, x, y: written(p / "d.parquet", table(x, y).to_parquet, **FLAT),
-    "parquet lists": lambda p, x, y: written(p / "d.parquet", pd.DataFrame({"v": list(x.reshape(200, -1)), "Class": y}).to_parquet, **FLAT),
-    "parquet images": lambda p, x, y: (formats.hugging_face(p / "data" / "train-00000-of-00001.parquet", x, y, NAMES).parents[1], {}),
+    "parquet lists": lambda p, x, y: written(
+        p / "d.parquet", pd.DataFrame({"v": list(x.reshape(200, -1)), "Class": y}).to_parquet, **FLAT
+    ),
+    "parquet images": lambda p, x, y: (
+        formats.hugging_face(p / "data" / "train-00000-of-00001.parquet", x, y, NAMES).parents[1],
+        {},
+    ),
     "csv": lambda p, x, y: written(p / "d.csv", table(x, y).to_csv, **FLAT),
     "tsv": lambda p, x, y: written(p / "d.tsv.gz", lambda f: table(x, y).to_csv(f, sep="\t", index=False), **FLAT),
     "xlsx": lambda p, x, y: written(p / "d.xlsx", lambda f: table(x, y).to_excel(f, index=False), **FLAT),
@@ -125,7 +139,9 @@ def test_every_form_gives_the_same_audit(form, images, tmp_path):
     x, y, expected = images
     source, options = FORMS[form](tmp_path, x, y)
     result = wr.audit(wr.load(source, **options))
-    pd.testing.assert_frame_equal(result.samples.drop(columns="id"), expected.samples.drop(columns="id"), check_exact=True)
+    pd.testing.assert_frame_equal(
+        result.samples.drop(columns="id"), expected.samples.drop(columns="id"), check_exact=True
+    )
     assert result.summary["perception"] == expected.summary["perception"]
 
 
@@ -134,7 +150,11 @@ def test_hugging_face_names_and_unlabelled_rows(images, tmp_path):
     with pytest.raises(wr.InputError, match=r"rows 2\. Use --missing drop"):
         wr.load(path)
     data = wr.load(path, missing="drop")
-    assert (data.classes, data.y.tolist(), data.rows.tolist()) == (("zebra", "ant"), ["ant", "zebra", "ant", "zebra"], [0, 1, 3, 4])
+    assert (data.classes, data.y.tolist(), data.rows.tolist()) == (
+        ("zebra", "ant"),
+        ["ant", "zebra", "ant", "zebra"],
+        [0, 1, 3, 4],
+    )
 
 
 def test_a_large_npy_file_is_mapped(images, tmp_path, monkeypatch):

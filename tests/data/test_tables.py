@@ -7,7 +7,9 @@ import pytest
 
 import wiggleroom as wr
 
-FRAME = pd.DataFrame({"width": [1.5, -2.25, 1234.5, 4, 0.125, 6], "größe": [10, 20, 30, 40, 50, 60.5], "label": ["é", "b"] * 3})
+FRAME = pd.DataFrame(
+    {"width": [1.5, -2.25, 1234.5, 4, 0.125, 6], "größe": [10, 20, 30, 40, 50, 60.5], "label": ["é", "b"] * 3}
+)
 CLEAN = FRAME.to_csv(index=False)
 EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",")
 SAVED = {
@@ -93,7 +95,9 @@ def test_a_messy_table_loads_with_the_options_that_its_messages_suggest(command,
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"customer_id": [f"c{n}" for n in range(1000)], "age": random.normal(40, 9, 1000).round(1)})
     frame = frame.assign(plan=random.choice(["basic", "pro", None], 1000), remark=[f"call {n}" for n in range(1000)])
-    frame.assign(spent=np.where(random.random(1000) < 0.05, np.nan, random.random(1000)), Class=np.arange(1000) < 10).to_csv(tmp_path / "t.csv", index=False)
+    frame.assign(
+        spent=np.where(random.random(1000) < 0.05, np.nan, random.random(1000)), Class=np.arange(1000) < 10
+    ).to_csv(tmp_path / "t.csv", index=False)
     _, _, message = command("audit", "t.csv")
     options = shlex.split(re.search(r"Try (.*?) \(", message)[1])
     assert options == ["--categorical", "plan", "--ignore-columns", "remark"]

@@ -14,7 +14,9 @@ from wiggleroom.geometry.conflicts import Reach, conflict_graph
 NORMS = {"l2": 2, "linf": np.inf}
 
 
-@pytest.mark.parametrize("name", ["uint8", "float32", "binary", "halves", "huge offset", "duplicates", "tight clusters"])
+@pytest.mark.parametrize(
+    "name", ["uint8", "float32", "binary", "halves", "huge offset", "duplicates", "tight clusters"]
+)
 @pytest.mark.parametrize("norm", [2, np.inf])
 @pytest.mark.parametrize("use_tree", [False, True])
 def test_edges_are_those_of_brute_force(name, norm, use_tree, monkeypatch):
@@ -23,7 +25,9 @@ def test_edges_are_those_of_brute_force(name, norm, use_tree, monkeypatch):
     table = naive.distances(x, norm)
     for reach in (0, 1, 2, np.quantile(table, 0.1) * 1.0001):
         graph = conflict_graph(x, y, Reach(norm, Fraction(reach)), Runner())
-        assert sorted(map(tuple, graph.edges.T)) == list(map(tuple, np.argwhere((table <= reach) & np.less.outer(y, y))))
+        assert sorted(map(tuple, graph.edges.T)) == list(
+            map(tuple, np.argwhere((table <= reach) & np.less.outer(y, y)))
+        )
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -44,7 +48,9 @@ def test_the_band_is_the_matching_of_the_neighbour_edges():
     result = wr.audit(x, y)
     distance, neighbor = naive.nearest_other(naive.distances(x), y)
     curve = result._arrays["ceiling-l2"]
-    for epsilon, at_least, at_most in zip(*(curve[key][::9] for key in ("epsilon", "at_least", "at_most")), strict=True):
+    for epsilon, at_least, at_most in zip(
+        *(curve[key][::9] for key in ("epsilon", "at_least", "at_most")), strict=True
+    ):
         graph = np.zeros((200, 200), bool)
         graph[np.arange(200), neighbor] = distance <= 2 * epsilon
         matched = np.sum(csgraph.maximum_bipartite_matching(csr_array(graph | graph.T)) >= 0) / 2

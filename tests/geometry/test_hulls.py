@@ -32,7 +32,9 @@ def check_against_reference(x, y, neighbors=None, **options):
         assert found["global_critical"] == np.sum(hull[~own] < distance.min() / 2 - 1e-9 * r[~own])
     columns = ["hull_distance", "hull_class"]
     pd.testing.assert_frame_equal(every.samples[columns], pruned.samples[columns], check_exact=True)
-    assert np.all(np.abs(pruned.samples["hull_distance"] - hull.min(axis=1)) <= 1e-7 * r[np.arange(len(x)), hull.argmin(axis=1)])
+    assert np.all(
+        np.abs(pruned.samples["hull_distance"] - hull.min(axis=1)) <= 1e-7 * r[np.arange(len(x)), hull.argmin(axis=1)]
+    )
     assert np.nanmax(np.abs(pruned.samples["own_hull_distance"] - own_hull) - 1e-7 * own_r) <= 0
     return pruned
 
@@ -113,7 +115,9 @@ def test_project_certifies_itself():
     assert wr.project([0, 0.5], [[-1, 0], [1, 0]]).distance == pytest.approx(0.5)
 
 
-@pytest.mark.parametrize(("point", "vertices"), [([0, 0], [[1, 2, 3]]), ([np.nan], [[1]]), ([0], np.empty((0, 1))), ("a", "b")])
+@pytest.mark.parametrize(
+    ("point", "vertices"), [([0, 0], [[1, 2, 3]]), ([np.nan], [[1]]), ([0], np.empty((0, 1))), ("a", "b")]
+)
 def test_project_refuses_bad_input(point, vertices):
     with pytest.raises(wr.InputError, match="vertices"):
         wr.project(point, vertices)

@@ -23,14 +23,22 @@ def test_linear_models_match_the_closed_form(outputs, overshoot, probabilities):
     ]
     squash = torch.nn.Sigmoid() if outputs == 1 else torch.nn.Softmax(1)
     with torch.no_grad():
-        found = deepfool(torch.nn.Sequential(linear, squash) if probabilities else linear, x, bounds=None, overshoot=overshoot, batch_size=16)
+        found = deepfool(
+            torch.nn.Sequential(linear, squash) if probabilities else linear,
+            x,
+            bounds=None,
+            overshoot=overshoot,
+            batch_size=16,
+        )
     assert found.found.all()
     np.testing.assert_allclose(found.distance, (1 + overshoot) * np.array(expected), rtol=1e-6)
 
 
 def test_successes_are_real_and_the_module_is_left_as_it_was():
     torch.manual_seed(0)
-    network = torch.nn.Sequential(torch.nn.Linear(9, 30), torch.nn.BatchNorm1d(30), torch.nn.Tanh(), torch.nn.Dropout(), torch.nn.Linear(30, 4))
+    network = torch.nn.Sequential(
+        torch.nn.Linear(9, 30), torch.nn.BatchNorm1d(30), torch.nn.Tanh(), torch.nn.Dropout(), torch.nn.Linear(30, 4)
+    )
     network[1].eval()
     x = np.random.default_rng(0).random((60, 9), np.float32).round(1)
     found = deepfool(network, x)

@@ -26,7 +26,11 @@ def network(digits):
     scope = {}
     exec(FACTORY, scope)
     module = scope["build"]()
-    optimizer, x, y = torch.optim.Adam(module.parameters(), 0.02), torch.tensor(digits[0][:600, None]).float(), torch.tensor(digits[1][:600])
+    optimizer, x, y = (
+        torch.optim.Adam(module.parameters(), 0.02),
+        torch.tensor(digits[0][:600, None]).float(),
+        torch.tensor(digits[1][:600]),
+    )
     for _ in range(60):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(module(x), y).backward()
@@ -60,7 +64,10 @@ def test_one_network_gives_the_same_tables_in_every_form(network, result, tmp_pa
     assert first["set"] == "held-out" and first["accuracy"] > first["attacks"][0]["accuracy"] > 0
     assert "no gradients" in found["onnx"]["left_out"][0] and "deepfool" not in found["onnx"]
     for name, other in found.items():
-        assert (other["accuracy"], other["perception"]["flip_rate"]) == (first["accuracy"], first["perception"]["flip_rate"])
+        assert (other["accuracy"], other["perception"]["flip_rate"]) == (
+            first["accuracy"],
+            first["perception"]["flip_rate"],
+        )
         for group in ("changed", "unchanged"):
             assert other["critical"]["local"][group] == pytest.approx(first["critical"]["local"][group], abs=1e-5)
         if name != "onnx":
@@ -72,10 +79,14 @@ def test_the_tables_are_what_the_network_says(network, result):
     found = probe(result, {"net": network}, samples=200, draws=2).summary["probe"]["models"]["net"]
     points = result.critical_points("local")
     with torch.no_grad():
-        before, after = (network(torch.tensor(x[:, None]).float()).softmax(1) for x in (result.data.x[points.samples], points[:]))
+        before, after = (
+            network(torch.tensor(x[:, None]).float()).softmax(1) for x in (result.data.x[points.samples], points[:])
+        )
     changed = (before.argmax(1) != after.argmax(1)).numpy()
     assert found["critical"]["local"]["changed"]["share"] == changed.mean()
-    assert found["critical"]["local"]["unchanged"]["confidence_mean"] == pytest.approx(after.amax(1)[~changed].mean(), abs=1e-5)
+    assert found["critical"]["local"]["unchanged"]["confidence_mean"] == pytest.approx(
+        after.amax(1)[~changed].mean().item(), abs=1e-5
+    )
     table = result.probes["net"].dropna(subset="status")
     assert (table["cosine"].notna() == (table["status"] == "ok")).all() and (table["status"] == "misclassified").any()
     assert found["deepfool"]["median_cosine"] > 0.2 > abs(found["deepfool"]["median_random_cosine"])
@@ -116,7 +127,10 @@ def test_estimates_cover_the_exact_values_on_the_weber_line():
     line, threshold = WeberLine(0.2, stats.loguniform(0.01, 0.8)), 0.1
     x = line.measure.ppf((np.arange(1000) + 0.5) / 1000).reshape(-1, 1, 1)
     result = wr.audit(x, x.ravel() >= threshold, observer="weber:k=0.2,dark=0")
-    models = {"function": lambda batch: batch.reshape(-1) >= threshold, "logit": linear(np.array([[50.0]]), np.array([-5.0]))}
+    models = {
+        "function": lambda batch: batch.reshape(-1) >= threshold,
+        "logit": linear(np.array([[50.0]]), np.array([-5.0])),
+    }
     found = probe(result, models, samples="all", draws=200).summary["probe"]["models"]
     shares = line.vulnerability(x.ravel(), threshold) / (2 * np.log(1.2) / np.log(80))
     p = np.log(1.2) / np.log(80)
@@ -124,7 +138,9 @@ def test_estimates_cover_the_exact_values_on_the_weber_line():
         low, high = found["function"]["perception"][f"{key}_interval"]
         assert low <= exact <= high
     assert found["logit"]["perception"]["attacked_share"] == np.mean(shares > 0)
-    np.testing.assert_array_equal(result.probes["logit"]["latent_depth"][:1000], line.latent_depth(x.ravel(), threshold))
+    np.testing.assert_array_equal(
+        result.probes["logit"]["latent_depth"][:1000], line.latent_depth(x.ravel(), threshold)
+    )
     assert found["function"]["critical"]["local"] == {"pairs": 0, "probed": 0}
 
 
@@ -167,7 +183,10 @@ def test_the_command_stores_reports_and_gates(network, result, command, tmp_path
     arguments = ["probe", "r", "--samples", 20, "--model", "a=net.py:build", "--weights", "a=w.pt"]
     status, out, _ = command(*arguments, "--json", "--out", "night", "--require", "probe.models.a.accuracy>=0.8")
     assert status == 0 and "probe" not in wr.open_audit("r").summary
-    assert json.loads(out)["probe"]["models"]["a"]["sha256"] == hashlib.sha256((tmp_path / "w.pt").read_bytes()).hexdigest()
+    assert (
+        json.loads(out)["probe"]["models"]["a"]["sha256"]
+        == hashlib.sha256((tmp_path / "w.pt").read_bytes()).hexdigest()
+    )
     assert 'id="models"' in (tmp_path / "night" / "report.html").read_text()
     other = ["--samples", 20, "--model", "b=net.py:build", "--weights", "b=w.pt", "--no-report"]
     assert command("probe", "night", *other, "--require", "probe.models.a.accuracy>=0")[0] == 1

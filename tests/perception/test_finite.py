@@ -13,7 +13,12 @@ def random_space(seed, count=8):
     random = np.random.default_rng(seed)
     upper = np.triu(random.random((count, count)) < 0.1, 1) | np.diag(random.random(count - 1) < 0.8, 1)
     adjacency, weights = upper | upper.T, random.random(count) + 0.01
-    return FiniteSpace(sparse.coo_matrix(adjacency) if seed % 2 else adjacency, weights), adjacency, weights / weights.sum(), random
+    return (
+        FiniteSpace(sparse.coo_matrix(adjacency) if seed % 2 else adjacency, weights),
+        adjacency,
+        weights / weights.sum(),
+        random,
+    )
 
 
 def path(count):
@@ -51,7 +56,9 @@ def test_generalisation_and_its_bounds(seed):
     assert margin == steps[tuple(samples)]
     for n in (0, 1, 2):
         balls = steps[samples] <= n
-        members = [c for c in map(np.array, product((0, 1), repeat=8)) if (c[balls[0]] == 0).all() and (c[balls[1]] == 1).all()]
+        members = [
+            c for c in map(np.array, product((0, 1), repeat=8)) if (c[balls[0]] == 0).all() and (c[balls[1]] == 1).all()
+        ]
         assert bool(members) == (margin >= 2 * n + 1)
         assert space.generalizes(space.nearest_labels(samples, given), samples, given, n) == bool(members)
         thick = balls.any(axis=0)
@@ -65,7 +72,7 @@ def test_generalisation_and_its_bounds(seed):
 @pytest.mark.parametrize("n", [1, 2, 3])
 def test_the_thresholds_are_sharp(n):
     close, just = path(2 * n + 1), path(2 * n + 2)
-    assert not close.generalizes(close.nearest_labels([0, 2 * n], "a b".split()), [0, 2 * n], ["a", "b"], n)
+    assert not close.generalizes(close.nearest_labels([0, 2 * n], ["a", "b"]), [0, 2 * n], ["a", "b"], n)
     ends = [0, 2 * n + 1]
     labels = just.nearest_labels(ends, [0, 1])
     assert just.generalizes(labels, ends, [0, 1], n)
@@ -87,7 +94,9 @@ def test_real_samples_are_vacuous_only_at_small_scales(digits):
     x, y = digits[0][:200], digits[1][:200]
     assert not FiniteSpace.from_samples(x).curvature().any()
     wide = FiniteSpace.from_samples(x, 75)
-    assert wide.curvature().any() and 0 < wide.failure_rate(y) < wide.failure_rate(np.random.default_rng(0).permutation(y))
+    assert wide.curvature().any() and 0 < wide.failure_rate(y) < wide.failure_rate(
+        np.random.default_rng(0).permutation(y)
+    )
 
 
 @pytest.mark.parametrize(

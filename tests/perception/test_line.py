@@ -23,7 +23,9 @@ from wiggleroom.perception import WeberLine
 def test_example_3(k, gamma, bound, rate, curvature):
     line = WeberLine(k, stats.halfnorm(scale=0.5**0.5))
     assert line.mass(gamma) == pytest.approx(special.erf(line.w * gamma) - special.erf(gamma / line.w))
-    assert [line.mass(gamma), line.failure_rate(gamma), line.curvature(gamma)] == pytest.approx([bound, rate, curvature], rel=5e-6)
+    assert [line.mass(gamma), line.failure_rate(gamma), line.curvature(gamma)] == pytest.approx(
+        [bound, rate, curvature], rel=5e-6
+    )
     assert line.is_coherent(gamma, bound, 0) and not line.is_coherent(gamma)
 
 

@@ -11,7 +11,14 @@ import wiggleroom as wr
 from tests import naive
 from wiggleroom.perception import NearestInSteps, Observer, laws
 
-SPECS = ["weber", "weber:k=0.08,dark=13/255,lattice=true", "masking", "masking:lattice=true", "gsdf", "gsdf:white=20,lattice=true"]
+SPECS = [
+    "weber",
+    "weber:k=0.08,dark=13/255,lattice=true",
+    "masking",
+    "masking:lattice=true",
+    "gsdf",
+    "gsdf:white=20,lattice=true",
+]
 
 
 @pytest.mark.parametrize(
@@ -43,8 +50,14 @@ def test_audited_steps_are_exact(dtype, top, k, dark):
     levels = random.choice([0, 4, 5, 8, 10, 13, 16, 20, 25, 51], (50, 1, 3)) * (top // 51)
     levels[0, 0, 0] = 1
     x, y = levels / top if dtype is np.float64 else levels.astype(dtype), np.arange(50) % 3
-    pair = {(a, b): naive.weber_steps(Fraction(int(a), top), Fraction(int(b), top), 1 + Fraction(k), Fraction(dark)) for a in np.unique(levels) for b in np.unique(levels)}
-    table = np.array([[max(map(pair.get, zip(a.ravel(), b.ravel(), strict=True))) for a in levels] for b in levels], float)
+    pair = {
+        (a, b): naive.weber_steps(Fraction(int(a), top), Fraction(int(b), top), 1 + Fraction(k), Fraction(dark))
+        for a in np.unique(levels)
+        for b in np.unique(levels)
+    }
+    table = np.array(
+        [[max(map(pair.get, zip(a.ravel(), b.ravel(), strict=True))) for a in levels] for b in levels], float
+    )
     result = wr.audit(x, y, only="perception", observer=f"weber:k={k},dark={dark}")
     np.testing.assert_array_equal(result.samples["steps"], naive.nearest_other(table, y)[0])
     assert result._arrays["margins"]["steps"][0, 1] == table[np.ix_(y == 0, y == 1)].min()

@@ -46,11 +46,15 @@ def test_perturbations_stay_in_their_ball_and_in_range(norm, order, digits):
     network, region = cnn((8, 8), 10, 4).eval(), ball(x, norm, radii, (0, 1))
     for points in (hardest(network, x, y, region, 5), attack(network, x, network(x).argmax(1), region)[1]):
         moved = (points - x).flatten(1).norm(order, dim=1)
-        assert (moved <= radii + 1e-6).all() and moved.sum() > radii.sum() / 3 and 0 <= points.min() <= points.max() <= 1
+        assert (
+            (moved <= radii + 1e-6).all() and moved.sum() > radii.sum() / 3 and 0 <= points.min() <= points.max() <= 1
+        )
 
 
 def test_added_points_carry_the_right_labels(result):
-    workbench = bench.Bench(result, bench.Protocol(1, 1, None, 2, 1, 0), lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True))
+    workbench = bench.Bench(
+        result, bench.Protocol(1, 1, None, 2, 1, 0), lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True)
+    )
     (conditions, _), points = critical.added_points(workbench), result.critical_points("local")
     assert (points.samples[0], conditions["local-own"].y[0], conditions["local-hull"].y[0]) == (0, 7, 0)
     assert conditions["local-own"].y.tolist() == points.labels.astype(int).tolist()
@@ -86,15 +90,21 @@ def test_a_resumed_study_equals_an_unbroken_one(result, tmp_path, monkeypatch):
 
 def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path):
     result.save(tmp_path / "r")
-    (tmp_path / "net.py").write_text("from wiggleroom.studies import cnn\ndef build():\n    return cnn((8, 8), 10, 3)\n")
+    (tmp_path / "net.py").write_text(
+        "from wiggleroom.studies import cnn\ndef build():\n    return cnn((8, 8), 10, 3)\n"
+    )
     small = ["r", "--epochs", 1, "--runs", 1, "--width", 2, "--attack-steps", 1, "--samples", 150]
-    assert command("study", "twins", *small, "--robust", "net.py:build", "--normalize", "0.5:0.5", "--no-report")[0] == 0
+    assert (
+        command("study", "twins", *small, "--robust", "net.py:build", "--normalize", "0.5:0.5", "--no-report")[0] == 0
+    )
     assert command("study", "critical", *small, "--model", "net.py:build", "--no-report")[0] == 0
     assert command("study", "radius", *small, "--epsilon", "linf:0.1", "--no-report")[0] == 0
     assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force")[0] == 0
     models = wr.open_audit("r").summary["probe"]["models"]
     assert models["again"]["accuracy"] == models["twins-non-robust"]["accuracy"]
-    assert all(f'id="study-{name}"' in (tmp_path / "r" / "report.html").read_text() for name in ("twins", "critical", "radius"))
+    assert all(
+        f'id="study-{name}"' in (tmp_path / "r" / "report.html").read_text() for name in ("twins", "critical", "radius")
+    )
 
 
 def test_the_test_set_is_the_sources_split_or_is_asked_for(digits, tmp_path):

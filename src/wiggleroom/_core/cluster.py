@@ -56,7 +56,7 @@ class Cluster:
         """A function that submits one task, and how many to keep in flight."""
         file = io.BytesIO()
         pickler = pickle.Pickler(file, protocol=5)
-        pickler.persistent_id = lambda item: "values" if _same(item, self._values) else None  # type: ignore[method-assign,assignment]
+        pickler.persistent_id = lambda item: "values" if _same(item, self._values) else None  # type: ignore[method-assign]
         pickler.dump(job)
         remote = self._client.submit(_unpack, self._send(file.getvalue()), self._remote, pure=False)
         pending: dict[Any, Future[Arrays]] = {}
@@ -115,7 +115,7 @@ def _unpack(job: bytes, values: Array | None) -> Any:
     view = values.view()
     view.flags.writeable = False
     unpickler = pickle.Unpickler(io.BytesIO(job))
-    unpickler.persistent_load = lambda _: view  # type: ignore[method-assign,assignment]
+    unpickler.persistent_load = lambda _: view  # type: ignore[method-assign]
     return unpickler.load()
 
 

@@ -29,7 +29,9 @@ def check_held_out(data: Dataset, held: Dataset) -> list[str]:
         raise InputError(f"The held-out samples have the shape {held.shape}, and the training set's {data.shape}.")
     unknown = [name for name in held.classes if name not in data.classes]
     if len(unknown) == len(held.classes):
-        raise InputError(f"The held-out labels ({listing(unknown, 4)}) are not the training set's ({listing(data.classes, 4)}).")
+        raise InputError(
+            f"The held-out labels ({listing(unknown, 4)}) are not the training set's ({listing(data.classes, 4)})."
+        )
     spans = sorted(max(map(abs, part._range)) for part in (data, held))
     notes = [f"Held-out set: {note}" for note in held.notes if note not in data.notes]
     if unknown:
@@ -45,10 +47,14 @@ def training_labels(data: Dataset, held: Dataset) -> Array:
     return np.asarray(pd.Index(data.classes).get_indexer(held.classes)[held._labels])
 
 
-def compare(data: Dataset, held: Dataset, settings: Settings, own: Array, margin: Any, runner: Runner) -> tuple[Json, Any]:
+def compare(
+    data: Dataset, held: Dataset, settings: Settings, own: Array, margin: Any, runner: Runner
+) -> tuple[Json, Any]:
     """`own` holds the training samples' distances within their class, and `margin` their conceptual margin."""
     count, alike = len(data), data._scale == held._scale
-    values = np.concatenate([part._values if alike else part._values / np.float64(part._scale) for part in (data, held)])
+    values = np.concatenate(
+        [part._values if alike else part._values / np.float64(part._scale) for part in (data, held)]
+    )
     scale = data._scale if alike else 1.0
     labels = training_labels(data, held)
     classes = Classes.of(np.concatenate([data._labels, np.where(labels < 0, len(data.classes), labels)]), count)
@@ -72,7 +78,9 @@ def compare(data: Dataset, held: Dataset, settings: Settings, own: Array, margin
     distance = record("l2", near.own, near.other)
     if "linf" in settings:
         sides = (
-            chebyshev.search(values, classes, runner.step(f"against-linf-{is_own}", "Held-out L∞"), seeds=seeds.neighbor, own=is_own)[0]
+            chebyshev.search(
+                values, classes, runner.step(f"against-linf-{is_own}", "Held-out L∞"), seeds=seeds.neighbor, own=is_own
+            )[0]
             for is_own, seeds in ((True, near.own), (False, near.other))
         )
         record("linf", *(side._replace(distance=side.distance / scale) for side in sides))
@@ -81,7 +89,7 @@ def compare(data: Dataset, held: Dataset, settings: Settings, own: Array, margin
     threshold = NEAR_LEAK * np.median(apart) if len(apart) else 0.0
     exact = duplicate_groups(values)[count:] < count
     close = ~exact & (distance < threshold)
-    table.add("leak", np.where(exact, "exact", np.where(close, "near", None)), "string")
+    table.add("leak", np.array([None, "near", "exact"])[2 * exact + close], "string")
     summary |= {
         "exact_leaks": exact.sum(),
         "conflicting_leaks": np.sum(near.other.distance[count:] == 0),
@@ -92,7 +100,7 @@ def compare(data: Dataset, held: Dataset, settings: Settings, own: Array, margin
         anyone = Classes.of(np.arange(len(values)) >= count, count)
         seeds = np.where(near.own.distance < near.other.distance, near.own.neighbor, near.other.neighbor)
         step = runner.step("against-steps", "Held-out steps")
-        steps = nearest_steps(values, scale, anyone, settings.observer, step, seeds=seeds).count[count:]
+        steps = nearest_steps(values, scale, anyone, settings.observer, step, seeds=seeds).number[count:]
         table.add("steps_to_training", steps)
         summary["perception"] = _coverage(steps, margin)
     return summary, table.frame()

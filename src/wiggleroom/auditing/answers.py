@@ -48,12 +48,22 @@ def scale_of(summary: Json) -> str:
 def answers(summary: Json) -> list[Answer]:
     data = summary["data"]
     left_out = "".join(f", {data[key]:,} {key}" for key in ("skipped", "excluded") if data[key])
-    text = f"{counted(data['samples'], 'sample')} in {data['classes']:,} classes{left_out}. Every distance is at {scale_of(summary)}."
+    text = (
+        f"{counted(data['samples'], 'sample')} in {data['classes']:,} classes{left_out}. Every distance is at "
+        f"{scale_of(summary)}."
+    )
     found = [Answer("Data", text, ""), *_duplicates(summary), *_radii(summary), *_hull(summary), *_perception(summary)]
     if "labels" in summary:
         count = summary["labels"]["suspects"]
-        text = f"{counted(count, 'sample')} ({percent(count / data['samples'])}) lie nearer another class's hull than their own."
-        found.append(Answer("Suspect labels", f"{text} suspects.csv ranks them, most doubtful first." if count else text, "exact"))
+        text = (
+            f"{counted(count, 'sample')} ({percent(count / data['samples'])}) lie nearer another class's hull than "
+            "their own."
+        )
+        found.append(
+            Answer(
+                "Suspect labels", f"{text} suspects.csv ranks them, most doubtful first." if count else text, "exact"
+            )
+        )
     return [*found, *_against(summary)]
 
 
@@ -65,9 +75,15 @@ def _duplicates(summary: Json) -> Iterator[Answer]:
     if not found["conflicting_groups"]:
         yield Answer("Duplicates", f"{text}, each with one label.", "exact")
         return
-    text += f". The labels conflict in {counted(found['conflicting_groups'], 'group')}, which makes every least distance 0."
+    text += (
+        f". The labels conflict in {counted(found['conflicting_groups'], 'group')}, which makes every least distance 0."
+    )
     if clean:
-        parts = [f"{name} {number(clean[key]['min_distance'])}" for key, name in (NORMS | {"hull": "hull"}).items() if key in clean]
+        parts = [
+            f"{name} {number(clean[key]['min_distance'])}"
+            for key, name in (NORMS | {"hull": "hull"}).items()
+            if key in clean
+        ]
         parts += [f"{number(clean['perception']['conceptual_margin'])} steps"] if "perception" in clean else []
         text += f" Without those {found['conflicting_samples']:,} samples they are: {', '.join(parts)}."
     yield Answer("Conflicting duplicates", text, "exact")
@@ -80,8 +96,9 @@ def _radii(summary: Json) -> Iterator[Answer]:
             continue
         least, (a, b) = summary[norm]["min_distance"], summary[norm]["pair"]
         text = (
-            f"Rows {a} and {b} differ in label and are {'R = ' if norm == 'l2' else ''}{radius(norm, least, summary)} apart, so "
-            f"from ε = {radius(norm, least / 2, summary)} on no classifier is robustly right on every sample."
+            f"Rows {a} and {b} differ in label and are "
+            f"{'R = ' if norm == 'l2' else ''}{radius(norm, least, summary)} apart, so from ε = "
+            f"{radius(norm, least / 2, summary)} on no classifier is robustly right on every sample."
         )
         if norm in ceiling:
             most, many = (radius(norm, ceiling[norm][f"epsilon_{share}"], summary) for share in (99, 95))
@@ -89,23 +106,32 @@ def _radii(summary: Json) -> Iterator[Answer]:
         yield Answer(f"Room in {name}", text, "exact")
     for entry in ceiling.get("requested", ()):
         exact = entry["at_most"] == entry["at_least"]
-        value = percent(entry["at_most"]) if exact else f"between {percent(entry['at_least'])} and {percent(entry['at_most'])}"
+        value = (
+            percent(entry["at_most"])
+            if exact
+            else f"between {percent(entry['at_least'])} and {percent(entry['at_most'])}"
+        )
         text = (
             f"The best robust accuracy on these samples is {value} ({counted(entry['edges'], 'conflict')}"
             f"{'' if entry['whole_graph'] else '; the upper bound is from a subgraph'}). "
             f"Always answering the largest class gives {percent(ceiling['largest_class_share'])}."
         )
-        yield Answer(f"At {NORMS[entry['norm']]} ε = {radius(entry['norm'], entry['epsilon'], summary)}", text, "exact" if exact else "bounds")
+        yield Answer(
+            f"At {NORMS[entry['norm']]} ε = {radius(entry['norm'], entry['epsilon'], summary)}",
+            text,
+            "exact" if exact else "bounds",
+        )
 
 
 def _hull(summary: Json) -> Iterator[Answer]:
     if hull := summary.get("hull"):
         text = (
-            f"Row {hull['sample']} is R* = {number(hull['min_distance'])} from the hull of its k = {hull['neighbors']} nearest "
-            f"samples of class {hull['class']} (L2; median {number(hull['median_distance'])}). Training at R* or more "
-            f"reaches into another class; the robust radius R*/2 is {number(hull['robust_radius'])}. "
-            f"{counted(hull['local_critical'], 'pair')} are locally critical and {hull['global_critical']:,} globally; "
-            f"{percent(hull['inside_share'])} of the samples lie inside another class's hull."
+            f"Row {hull['sample']} is R* = {number(hull['min_distance'])} from the hull of its k = "
+            f"{hull['neighbors']} nearest samples of class {hull['class']} (L2; median "
+            f"{number(hull['median_distance'])}). Training at R* or more reaches into another class; the robust "
+            f"radius R*/2 is {number(hull['robust_radius'])}. {counted(hull['local_critical'], 'pair')} are locally "
+            f"critical and {hull['global_critical']:,} globally; {percent(hull['inside_share'])} of the samples lie "
+            "inside another class's hull."
         )
         yield Answer("Hull margin", text, "upper bound" if hull["unconverged"] else "exact")
 
@@ -118,7 +144,9 @@ def _perception(summary: Json) -> Iterator[Answer]:
         text = "No chain of unnoticeable changes joins two classes"
     else:
         text = f"It takes {counted(margin, 'unnoticeable change')} to turn row {a} into row {b}, of another class"
-    text += f" (observer {found['observer']}). The data is " + ("perceptually regular" if found["regular"] else "not perceptually regular")
+    text += f" (observer {found['observer']}). The data is " + (
+        "perceptually regular" if found["regular"] else "not perceptually regular"
+    )
     text += f", and allows generalisation to order {number(found['max_order'])}." if found["max_order"] else "."
     yield Answer("Conceptual margin", text, "exact")
 
@@ -135,7 +163,14 @@ def _against(summary: Json) -> Iterator[Answer]:
     yield Answer("Held-out set", text, "exact")
     if (cover := found.get("perception")) and cover["order"] is not None:
         low, high = map(percent, cover["coverage_interval"])
-        text = f"{percent(cover['coverage'])} ({low} to {high}) of them lie within {number(cover['order'])} steps of the training set, "
+        text = (
+            f"{percent(cover['coverage'])} ({low} to {high}) of them lie within {number(cover['order'])} steps of "
+            "the training set, "
+        )
         bound = number(cover["coherence_bound"])
-        text += f"so the theory bounds the failure rate only by {bound}, which says nothing." if cover["coverage"] < 0.05 else f"so a classifier that generalises that far fails at a rate of at most {bound}."
+        text += (
+            f"so the theory bounds the failure rate only by {bound}, which says nothing."
+            if cover["coverage"] < 0.05
+            else f"so a classifier that generalises that far fails at a rate of at most {bound}."
+        )
         yield Answer("Perceptual coverage", text, "estimate")

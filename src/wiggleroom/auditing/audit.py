@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -103,18 +103,29 @@ def _manifest(data: Dataset, held: Dataset | None, settings: Settings) -> Json:
     return dict(strict(manifest | ({} if held is None else {"against": sources.describe(held)})))
 
 
-def _in_folder(folder: Folder, manifest: Json, overwrite: bool, runner: Runner, any_budget: bool, measure: Any) -> AuditResult:
+def _in_folder(
+    folder: Folder,
+    manifest: Json,
+    overwrite: bool,
+    runner: Runner,
+    any_budget: bool,
+    measure: Callable[[Runner], AuditResult],
+) -> AuditResult:
     with folder.locked():
         if folder.holds(manifest["identity"], overwrite) and not overwrite:
             runner.progress.say(f"{folder.path} already holds this audit; reusing it.")
             result = open_audit(folder.path)
-            sets = {key: manifest[key] for key in ("data", "against") if key in manifest and manifest[key]["source"]}
+            sets: Json = {
+                key: manifest[key] for key in ("data", "against") if key in manifest and manifest[key]["source"]
+            }
             if any(result._manifest[key]["source"] != record["source"] for key, record in sets.items()):
                 result._manifest |= sets  # The same data, in another place.
                 result.save(folder.path)
             return result
         folder.check_free(["summary.json", "samples.parquet", "suspects.csv"])
-        checkpoints, earlier = folder.start({key: manifest[key] for key in ("identity", "version")}, runner.memory, overwrite)
+        checkpoints, earlier = folder.start(
+            {key: manifest[key] for key in ("identity", "version")}, runner.memory, overwrite
+        )
         if earlier is not None:
             runner.progress.say("Resuming from the finished blocks.")
             if any_budget and earlier <= free_memory():  # The same budget cuts the same blocks.

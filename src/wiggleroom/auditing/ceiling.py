@@ -23,7 +23,9 @@ def _conflict_free(distances: Array) -> Json:
 
 def default_band(nearest: Nearest, data: Dataset) -> tuple[Json, Arrays]:
     classes = Classes.of(data._labels)
-    by_class = {name: _conflict_free(nearest.distance[classes.of_class(number)]) for number, name in enumerate(data.classes)}
+    by_class = {
+        name: _conflict_free(nearest.distance[classes.of_class(number)]) for number, name in enumerate(data.classes)
+    }
     epsilons = np.linspace(0, 0.525 * np.quantile(nearest.distance, 0.99) or 1, _CURVE_POINTS)
     at_least, at_most = band(nearest, epsilons)
     curve = {"epsilon": epsilons, "at_least": at_least, "at_most": at_most}

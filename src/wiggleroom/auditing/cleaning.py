@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def clean(
     margin of at least that. Classes weigh alike in that choice unless `balance` is false. The classes to
     `protect` lose nothing. Rows that the audit excluded are listed too, so the list replaces the earlier one.
     """
-    epsilons, runner = Epsilon.parse_all(epsilon), Runner(thread_count(threads), budget(memory), Progress(quiet))
+    epsilons, runner = (Epsilon.parse_all(epsilon), Runner(thread_count(threads), budget(memory), Progress(quiet)))
     if not (duplicates or epsilons or suspects is not None or steps is not None):
         raise InputError("Say what to drop: --duplicates, --suspects N, --epsilon NORM:E or --steps N.")
     samples, sizes = result.samples, result.summary["data"]["class_sizes"]
@@ -63,7 +62,9 @@ def clean(
     if suspects is not None:
         if "labels" not in result.summary:
             raise InputError("--suspects needs the label scores, and this audit has none. Audit with the labels part.")
-        reasons[ranked(used[(reasons == "") & ~safe]).index[: whole_number(suspects, "--suspects", 0)]] = "suspect label"
+        reasons[ranked(used[(reasons == "") & ~safe]).index[: whole_number(suspects, "--suspects", 0)]] = (
+            "suspect label"
+        )
     targets = [(f"conflict at {e}", result.data._values, e.reach(result.data._scale)) for e in epsilons]
     if steps is not None:
         targets.append(_steps_target(result, whole_number(steps, "--steps")))
@@ -78,10 +79,18 @@ def clean(
     ]
     for warning in warnings:
         Progress().say(f"Warning: {warning}")
-    table = samples[["index", "id", "label"]].assign(reason=np.where(samples["status"] == "excluded", "excluded before", ""))
+    table = samples[["index", "id", "label"]].assign(
+        reason=np.where(samples["status"] == "excluded", "excluded before", "")
+    )
     table.loc[used["index"], "reason"] = reasons
     table = table[table["reason"] != ""].reset_index(drop=True)
-    summary = {"dropped": lost.sum(), "samples": len(used), "margins": reached, "by_class": by_class, "warnings": warnings}
+    summary = {
+        "dropped": lost.sum(),
+        "samples": len(used),
+        "margins": reached,
+        "by_class": by_class,
+        "warnings": warnings,
+    }
     table.attrs = strict(summary)
     return table
 
@@ -91,11 +100,22 @@ def _steps_target(result: AuditResult, steps: int) -> tuple[str, Array, Reach]:
     if observer is None:
         raise InputError("--steps needs images with values in [0, 1], and the audited data has none.")
     view = seen(result.data._values, result.data._scale, observer)
-    return f"fewer than {steps} steps from another class", view.values, Reach(math.inf, math.nextafter(steps - 1, 0), view.gaps)
+    return (
+        f"fewer than {steps} steps from another class",
+        view.values,
+        Reach(math.inf, math.nextafter(steps - 1, 0), view.gaps),
+    )
 
 
 def _reach_margin(
-    result: AuditResult, reason: str, values: Array, reach: Reach, reasons: Array, safe: Array, balance: bool, runner: Runner
+    result: AuditResult,
+    reason: str,
+    values: Array,
+    reach: Reach,
+    reasons: Array,
+    safe: Array,
+    balance: bool,
+    runner: Runner,
 ) -> Json:
     """Add to `reasons` the samples whose removal leaves no two of different classes within reach."""
     labels, left = result.data._labels, reasons == ""
@@ -112,7 +132,9 @@ def _reach_margin(
         protected=safe,
     )
     if found is None:
-        raise InputError(f"The protected classes are in conflict with each other ({reason}). Protect fewer, or ask for less.")
+        raise InputError(
+            f"The protected classes are in conflict with each other ({reason}). Protect fewer, or ask for less."
+        )
     reasons[left & ~found.kept] = reason
     return {
         "reason": reason,

@@ -44,9 +44,11 @@ class CriticalPoints:
     points, in the data's shape and scale; so does indexing the set itself.
     """
 
-    def __init__(self, pairs: Pairs, labels: Array, classes: Array, shape: tuple[int, ...], data: Callable[[], Dataset]) -> None:
+    def __init__(
+        self, pairs: Pairs, labels: Array, classes: Array, shape: tuple[int, ...], data: Callable[[], Dataset]
+    ) -> None:
         self._pairs = pairs
-        self.samples, self.labels, self.hull_classes = pairs.sample, labels[pairs.sample], classes[pairs.hull_class]
+        self.samples, self.labels, self.hull_classes = (pairs.sample, labels[pairs.sample], classes[pairs.hull_class])
         self.distances, self.lower_bounds = pairs.distance, pairs.lower_bound
         self.neighbors, self.neighbor_distances = pairs.neighbor, pairs.radius
         self.projections = Projections(pairs, shape, data)

@@ -41,7 +41,11 @@ def estimate(data: Dataset, settings: Settings, runner: Runner) -> Estimate:
         plan = make_plan(values, classes, wanted, runner.memory)
         entries = sum(task.cost / (2 if task.mirror >= 0 else 1) for task in plan.tasks)
         rate = _BYTE_PRODUCTS if is_bytes and byte_product.AVAILABLE else _FLOAT_PRODUCTS
-        seconds = by_tree if plan.use_tree else entries * features / rate + count**2 * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
+        seconds = (
+            by_tree
+            if plan.use_tree
+            else entries * features / rate + count**2 * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
+        )
         solved = count * (classes.count if wanted.all_pairs else 1 + wanted.own)
         seconds += solved * min(wanted.neighbors, classes.sizes.mean()) * _PER_SOLVED_VERTEX
         working = plan.shared_bytes + plan.thread_bytes * min(runner.threads, plan.workers(runner.memory))
@@ -64,4 +68,6 @@ def announce(data: Dataset, settings: Settings, runner: Runner) -> None:
     if expected.seconds > _LONG_SECONDS:
         where = "here, less on a larger cluster" if runner.cluster else f"on {runner.threads} threads"
         memory = format_size(expected.copies + expected.working)
-        runner.progress.say(f"Expect roughly {duration(expected.seconds)} {where}, and {memory} of memory beyond the data.")
+        runner.progress.say(
+            f"Expect roughly {duration(expected.seconds)} {where}, and {memory} of memory beyond the data."
+        )

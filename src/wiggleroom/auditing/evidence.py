@@ -27,7 +27,7 @@ def thumbnails(images: Array, data: Dataset) -> Array:
     if (shrink := _SIDE / max(data.shape[:2])) < 1 and len(pixels):
         size = tuple(max(1, round(side * shrink)) for side in data.shape[:2])
         return np.stack([resized(image, size, "stretch") for image in pixels])
-    return pixels
+    return np.asarray(pixels)
 
 
 def chain_sample(observer: Observer, x: Array, y: Array) -> tuple[Array, Array]:
@@ -54,7 +54,9 @@ def gather(result: AuditResult) -> Arrays:
         return evidence
 
     listed = samples.loc[result.suspects.groupby("reason").head(SHOWN_SUSPECTS)["index"]]
-    rows += [row for name in ("index", "l2_neighbor", "own_l2_neighbor", "duplicate_of") for row in listed[name].dropna()]
+    rows += [
+        row for name in ("index", "l2_neighbor", "own_l2_neighbor", "duplicate_of") for row in listed[name].dropna()
+    ]
     rows += [row for part in ("l2", "linf", "perception") if part in summary for row in summary[part]["pair"]]
     observer = result._observer
     if observer is not None and summary.get("perception", {}).get("conceptual_margin", "inf") != "inf":
@@ -74,7 +76,8 @@ def closest_leaks(result: AuditResult) -> Any:
     """The held-out rows that are nearest to a training sample, with that `twin` and the `distance`."""
     leaks = result.against[result.against["leak"].notna()]
     other = ~(leaks["own_l2_distance"] < leaks["l2_distance"]) & leaks["l2_distance"].notna()
-    twins = {name: leaks[f"l2_{column}"].where(other, leaks[f"own_l2_{column}"]) for name, column in (("twin", "neighbor"), ("distance", "distance"))}
+    twins = {
+        name: leaks[f"l2_{column}"].where(other, leaks[f"own_l2_{column}"])
+        for name, column in (("twin", "neighbor"), ("distance", "distance"))
+    }
     return leaks.assign(**twins).sort_values("distance", kind="stable").head(SHOWN)
-
-

@@ -73,7 +73,9 @@ class Folder:
         if not sound:
             raise InputError(f"{self.path / MANIFEST} is damaged. Audit the data again, into another folder.")
         if newer:
-            raise InputError(f"{self.path} has format version {manifest['format_version']}: upgrade wiggleroom to use it.")
+            raise InputError(
+                f"{self.path} has format version {manifest['format_version']}: upgrade wiggleroom to use it."
+            )
         return manifest
 
     @contextmanager
@@ -86,7 +88,9 @@ class Folder:
         except Timeout:
             raise InputError(f"Another run is writing to {self.path}. Wait for it, or choose another --out.") from None
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(f"Cannot write a result folder at {self.path}: {error.strerror}. Choose another --out.") from error
+            raise InputError(
+                f"Cannot write a result folder at {self.path}: {error.strerror}. Choose another --out."
+            ) from error
         try:
             self._finish()
             yield

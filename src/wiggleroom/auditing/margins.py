@@ -45,7 +45,9 @@ def measure(data: Dataset, labels: Array, settings: Settings, wanted: Wanted | N
             part.distance[:] /= scale
         seeds = linf[0].neighbor
     if "perception" in settings and settings.observer is not None:
-        steps = nearest_steps(values, scale, classes, settings.observer, runner.step("steps", "Perceptual steps"), seeds=seeds)
+        steps = nearest_steps(
+            values, scale, classes, settings.observer, runner.step("steps", "Perceptual steps"), seeds=seeds
+        )
     return Measured(near, linf, steps)
 
 
@@ -78,13 +80,13 @@ def summarise(found: Measured, data: Dataset, settings: Settings, used: Array) -
     if found.linf is not None:
         summary["linf"] = closest(found.linf[0])
     if found.steps is not None and settings.observer is not None:
-        margin = plain(found.steps.count[used].min())
+        margin = plain(found.steps.number[used].min())
         summary["perception"] = {
             "observer": settings.observer.name,
             "conceptual_margin": margin,
             "pair": data.rows[list(found.steps.nearest.closest_pair())],
             "regular": margin > 1,
             "max_order": largest_order(margin),
-            "median_steps": np.quantile(found.steps.count[used], 0.5, method="lower"),
+            "median_steps": np.quantile(found.steps.number[used], 0.5, method="lower"),
         }
     return summary

@@ -48,7 +48,7 @@ def run(data: Dataset, held: Dataset | None, settings: Settings, manifest: Json,
         scores = label_score(found.l2.own_hull, found.l2.hull)
         table.add("label_score", scores)
         table.add("own_hull_distance", found.l2.own_hull)
-        table.add("suggested_label", np.where(np.isnan(scores), None, _hull_classes(found, data)), "string")
+        table.add("suggested_label", np.where(np.isnan(scores), np.array(None), _hull_classes(found, data)), "string")
         summary["labels"] = {"suspects": np.sum(scores > SUSPECT), "max_score": np.fmax.reduce(scores)}
     if "ceiling" in settings or settings.epsilons:
         summary["ceiling"] = _ceiling(found, data, settings, arrays, runner)
@@ -60,7 +60,9 @@ def run(data: Dataset, held: Dataset | None, settings: Settings, manifest: Json,
     tables, notes = {"samples": table.frame()}, [*data.notes, *warnings(data, held, settings)]
     if held is not None and found.l2 is not None:
         margin = summary.get("perception", {}).get("conceptual_margin")
-        summary["against"], tables["against"] = against.compare(data, held, settings, found.l2.own.distance, margin, runner)
+        summary["against"], tables["against"] = against.compare(
+            data, held, settings, found.l2.own.distance, margin, runner
+        )
     summary["notes"] = notes + _outcome_notes(summary)
     result = AuditResult(summary, manifest, tables, arrays)
     result._sets = {"data": data} | ({} if held is None else {"against": held})
@@ -73,8 +75,8 @@ def warnings(data: Dataset, held: Dataset | None, settings: Settings) -> list[st
     notes, features, sizes = [], data._values.shape[1], np.bincount(data._labels)
     if "hull" in settings and features < _FEW_FEATURES and settings.k(len(data)) <= min(features, sizes.max() - 1):
         notes.append(
-            f"With only {counted(features, 'feature')}, hulls of k = {settings.neighbors} neighbours enclose nothing and "
-            f"overstate the room. Try a larger --neighbors, such as {max(_FEW_FEATURES, 4 * features)}."
+            f"With only {counted(features, 'feature')}, hulls of k = {settings.neighbors} neighbours enclose "
+            f"nothing and overstate the room. Try a larger --neighbors, such as {max(_FEW_FEATURES, 4 * features)}."
         )
     if "labels" in settings and sizes.max() >= _UNEQUAL * sizes.min():
         notes.append(
@@ -88,13 +90,16 @@ def warnings(data: Dataset, held: Dataset | None, settings: Settings) -> list[st
 
 def _outcome_notes(summary: Json) -> list[str]:
     notes = [
-        f"At {entry['norm']}:{entry['epsilon']:g} the conflict graph has {entry['edges']:,} edges, more than the memory "
-        "budget holds, so the upper bound is from a subgraph. It is valid, but may be loose."
+        f"At {entry['norm']}:{entry['epsilon']:g} the conflict graph has {entry['edges']:,} edges, more than the "
+        "memory budget holds, so the upper bound is from a subgraph. It is valid, but may be loose."
         for entry in summary.get("ceiling", {}).get("requested", ())
         if not entry["whole_graph"]
     ]
     if unconverged := summary.get("hull", {}).get("unconverged"):
-        notes.append(f"{counted(unconverged, 'pair')} did not converge. Their hull distances are upper bounds; hull.npz has both bounds.")
+        notes.append(
+            f"{counted(unconverged, 'pair')} did not converge. Their hull distances are upper bounds; hull.npz has "
+            "both bounds."
+        )
     return notes
 
 
@@ -119,7 +124,9 @@ def _hull_classes(found: margins.Measured, data: Dataset) -> Array:
     return np.asarray(np.array(data.classes, object)[pairs.hull_class[pairs.first_nearest(found.l2.hull)]])
 
 
-def _tabulate(found: margins.Measured, data: Dataset, settings: Settings, table: Table, arrays: dict[str, Arrays]) -> None:
+def _tabulate(
+    found: margins.Measured, data: Dataset, settings: Settings, table: Table, arrays: dict[str, Arrays]
+) -> None:
     between: dict[str, Any] = {}
     if found.l2 is not None:
         table.add_nearest("l2", found.l2.other)
@@ -129,12 +136,14 @@ def _tabulate(found: margins.Measured, data: Dataset, settings: Settings, table:
         table.add("hull_distance", found.l2.hull)
         table.add("hull_class", _hull_classes(found, data), "string")
         pairs = found.l2.pairs._asdict()
-        arrays["hull"] = pairs | {name: data.rows[pairs[name]].astype(pairs[name].dtype) for name in ("sample", "neighbor", "vertices")}
+        arrays["hull"] = pairs | {
+            name: data.rows[pairs[name]].astype(pairs[name].dtype) for name in ("sample", "neighbor", "vertices")
+        }
     if found.linf is not None:
         table.add_nearest("linf", found.linf[0])
         between["linf"] = found.linf[1]
     if found.steps is not None:
-        table.add("steps", found.steps.count)
+        table.add("steps", found.steps.number)
         table.add_rows("steps_neighbor", found.steps.nearest.neighbor)
         between["steps"] = found.steps.margins
     arrays["margins"] = {}
@@ -149,11 +158,15 @@ def _without(conflict: Array, data: Dataset, settings: Settings, runner: Runner)
     if len(np.unique(data._labels[~conflict])) < 2:
         return None
     wanted = margins.wanted_in_l2(data, settings, own=False)
-    found = margins.measure(data, np.where(conflict, -1, data._labels), settings, wanted and wanted._replace(all_pairs=False), runner)
+    found = margins.measure(
+        data, np.where(conflict, -1, data._labels), settings, wanted and wanted._replace(all_pairs=False), runner
+    )
     return {"samples": np.sum(~conflict)} | margins.summarise(found, data, settings, ~conflict)
 
 
-def _ceiling(found: margins.Measured, data: Dataset, settings: Settings, arrays: dict[str, Arrays], runner: Runner) -> Json:
+def _ceiling(
+    found: margins.Measured, data: Dataset, settings: Settings, arrays: dict[str, Arrays], runner: Runner
+) -> Json:
     summary: Json = {"largest_class_share": np.bincount(data._labels).max() / len(data)}
     if "ceiling" in settings and found.l2 is not None and found.linf is not None:
         for norm, nearest in (("l2", found.l2.other), ("linf", found.linf[0])):

@@ -34,7 +34,9 @@ class Epsilon(NamedTuple):
 
     @classmethod
     def parse_all(cls, specs: Any) -> tuple[Epsilon, ...]:
-        single = isinstance(specs, str | float | int) or (isinstance(specs, tuple) and specs[:1] in (("l2",), ("linf",)))
+        single = isinstance(specs, str | float | int) or (
+            isinstance(specs, tuple) and specs[:1] in (("l2",), ("linf",))
+        )
         return tuple(map(cls.parse, [specs] if single else specs or ()))
 
     def __str__(self) -> str:
@@ -62,7 +64,9 @@ class Settings:
             given = [only] if isinstance(only, str) else only
             parts = frozenset(part.strip().lower() for item in given for part in str(item).split(","))
             if not parts or not parts <= set(PARTS):
-                raise InputError(f"--only takes some of {listing(PARTS)}, not {listing(sorted(parts - set(PARTS))) or 'nothing'}.")
+                raise InputError(
+                    f"--only takes some of {listing(PARTS)}, not {listing(sorted(parts - set(PARTS))) or 'nothing'}."
+                )
         if neighbors not in (None, "all"):
             neighbors = whole_number(neighbors, "--neighbors, unless it is 'all',")
         observer = None if observer is None else Observer.parse(observer)
@@ -82,7 +86,9 @@ class Settings:
         observer = self.observer or (Observer.weber() if data._is_picture else None)
         if observer is not None and observer.lattice and (data._values.dtype != "uint8" or 255 % data._scale):
             raise InputError(f"The observer {observer.name} is on the 8-bit lattice, and needs 8-bit images.")
-        return Settings(frozenset(parts), self.neighbors or data._values.shape[1], self.all_pairs, observer, self.epsilons)
+        return Settings(
+            frozenset(parts), self.neighbors or data._values.shape[1], self.all_pairs, observer, self.epsilons
+        )
 
     def __contains__(self, part: str) -> bool:
         return part in (self.parts or ())
@@ -99,6 +105,6 @@ class Settings:
             "neighbors": self.neighbors,
             "all_pairs": self.all_pairs,
             "observer": observer and observer.name,
-            "observer_table": hashlib.sha256(observer._table).hexdigest() if observer and own else None,
+            "observer_table": hashlib.sha256(observer._table.data).hexdigest() if observer and own else None,
             "epsilons": [str(epsilon) for epsilon in self.epsilons],
         }

@@ -49,10 +49,21 @@ def rebuilt(record: Json, table: Any, values: Array) -> Dataset:
     """The Dataset of a result that holds its values itself."""
     used = (table["status"] == "used").to_numpy()
     labels = pd.Index(record["classes"]).get_indexer(table["label"][used]).astype(np.int64)
-    numbers, table = record["numbers"] and tuple(record["numbers"]), table[table.columns.intersection(_TABLE_COLUMNS)]
+    numbers, table = (record["numbers"] and tuple(record["numbers"]), table[table.columns.intersection(_TABLE_COLUMNS)])
     shape, classes, notes = (tuple(record[key]) for key in ("shape", "classes", "notes"))
     values.flags.writeable = False
-    data = Dataset(shape, classes, np.flatnonzero(used), notes, values, record["scale"], labels, table, numbers, record["transform"])
+    data = Dataset(
+        shape,
+        classes,
+        np.flatnonzero(used),
+        notes,
+        values,
+        record["scale"],
+        labels,
+        table,
+        numbers,
+        record["transform"],
+    )
     return checked(data, record, "The data saved with the result")
 
 

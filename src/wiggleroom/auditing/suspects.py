@@ -28,7 +28,9 @@ def suspects(samples: Any) -> Any:
     conflict = samples["conflict"].fillna(False).astype(bool)
     scored = ranked(samples[~conflict])
     scored = scored.assign(rank_in_class=scored.groupby("label").cumcount() + 1, reason="label score")
-    listed = (scored["label_score"] > SUSPECT) | (np.arange(len(scored)) < _LEAST_LISTED) | (scored["rank_in_class"] == 1)
+    listed = (
+        (scored["label_score"] > SUSPECT) | (np.arange(len(scored)) < _LEAST_LISTED) | (scored["rank_in_class"] == 1)
+    )
     first = samples[conflict].sort_values("duplicate_of", kind="stable").assign(reason="conflicting duplicate")
     table = pd.concat([first, scored[listed]], ignore_index=True).astype({"rank_in_class": "Int64"})
     table["neighbor_id"] = samples["id"].reindex(table["l2_neighbor"]).to_numpy()

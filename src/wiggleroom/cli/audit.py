@@ -11,13 +11,16 @@ from wiggleroom.cli import common
 from wiggleroom.cli.common import AsJson, Memory, NoReport, Quiet, Require, Threads, flag, option
 
 _measuring, _reading = partial(option, panel="Measuring"), partial(option, panel="Reading")
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def audit(
     data: Annotated[
         str,
-        typer.Argument(metavar="DATA", help="A file, a folder, or one of digits, mnist, fashion-mnist, cifar10 and svhn."),
+        typer.Argument(
+            metavar="DATA", help="A file, a folder, or one of digits, mnist, fashion-mnist, cifar10 and svhn."
+        ),
     ],
     out: Annotated[Text, option("The result folder; by default NAME-audit here.", "DIR")] = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace another run's result in that folder.")] = False,
@@ -28,11 +31,17 @@ def audit(
     threads: Threads = None,
     as_json: AsJson = False,
     quiet: Quiet = False,
-    only: Annotated[Texts, _measuring("Some of hull, linf, perception, ceiling and labels, with commas.", "PARTS")] = None,
+    only: Annotated[
+        Texts, _measuring("Some of hull, linf, perception, ceiling and labels, with commas.", "PARTS")
+    ] = None,
     neighbors: Annotated[Text, _measuring("k of the hulls, or all; by default the number of features.", "K")] = None,
     all_pairs: Annotated[bool, flag("--all-pairs", "Solve and keep every (sample, class) pair.", "Measuring")] = False,
-    observer: Annotated[Text, _measuring("weber, weber:k=0.05,dark=0.1, masking, gsdf or file.py:function.", "SPEC")] = None,
-    epsilon: Annotated[Texts, _measuring("The ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E")] = None,
+    observer: Annotated[
+        Text, _measuring("weber, weber:k=0.05,dark=0.1, masking, gsdf or file.py:function.", "SPEC")
+    ] = None,
+    epsilon: Annotated[
+        Texts, _measuring("The ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E")
+    ] = None,
     against: Annotated[Text, _measuring("Also measure this test set against the data.", "DATA")] = None,
     against_labels: Annotated[Text, _measuring("The test set's labels, if they are apart.", "FILE")] = None,
     against_split: Annotated[Text, _measuring("The test set's split; by default test, if it has one.", "NAME")] = None,
@@ -46,7 +55,9 @@ def audit(
     size: Annotated[Text, _reading("Resize images to N or HxW.", "N")] = None,
     fit: Annotated[Text, _reading("How to resize: crop (the default), pad or stretch.", "HOW")] = None,
     standardize: Annotated[bool, flag("--standardize", "Z-score the columns.", "Reading")] = False,
-    unit_norm: Annotated[bool, flag("--unit-norm", "Scale each row to length 1, for cosine embeddings.", "Reading")] = False,
+    unit_norm: Annotated[
+        bool, flag("--unit-norm", "Scale each row to length 1, for cosine embeddings.", "Reading")
+    ] = False,
     id_column: Annotated[Text, _reading("The column of ids, or none.", "NAME")] = None,
     show_column: Annotated[Text, _reading("A column of text to show beside findings.", "NAME")] = None,
     ignore_columns: Annotated[Texts, _reading("Columns to leave out, with commas.", "NAMES")] = None,

@@ -31,13 +31,15 @@ def clean(
     from wiggleroom.auditing.answers import Answer
     from wiggleroom.auditing.cleaning import clean as choose
 
-    audited, target = common.opened(result, data, threads, quiet), Path(out) if out else Path(result, "drop.csv")
+    audited, target = (common.opened(result, data, threads, quiet), Path(out) if out else Path(result, "drop.csv"))
     if not target.parent.is_dir() or target.is_dir():
         raise InputError(f"--out {target} must be a file in a folder that exists.")
     if target.exists() and target.stat().st_size:
         with target.open("rb") as file:
             if file.readline(99).strip() != _HEADER:
-                raise InputError(f"{target} is not a list that clean wrote, and will not be replaced. Choose another --out.")
+                raise InputError(
+                    f"{target} is not a list that clean wrote, and will not be replaced. Choose another --out."
+                )
     table = choose(
         audited,
         duplicates=duplicates,
@@ -55,8 +57,16 @@ def clean(
 
     summary = table.attrs | {"file": str(target)}
     losses = sorted(summary["by_class"].items(), key=lambda item: -item[1]["dropped"] / item[1]["samples"])
-    by_class = listing((f"{name}: {part['dropped']:,} of {part['samples']:,}" for name, part in losses if part["dropped"]), 12)
-    lines = [Answer("To drop", f"{summary['dropped']:,} of {counted(summary['samples'], 'sample')}. By class: {by_class or 'none'}.", "")]
+    by_class = listing(
+        (f"{name}: {part['dropped']:,} of {part['samples']:,}" for name, part in losses if part["dropped"]), 12
+    )
+    lines = [
+        Answer(
+            "To drop",
+            f"{summary['dropped']:,} of {counted(summary['samples'], 'sample')}. By class: {by_class or 'none'}.",
+            "",
+        )
+    ]
     for margin in summary["margins"]:
         text = f"{margin['dropped']:,} dropped; no choice could drop fewer than {margin['lower_bound']:,}."
         lines.append(Answer(margin["reason"].capitalize(), text, "lower bound"))

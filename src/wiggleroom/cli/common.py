@@ -29,8 +29,12 @@ Quiet = Annotated[bool, flag("--quiet", "Print no progress, notes or summary in 
 Threads = Annotated[int | None, option("How many threads to use; by default one for each core.", "N")]
 Moved = Annotated[str | None, option("Where the audited data is now, if it has moved.", "PATH", "--data")]
 NoReport = Annotated[bool, flag("--no-report", "Leave out report.html.")]
-Memory = Annotated[str | None, option("Working memory beyond the data, such as 2G; by default half of what is free.", "SIZE")]
-Require = Annotated[list[str] | None, option("Exit with 1 unless a summary key passes, as 'l2.min_distance>=1'. Repeatable.", "GATE")]
+Memory = Annotated[
+    str | None, option("Working memory beyond the data, such as 2G; by default half of what is free.", "SIZE")
+]
+Require = Annotated[
+    list[str] | None, option("Exit with 1 unless a summary key passes, as 'l2.min_distance>=1'. Repeatable.", "GATE")
+]
 Device = Annotated[str | None, option("The PyTorch device, such as cuda.", "NAME")]
 Seed = Annotated[int, option("The seed of every random choice; by default 0.", "N")]
 
@@ -82,8 +86,8 @@ def show(summary: Any, lines: Iterable[Answer], closing: str, as_json: bool, qui
 
 def location(result: AuditResult) -> str:
     assert result._folder is not None
-    report = result._files.get("report.html")
-    return f"Report: {report}" if report else f"Result: {result._folder.path}"
+    folder = result._folder.path
+    return f"Report: {folder / 'report.html'}" if "report.html" in result._files else f"Result: {folder}"
 
 
 def store(result: AuditResult, path: str, overwrite: bool, no_report: bool) -> None:

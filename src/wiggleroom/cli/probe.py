@@ -14,13 +14,20 @@ Texts = list[str] | None
 def probe(
     result: Result,
     model: Annotated[
-        Texts, option("file.py:factory, package.module:factory, or a .pt2, TorchScript or .onnx file. Repeatable.", "NAME=SPEC")
+        Texts,
+        option(
+            "file.py:factory, package.module:factory, or a .pt2, TorchScript or .onnx file. Repeatable.", "NAME=SPEC"
+        ),
     ] = None,
     weights: Annotated[Texts, option("A state dict for that model.", "NAME=FILE")] = None,
     normalize: Annotated[Texts, option("imagenet or MEAN:STD. Prefix NAME= for one model.", "HOW")] = None,
     layout: Annotated[Texts, option("nchw, nhwc, nhw, flat or flat-chw. Prefix NAME= for one model.", "HOW")] = None,
-    classes: Annotated[Texts, option("The label of each output, with commas or in a file. Prefix NAME= for one model.", "LABELS")] = None,
-    epsilon: Annotated[Texts, option("Accuracy under attack at this radius, as linf:8/255. Repeatable.", "NORM:E")] = None,
+    classes: Annotated[
+        Texts, option("The label of each output, with commas or in a file. Prefix NAME= for one model.", "LABELS")
+    ] = None,
+    epsilon: Annotated[
+        Texts, option("Accuracy under attack at this radius, as linf:8/255. Repeatable.", "NORM:E")
+    ] = None,
     samples: Annotated[str, option("How many samples to probe, or all; by default 1000.", "N")] = "1000",
     draws: Annotated[int, option("Random Doppelgängers for each sample; by default 32.", "N")] = 32,
     seed: Seed = 0,

@@ -16,7 +16,9 @@ def study(
     samples: Annotated[str, option("Train on a seeded sample of this size; by default all.", "N")] = "all",
     width: Annotated[int, option("Channels of the first convolution; by default 32.", "N")] = 32,
     attack_steps: Annotated[int, option("Gradient steps of adversarial training; by default 7.", "N")] = 7,
-    epsilon: Annotated[list[str] | None, option("The radius, as l2:0.5; by default from R*. Repeatable.", "NORM:E")] = None,
+    epsilon: Annotated[
+        list[str] | None, option("The radius, as l2:0.5; by default from R*. Repeatable.", "NORM:E")
+    ] = None,
     model: Annotated[str | None, option("Your own untrained network, as file.py:factory.", "SPEC")] = None,
     robust: Annotated[str | None, option("For twins: your own robust model, as file.py:factory.", "SPEC")] = None,
     weights: Annotated[str | None, option("The state dict of --robust.", "FILE")] = None,
@@ -53,4 +55,6 @@ def study(
             quiet=quiet,
         )
         common.store(audited, result, False, no_report)
-    common.show(audited.summary, study_findings(name, audited.summary["study"][name]), common.location(audited), as_json, quiet)
+    common.show(
+        audited.summary, study_findings(name, audited.summary["study"][name]), common.location(audited), as_json, quiet
+    )

@@ -16,7 +16,9 @@ from wiggleroom.data.raw import Raw
 
 LABEL_NAMES = ("label", "class", "target", "y")
 _SAVED_INDEX = re.compile(r"unnamed: ?0(\.\d+)?|__index_level_\d+__|level_0|index|idx|#")
-_ID = re.compile(r"id|uuid|guid|row|row[ _]?(id|no|number)|no\.?|nr\.?|key|name|path|file|file[ _]?(name|path)|.+[ _.-]id|id[ _.-].+")
+_ID = re.compile(
+    r"id|uuid|guid|row|row[ _]?(id|no|number)|no\.?|nr\.?|key|name|path|file|file[ _]?(name|path)|.+[ _.-]id|id[ _.-].+"
+)
 
 
 def named(frame: Any) -> Any:

@@ -60,5 +60,7 @@ def _matched(names: list[str], ids: Array, where: object) -> list[int]:
     row_of = {name: row for row, name in enumerate(ids)}
     names = [name if name in row_of else unguarded(name) for name in names]
     if unknown := [repr(name) for name in names if name not in row_of]:
-        raise InputError(f"--exclude: {where} lists ids that the data lacks: {listing(unknown, 5)}. Its ids are like {ids[0]!r}.")
+        raise InputError(
+            f"--exclude: {where} lists ids that the data lacks: {listing(unknown, 5)}. Its ids are like {ids[0]!r}."
+        )
     return [row_of[name] for name in names]

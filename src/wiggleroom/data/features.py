@@ -27,7 +27,9 @@ def check_last_row(cells: list[Any], row: int) -> None:
         raise InputError(f"The last row looks like a row of totals, not a sample. Leave it out with --exclude {row}.")
 
 
-def table_features(frame: Any, rows: Array, usual_mark: str | None, reading: Reading, transform: Json) -> tuple[Array, list[str]]:
+def table_features(
+    frame: Any, rows: Array, usual_mark: str | None, reading: Reading, transform: Json
+) -> tuple[Array, list[str]]:
     """The features of these rows, with NaN where a cell is missing, and a name for each."""
     categorical = find_all(frame, reading.options.categorical, "--categorical")
     if reading.fitted is not None and "columns" in reading.fitted:
@@ -50,7 +52,9 @@ def table_features(frame: Any, rows: Array, usual_mark: str | None, reading: Rea
 
     if len(parts) == 1 and (only := next(iter(parts.values()))).ndim > 2:
         return only, []
-    if len(parts) > 1 and (lists := [name for name, part in parts.items() if part.ndim > 1 and name not in categorical]):
+    if len(parts) > 1 and (
+        lists := [name for name, part in parts.items() if part.ndim > 1 and name not in categorical]
+    ):
         reading.notes.append(f"The lists in {listing(lists)} and the other columns together are the features.")
     flat = [part.reshape(len(rows), -1) for part in parts.values()]
     names = [name for name, part in zip(parts, flat, strict=True) for _ in range(part.shape[1])]
@@ -73,7 +77,9 @@ def _numbers(name: str, column: Any, rows: Array) -> Any:
         stored[is_number] = column[is_number]
         if is_number.all():
             return stored
-        column = column.mask(is_number & ~np.isnan(stored), "0").map(lambda cell: cell if isinstance(cell, str) else as_text(cell))
+        column = column.mask(is_number & ~np.isnan(stored), "0").map(
+            lambda cell: cell if isinstance(cell, str) else as_text(cell)
+        )
     cells = pa.array(column, pa.string(), from_pandas=True)
     return TextColumn(name, cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells, rows, stored)
 
@@ -105,7 +111,9 @@ def _one_hot(name: str, column: Any, reading: Reading, stored: Json) -> Array:
     seen = sorted(set(texts) - {""})
     categories = stored[name] = reading.fitted["categories"][name] if reading.fitted else seen
     if unseen := [text for text in seen if text not in categories]:
-        reading.notes.append(f"Column {name!r} has categories that the training set lacks, read as none: {listing(unseen)}.")
+        reading.notes.append(
+            f"Column {name!r} has categories that the training set lacks, read as none: {listing(unseen)}."
+        )
     reading.notes.append(f"Column {name!r} is one-hot encoded as {len(categories):,} features.")
     check_size(len(column), [len(categories)], 4)
     out = (pd.Index(categories).get_indexer(texts)[codes, None] == np.arange(len(categories))).astype(np.float32)
@@ -113,7 +121,7 @@ def _one_hot(name: str, column: Any, reading: Reading, stored: Json) -> Array:
         reading.notes.append(f"{missing.sum():,} missing cells of column {name!r} are read as no category.")
     else:
         out[missing] = np.nan
-    return out
+    return np.asarray(out)
 
 
 def _read_text(parts: dict[str, Any], frame: Any, usual_mark: str | None, reading: Reading) -> None:
@@ -131,9 +139,17 @@ def _read_text(parts: dict[str, Any], frame: Any, usual_mark: str | None, readin
 
 def _text_message(columns: list[TextColumn], frame: Any) -> str:
     faulty = [column.name for column in columns if column.mostly_numbers]
-    few = [c.name for c in columns if c.name not in faulty and frame[c.name].astype(str).nunique() <= min(_FEW_CATEGORIES, len(frame) // 2)]
+    few = [
+        c.name
+        for c in columns
+        if c.name not in faulty and frame[c.name].astype(str).nunique() <= min(_FEW_CATEGORIES, len(frame) // 2)
+    ]
     many = [column.name for column in columns if column.name not in faulty + few]
-    advice = [f"{option} {shlex.quote(','.join(names))}" for option, names in (("--categorical", few), ("--ignore-columns", many)) if names]
+    advice = [
+        f"{option} {shlex.quote(','.join(names))}"
+        for option, names in (("--categorical", few), ("--ignore-columns", many))
+        if names
+    ]
     return (
         f"Features must be numbers, but {listing((f'column {c.name!r} has {c.example()}' for c in columns), 5)}. "
         + (f"Mend or --exclude the odd cells of {listing(faulty)}. " if faulty else "")

@@ -38,7 +38,9 @@ def label_texts(labels: Any, names: Sequence[str] | None) -> Array:
     codes, distinct = pd.factorize(_one_column(labels))
     texts = [as_text(value) for value in distinct]
     if names is not None:
-        if stray := [text for text in texts if text and not (_INTEGER.fullmatch(text) and -1 <= int(text) < len(names))]:
+        if stray := [
+            text for text in texts if text and not (_INTEGER.fullmatch(text) and -1 <= int(text) < len(names))
+        ]:
             raise InputError(f"The labels {listing(stray)} are not among the {len(names)} classes that the data names.")
         texts = ["" if text in ("", "-1") else names[int(text)] for text in texts]
     else:
@@ -61,7 +63,9 @@ def _one_column(labels: Any) -> Array:
         raise InputError(f"The labels are not one value for each sample: {error}") from error
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    if array.ndim == 1 and not (array.dtype == object and any(isinstance(v, list | dict | np.ndarray) for v in array[:99])):
+    if array.ndim == 1 and not (
+        array.dtype == object and any(isinstance(v, list | dict | np.ndarray) for v in array[:99])
+    ):
         return array.astype(array.dtype.newbyteorder("=")) if array.dtype.kind in "iuf" else array
     if array.ndim != 2 or not ((array == 0) | (array == 1)).all():
         raise InputError(
@@ -104,7 +108,9 @@ def encode(texts: Array, names: Sequence[str] | None) -> tuple[Array, tuple[str,
 def check_classes(classes: Sequence[str], count: int) -> list[str]:
     """Refuse labels that are not classes, and return notes on those that look wrong."""
     if len(classes) == 1:
-        raise InputError(f"Every sample has the label {classes[0]!r}: one class has no margin. At least two are needed.")
+        raise InputError(
+            f"Every sample has the label {classes[0]!r}: one class has no margin. At least two are needed."
+        )
     numbers = [_number(text) for text in classes]
     fractional = None not in numbers and any(number % 1 for number in numbers if number is not None)
     if fractional and (len(classes) > _MOST_FRACTIONAL_CLASSES or 2 * len(classes) > count):
@@ -124,7 +130,9 @@ def check_classes(classes: Sequence[str], count: int) -> list[str]:
     for text in classes:
         alike[str(int(text)) if _INTEGER.fullmatch(text) else "".join(text.casefold().split())].append(repr(text))
     if groups := [" and ".join(group) for group in alike.values() if len(group) > 1]:
-        notes.append(f"These labels differ only in case, spaces or leading zeros, and are kept apart: {listing(groups)}.")
+        notes.append(
+            f"These labels differ only in case, spaces or leading zeros, and are kept apart: {listing(groups)}."
+        )
     if doubtful := [repr(text) for text in classes if text.lower() in MISSING]:
         notes.append(f"The label {listing(doubtful)} is taken as a class, not as a missing label.")
     return notes

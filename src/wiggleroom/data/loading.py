@@ -19,7 +19,9 @@ from wiggleroom.data.readers import files, memory, named
 from wiggleroom.data.validate import validate
 
 
-def load(source: Any, labels: Any = None, *, quiet: bool = False, threads: int | None = None, **options: Any) -> Dataset:
+def load(
+    source: Any, labels: Any = None, *, quiet: bool = False, threads: int | None = None, **options: Any
+) -> Dataset:
     """Read and check labelled data.
 
     `source` is a path, a name such as "digits", an array or tensor, a DataFrame, or a PyTorch or Hugging Face
@@ -40,7 +42,9 @@ def read(source: Any, reading: Reading) -> Dataset:
     elif path.exists() and str(source):
         raw, origin = files.read(path, reading), {"path": str(path.resolve())}
     else:
-        raise InputError(f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}.")
+        raise InputError(
+            f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}."
+        )
     data = validate(raw, reading)
     if labels is not None and not isinstance(labels, str | os.PathLike):
         return data

@@ -12,14 +12,32 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import MOST_PIXELS, check_size
 
-SUFFIXES = frozenset(".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .ppm .pgm .pbm .pnm .jp2 .avif".split())
+SUFFIXES = frozenset(
+    [
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".png",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".ppm",
+        ".pgm",
+        ".pbm",
+        ".pnm",
+        ".jp2",
+        ".avif",
+    ]
+)
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _ORIENTATION = 0x0112
 _BATCH = 64
@@ -117,7 +135,7 @@ def _decode(source: Any, name: str, reading: Reading, expected: tuple[int, ...] 
         ) from None
     except InputError:
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return _Decoded(problem="the file is empty or not an image")
     except Exception as error:  # Pillow's decoders raise many kinds.
         return _Decoded(problem=f"the image is damaged: {error}")

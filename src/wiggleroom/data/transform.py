@@ -34,9 +34,13 @@ def arranged(x: Array, reading: Reading, transform: Json) -> Array:
     if x[0].size == 0:
         raise InputError("The samples have no features.")
     if x.dtype.kind in "iu" and x.itemsize == 8 and max(int(x.max()), -int(x.min())) > 2**53:
-        raise InputError("Some integers exceed 2^53 and would be rounded. Subtract an offset, or leave out that column.")
+        raise InputError(
+            "Some integers exceed 2^53 and would be rounded. Subtract an offset, or leave out that column."
+        )
     if shape is not None and math.prod(shape) != x[0].size:
-        raise InputError(f"--shape {'x'.join(map(str, shape))} makes {math.prod(shape):,} values, but a sample has {x[0].size:,}.")
+        raise InputError(
+            f"--shape {'x'.join(map(str, shape))} makes {math.prod(shape):,} values, but a sample has {x[0].size:,}."
+        )
     x = x.reshape(len(x), *(shape or x.shape[1:] or (1,)))
     if x.ndim == 4 and x.shape[1] <= 4 and (x.shape[3] > 4 or (x.shape[1] in (1, 3) and x.shape[3] not in (1, 3))):
         reading.notes.append("The images have their channels first, and are stored with them last.")
@@ -63,13 +67,15 @@ def completed(x: Array, rows: Array, names: list[str], reading: Reading, transfo
             raise InputError(f"Column {_named(empty, names)} has no values to take a median of. Use --ignore-columns.")
         transform["medians"] = medians.tolist() if reading.fitted is None else []
         if holed.any():
-            reading.notes.append(f"Filled {counted(int(np.isnan(flat).sum()), 'missing value')} with the column's median.")
+            reading.notes.append(
+                f"Filled {counted(int(np.isnan(flat).sum()), 'missing value')} with the column's median."
+            )
         return np.where(np.isnan(flat), medians.astype(x.dtype), flat).reshape(x.shape), nothing
     if holed.any() and policy == "refuse":
         columns = np.flatnonzero(~np.isfinite(x[np.flatnonzero(holed)[:100]]).reshape(-1, x[0].size).all(axis=0))
         raise InputError(
-            f"Values are missing, NaN or infinite in {counted(int(holed.sum()), 'row')}: rows {listing(rows[holed], 5)}, "
-            f"columns {_named(columns, names)}. Use --missing drop or --missing median."
+            f"Values are missing, NaN or infinite in {counted(int(holed.sum()), 'row')}: rows "
+            f"{listing(rows[holed], 5)}, columns {_named(columns, names)}. Use --missing drop or --missing median."
         )
     return (x[~holed] if holed.any() else x), holed
 

@@ -93,7 +93,7 @@ def validate(raw: Raw, reading: Reading) -> Dataset:
         reading.notes.extend(labelling.check_classes(classes, len(rows)) + steps.oddities(values, shape, scale, names))
 
     table = pd.DataFrame({"index": np.arange(len(texts)), "id": fates.ids, "status": fates.status})
-    table["label"] = pd.array(np.where(texts == "", None, texts), "string")
+    table["label"] = pd.Series(texts, dtype="string").mask(texts == "")
     if any(fates.reason):
         table["reason"] = pd.array(fates.reason, "string")
     if raw.shown is not None:

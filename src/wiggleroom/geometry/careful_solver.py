@@ -48,13 +48,13 @@ def offset(values: Array, query: int, vertices: Array, active: ActiveSet, size: 
 
 @inner
 def _append(values: Array, query: int, vertex: int, radius: float, active: ActiveSet, size: int, basis: Array) -> bool:
-    """Extend Q and R by Gram-Schmidt, applied twice. False if the vertex depends on the support."""
+    """Extend Q and R by Gram-Schmidt. False if the vertex depends on the support."""
     q, x, new, column = values[query], values[vertex], basis[size], active.factor[size]
     width = len(new)
     for f in range(len(q)):
         new[f] = (np.float64(x[f]) - np.float64(q[f])) / radius
     new[width - 1] = 1.0
-    before = dot(new, new, width)
+    before, length = dot(new, new, width), 0.0
     for t in range(size):
         column[t] = 0.0
     for _ in range(2):
@@ -62,7 +62,9 @@ def _append(values: Array, query: int, vertex: int, radius: float, active: Activ
             part = dot(basis[t], new, width)
             column[t] += part
             subtract(new, part, basis[t], width)
-    length = math.sqrt(dot(new, new, width))
+        length = math.sqrt(dot(new, new, width))
+        if length * length > before / 64:  # Little has cancelled, so once is enough.
+            break
     if not length > 8 * _EPSILON * math.sqrt(before):
         return False
     for f in range(width):

@@ -68,7 +68,7 @@ class _Job:
     def __call__(self, task: Task) -> Arrays:
         queries = self.classes.queries[task.start : task.stop]
         labels = self.classes.labels[queries]
-        best, margins = Nearest.unknown(len(queries)), Margins.corner(self.classes, labels, self.classes.count)
+        best, margins = (Nearest.unknown(len(queries)), Margins.corner(self.classes, labels, self.classes.count))
         (self._by_tree if self.use_tree else self._by_sieve)(queries, labels, best, margins)
         return best._asdict() | margins.arrays()
 
@@ -83,7 +83,7 @@ class _Job:
             sieve.improve(codes, members, spans, queries, labels, self.own, best, margins, sieves)
 
     def _by_tree(self, queries: Array, labels: Array, best: Nearest, margins: Margins) -> None:
-        for number in np.flatnonzero(self.classes.sizes):
+        for number in np.flatnonzero(self.classes.sizes).tolist():
             chosen = np.flatnonzero((labels == number) == self.own)
             points, found = self.values[queries[chosen]].astype(np.float64), Nearest.unknown(len(chosen))
             for rows, listed in self._tree(number).candidates(points, np.inf):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,11 +39,11 @@ class Reach(NamedTuple):
 
 class Graph(NamedTuple):
     edges: Array  # (2, kept)
-    count: int  # of the whole graph
+    total: int  # of the whole graph
 
     @property
     def complete(self) -> bool:
-        return self.count == self.edges.shape[1]
+        return bool(self.total == self.edges.shape[1])
 
 
 class Task(NamedTuple):
@@ -63,8 +64,12 @@ def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -
     for start in range(0, count, tree.QUERIES_PER_TASK if use_tree else _ROWS):
         stop = min(count, start + (tree.QUERIES_PER_TASK if use_tree else _ROWS))
         first = int(job.later(start))
-        cuts = np.unique(classes.starts[classes.starts >= first]).tolist() if use_tree else [*range(first, count, _COLUMNS), count]
-        tasks += [Task(start, stop, a, b, (stop - start) * (b - a)) for a, b in zip(cuts, cuts[1:], strict=False)]
+        cuts = (
+            np.unique(classes.starts[classes.starts >= first]).tolist()
+            if use_tree
+            else [*range(first, count, _COLUMNS), count]
+        )
+        tasks += [Task(start, stop, a, b, (stop - start) * (b - a)) for a, b in pairwise(cuts)]
     kept = _Kept(min(runner.memory // _BYTES_PER_EDGE, _MOST_EDGES))
     runner.step(f"{kept.room}-edges-{tile}").run(
         job,
@@ -139,7 +144,7 @@ class _Job:
         queries, members = self.classes.members[rows], self.classes.members[left:right]
         block = points.block(queries, members)[: len(rows), : right - left]
         exact = (Fraction(self.reach.distance) / Fraction(points.factor) * Fraction(points.unit)) ** 2
-        limit = float(min(exact, 2**31 - 1))
+        limit = float(min(exact, Fraction(2**31 - 1)))
         if not points.rounding:
             i, j = np.nonzero(block <= min(math.floor(exact), 2**31 - 1))
         else:
@@ -178,5 +183,7 @@ class _Job:
         counts = target.query_ball_point(self.values[members[rows]], radius, p=norm, return_length=True)
         rows, counts = rows[counts > 0], counts[counts > 0]
         for some in np.split(rows, np.flatnonzero(np.diff(counts.cumsum() // self.tile**2)) + 1) if len(rows) else ():
-            found = KDTree(self.values[members[some]]).sparse_distance_matrix(target, radius, p=norm, output_type="ndarray")
+            found = KDTree(self.values[members[some]]).sparse_distance_matrix(
+                target, radius, p=norm, output_type="ndarray"
+            )
             yield some[found["i"]], task.left + found["j"]

@@ -37,11 +37,22 @@ def upper_bound(graph: Any, two_classes: bool, matching: float | None = None) ->
         return float(count - matching)
     order = np.argsort(np.diff(graph.indptr), kind="stable")
     scratch = np.zeros((2, count), np.int64)
-    return float(min(count - matching, _clique_cover(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), order, scratch)))
+    return float(
+        min(
+            count - matching,
+            _clique_cover(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), order, scratch),
+        )
+    )
 
 
 def bracket(
-    values: Array, labels: Array, reach: Reach, runner: Runner, *, weights: Array | None = None, protected: Array | None = None
+    values: Array,
+    labels: Array,
+    reach: Reach,
+    runner: Runner,
+    *,
+    weights: Array | None = None,
+    protected: Array | None = None,
 ) -> Bracket | None:
     """Keep as much weight as we can with no conflict left, or None if two protected samples conflict.
 
@@ -58,7 +69,9 @@ def bracket(
             return None
         graph = adjacency(count, found.edges)
         doomed = graph @ protected
-        cut = _Cut(adjacency(count, found.edges[:, ~doomed[found.edges].any(axis=0)]) if doomed.any() else graph, weights)
+        cut = _Cut(
+            adjacency(count, found.edges[:, ~doomed[found.edges].any(axis=0)]) if doomed.any() else graph, weights
+        )
         if first is None:
             limit = upper_bound(graph, len(np.unique(labels[kept])) <= 2, cut.value / 2 if plain else None)
             first = found, limit - np.count_nonzero(~kept)
@@ -70,7 +83,7 @@ def bracket(
     heaviest = labels == np.bincount(labels[labels >= 0], weights[labels >= 0]).argmax()
     if weights[heaviest].sum() > weights[kept].sum() and heaviest[protected].all():
         kept = heaviest
-    return Bracket(kept, first[1], first[0].count, first[0].complete)
+    return Bracket(kept, first[1], first[0].total, first[0].complete)
 
 
 class _Cut:
@@ -99,10 +112,14 @@ class _Cut:
     def independent_set(self, labels: Array) -> Array:
         graph, weights, count = self._graph, self._weights, len(labels)
         reached = np.zeros(2 * count + 2, bool)
-        reached[csgraph.breadth_first_order(self._network - self._flow > 0, 2 * count, return_predecessors=False)] = True
+        reached[csgraph.breadth_first_order(self._network - self._flow > 0, 2 * count, return_predecessors=False)] = (
+            True
+        )
         left, right = reached[:count], ~reached[count : 2 * count]
         # A component that is bipartite falls apart in the double cover, and either copy solves it exactly.
-        copies = csgraph.connected_components(self._network[: 2 * count, : 2 * count], directed=False)[1].reshape(2, count)
+        copies = csgraph.connected_components(self._network[: 2 * count, : 2 * count], directed=False)[1].reshape(
+            2, count
+        )
         bipartite = copies[0] != copies[1]
         sure = np.where(bipartite, np.where(copies[0] < copies[1], left, right), left & right)
         undecided = ~bipartite & (left != right) & (labels >= 0)
@@ -122,7 +139,9 @@ def _filled(graph: Any, kept: Array, allowed: Array, weights: Array) -> Array:
         rank[np.lexsort((free * 2654435761 % 2**32, (degree + 1) / weights[free]))] = np.arange(len(free))
         taken = np.ones(len(free), bool)
         if among.nnz:
-            taken[degree > 0] = rank[degree > 0] < np.minimum.reduceat(rank[among.indices], among.indptr[:-1][degree > 0])
+            taken[degree > 0] = rank[degree > 0] < np.minimum.reduceat(
+                rank[among.indices], among.indptr[:-1][degree > 0]
+            )
         kept[free[taken]] = True
         left = np.flatnonzero(~taken & ~(among @ taken))
         free, among = free[left], among[left][:, left]

@@ -18,7 +18,7 @@ from wiggleroom.geometry.sweep import Found, Output, Panel, Wanted, Workspace, s
 from wiggleroom.geometry.tree import Tree
 
 _BACK = "back_"  # marks the results of a block's second direction
-_OUTPUT_ENTRIES = 1 << 19
+_SPARE_OUTPUT = np.array([1 << 14, 1 << 17])  # pairs, and weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,9 @@ class _Job:
 
     def _by_tree(self, queries: Array, task: Task) -> Arrays:
         values, panel = self.points.values, self._panel(task.panel)
-        tree = self.cache.get(task.panel, lambda: Tree(values, panel.members, max(self.wanted.neighbors, 1) + self.wanted.own))
+        tree = self.cache.get(
+            task.panel, lambda: Tree(values, panel.members, max(self.wanted.neighbors, 1) + self.wanted.own)
+        )
         sweep = _Sweep(self, queries, task.bounds[0], panel)
         for rows, listed in tree.candidates(values[queries], 2):
             for top in range(0, len(rows), 1024):
@@ -111,7 +113,13 @@ class _Sweep:
         features = job.points.values.shape[1]
         margins = Margins.corner(job.classes, labels, len(sizes))
         self.found = Found(
-            queries, labels, Nearest.unknown(count), Nearest.unknown(count), bounds.copy(), np.full(count, np.nan), margins
+            queries,
+            labels,
+            Nearest.unknown(count),
+            Nearest.unknown(count),
+            bounds.copy(),
+            np.full(count, np.nan),
+            margins,
         )
         self.work = Workspace.allocate(int(sizes.max()), job.wanted.neighbors, features, job.points.block_type)
         self.step = int(np.clip(4e8 // (len(panel.members) * features), 1, 64))
@@ -124,12 +132,17 @@ class _Sweep:
         pairs, entries = self._out.used + rows * self._row_needs
         if pairs > len(self._out.pairs.sample) or entries > len(self._out.pairs.weights):
             self._flush()
-            pairs, entries = rows * self._row_needs + _OUTPUT_ENTRIES
+            pairs, entries = rows * self._row_needs + _SPARE_OUTPUT
             self._out = Output(Pairs.allocate(pairs, entries), np.zeros(2, np.int64))
         return self._out
 
     def _flush(self) -> None:
-        self._solved.append(self._out.pairs.take(np.arange(self._out.used[0])))
+        pairs = self._out.pairs.take(np.arange(self._out.used[0]))
+        if not self._job.wanted.all_pairs:
+            best = np.empty(len(self._job.classes.labels))
+            best[self.found.queries] = self.found.hull
+            pairs = pairs.worth_keeping(best)
+        self._solved.append(pairs)
 
     def rows(self, start: int, stop: int, block_from: Callable[[int, int], Array]) -> None:
         points = self._job.points
@@ -147,10 +160,6 @@ class _Sweep:
     def arrays(self) -> Arrays:
         self._flush()
         found, pairs = self.found, Pairs.join(self._solved)
-        if not self._job.wanted.all_pairs:
-            best = np.empty(len(self._job.classes.labels))
-            best[found.queries] = found.hull
-            pairs = pairs.worth_keeping(best)
         arrays = {"other": found.other.distance, "other_neighbor": found.other.neighbor, "own_hull": found.own_hull}
         arrays |= {"own": found.own.distance, "own_neighbor": found.own.neighbor}
         return arrays | found.margins.arrays() | pairs._asdict()
@@ -162,7 +171,11 @@ class _Total:
     def __init__(self, job: _Job) -> None:
         self._classes, self._edges, self._all_pairs = job.classes, job.plan.edges, job.wanted.all_pairs
         count = len(job.classes.labels)
-        self._other, self._own, self._margins = Nearest.unknown(count), Nearest.unknown(count), Margins.among(job.classes)
+        self._other, self._own, self._margins = (
+            Nearest.unknown(count),
+            Nearest.unknown(count),
+            Margins.among(job.classes),
+        )
         self._hull, self._own_hull = np.full(count, np.inf), np.full(count, np.nan)
         self._pairs: list[Pairs] = []
         self._held, self._room = 0, 2 * count

@@ -54,7 +54,16 @@ def make_plan(values: Array, classes: Classes, wanted: Wanted, memory: int) -> P
         edges = np.arange(classes.count + 1)
         tasks = _one_way(classes, edges, wanted, np.full(classes.count, tree.QUERIES_PER_TASK))
         held = len(classes.members) * (16 * features + 32)
-        return Plan([t._replace(cost=t.stop - t.start) for t in tasks], edges, edges[1:] < 0, classes.count, 0, held, 32 << 20, True)
+        return Plan(
+            [t._replace(cost=t.stop - t.start) for t in tasks],
+            edges,
+            edges[1:] < 0,
+            classes.count,
+            0,
+            held,
+            32 << 20,
+            True,
+        )
 
     edges = _panel_edges(classes.sizes)
     sizes = np.diff(classes.starts[edges])
@@ -108,7 +117,9 @@ def _both_ways(values: Array, classes: Classes, edges: Array, wanted: Wanted) ->
         if wanted.own or edges[panel + 1] - edges[panel] > 1
     ]
     some = (classes.members[start : stop : max(1, (stop - start) // 256)] for start, stop in spans)
-    centres = np.array([values[rows, :: max(1, values.shape[1] // 1024)].mean(axis=0, dtype=np.float64) for rows in some])
+    centres = np.array(
+        [values[rows, :: max(1, values.shape[1] // 1024)].mean(axis=0, dtype=np.float64) for rows in some]
+    )
     apart = [
         (gap, a, b)
         for b, centre in enumerate(centres)

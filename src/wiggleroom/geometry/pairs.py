@@ -28,7 +28,17 @@ class Pairs(NamedTuple):
     def allocate(cls, pairs: int, entries: int) -> Pairs:
         sample, hull_class, neighbor, size = np.empty((4, pairs), np.int64)
         radius, distance, lower_bound = np.empty((3, pairs))
-        return cls(sample, hull_class, neighbor, radius, distance, lower_bound, size, np.empty(entries, np.int32), np.empty(entries))
+        return cls(
+            sample,
+            hull_class,
+            neighbor,
+            radius,
+            distance,
+            lower_bound,
+            size,
+            np.empty(entries, np.int32),
+            np.empty(entries),
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Pairs]) -> Pairs:

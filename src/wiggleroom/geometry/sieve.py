@@ -56,7 +56,9 @@ def _type_inside(_: Any, array: Any, at: Any, low: Any, span: Any) -> Any:
         first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         everywhere = ir.VectorType(ir.IntType(32), LANES)(None)
         lows, spans = (
-            builder.shuffle_vector(builder.insert_element(vector(None), byte, ir.IntType(32)(0)), vector(None), everywhere)
+            builder.shuffle_vector(
+                builder.insert_element(vector(None), byte, ir.IntType(32)(0)), vector(None), everywhere
+            )
             for byte in args[2:]
         )
         above = builder.sub(builder.load(builder.bitcast(first, vector.as_pointer()), align=1), lows)
@@ -86,7 +88,7 @@ def _choose_features(codes: Codes, query: int, level: int, features: Array, scor
         for f in range(start, max((t + 1) * len(row) // tests, start + 1)):
             low, span = np.uint64(windows[row[f], 0]), np.uint64(windows[row[f], 1])
             passing = np.int64(codes.below[f, low + span + np.uint64(1)]) - np.int64(codes.below[f, low])
-            best = min(best, passing << 32 | f)
+            best = min(best, int(passing) << 32 | f)
         scores[t] = best
     for t in range(tests):
         score, place = scores[t], np.uint64(0)
@@ -233,7 +235,7 @@ def improve(
                     member = members[position]
                     distance = _distance(codes, query, member, max(best.distance[i], margin))
                     lower = np.uint64(member) < np.uint64(best.neighbor[i])
-                    stale = ties and not lower
+                    stale = bool(ties and not lower)
                     if distance < best.distance[i] or (distance == best.distance[i] and lower):
                         best.distance[i], best.neighbor[i], stale = distance, member, True
                     if distance < margin or unset:
@@ -245,7 +247,9 @@ def improve(
 
 
 @kernel
-def within(codes: Codes, members: Array, queries: Array, starts: Array, stop: int, bound: float, sieves: Sieves, out: Array) -> int:
+def within(
+    codes: Codes, members: Array, queries: Array, starts: Array, stop: int, bound: float, sieves: Sieves, out: Array
+) -> int:
     """Write (query number, member position) for each member from `starts[i]` to `stop` within the bound."""
     count, level = 0, _level(codes.levels, bound, bound >= 0)
     for i in range(len(queries)):

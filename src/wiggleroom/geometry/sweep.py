@@ -105,7 +105,14 @@ def _cutoff(found: Found, i: int, number: int, radius: float, wanted: Wanted) ->
 
 @inner
 def _note_hull(
-    found: Found, i: int, number: int, neighbor: int, radius: float, solved: tuple[int, float, float], work: Workspace, out: Output
+    found: Found,
+    i: int,
+    number: int,
+    neighbor: int,
+    radius: float,
+    solved: tuple[int, float, float],
+    work: Workspace,
+    out: Output,
 ) -> None:
     size, lower, upper = solved
     upper = min(upper, radius)
@@ -152,7 +159,13 @@ def _shortlist(k: int, size: int, threshold: float, work: Workspace) -> int:
 
 @inner
 def _polish(
-    values: Array, query: int, k: int, radius: float, rough: tuple[int, float, float, float], unit: float, work: Workspace
+    values: Array,
+    query: int,
+    k: int,
+    radius: float,
+    rough: tuple[int, float, float, float],
+    unit: float,
+    work: Workspace,
 ) -> tuple[int, float, float]:
     """Finish a solution from inexact blocks on the few vertices that matter, and prove that they suffice."""
     size, _, upper, slack = rough
@@ -209,7 +222,9 @@ def sweep_block(
             radius, k = math.sqrt(squared), min(wanted.neighbors, available)
             cutoff = _cutoff(found, i, number, radius, wanted)
             fast = len(panel.gram) > 0 and radius > 0
-            if fast and gram_solver.clears(row, panel.gram, start, position, cutoff * unit, error, rounding, work.screen):
+            if fast and gram_solver.clears(
+                row, panel.gram, start, position, cutoff * unit, error, rounding, work.screen
+            ):
                 continue
             if k < len(members):
                 k_nearest(row, values, query, members, error, rounding, k, work.positions, work.near)
@@ -229,7 +244,9 @@ def sweep_block(
                 continue
             if size == 0:
                 size = _start_at(members[position], k, work)
-                solved = careful_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful)
+                solved = careful_solver.solve(
+                    values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful
+                )
             elif rounding or upper - lower > 10 * gram_solver.SOLVED * radius:
                 solved = _polish(values, query, k, radius, (size, lower, upper, slack), unit, work)
             else:
@@ -260,7 +277,9 @@ def sweep_listed(
             cutoff = _cutoff(found, i, number, radius, wanted)
             keep_least(work.near[:count], k, work.vertices)
             size = _start_at(neighbor, k, work)
-            solved = careful_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful)
+            solved = careful_solver.solve(
+                values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful
+            )
             if solved[1] <= cutoff:
                 _note_hull(found, i, number, neighbor, radius, solved, work, out)
 

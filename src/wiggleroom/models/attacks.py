@@ -49,7 +49,9 @@ def hardest(network: Any, x: Any, labels: Any, region: Region, steps: int) -> An
     return points
 
 
-def attack(logits: Callable[[Any], Any], x: Any, labels: Any, region: Region, steps: int = ATTACK_STEPS) -> tuple[Any, Any]:
+def attack(
+    logits: Callable[[Any], Any], x: Any, labels: Any, region: Region, steps: int = ATTACK_STEPS
+) -> tuple[Any, Any]:
     """Which inputs have a point in their region that the model labels otherwise, and those points."""
     torch = torch_module()
     points, found = x.clone(), torch.zeros(len(x), dtype=torch.bool, device=x.device)
@@ -66,5 +68,7 @@ def attack(logits: Callable[[Any], Any], x: Any, labels: Any, region: Region, st
             slope = torch.zeros_like(x)
             slope[active] = torch.autograd.grad(lead.sum(), current)[0].nan_to_num()
         stride = max(1 - step / (0.6 * steps), 0.1)
-        points = torch.where(found.view(-1, *[1] * (x.ndim - 1)), points, region.project(points + stride * region.advance(slope)))
+        points = torch.where(
+            found.view(-1, *[1] * (x.ndim - 1)), points, region.project(points + stride * region.advance(slope))
+        )
     return found, points

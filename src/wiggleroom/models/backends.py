@@ -85,10 +85,14 @@ def _of_object(model: Any) -> Backend:
     for method in ("predict_proba", "decision_function", "predict"):
         if hasattr(model, method):
             linear = (np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)) if hasattr(model, "coef_") else None
-            return Backend("scikit-learn", getattr(model, method), classes=getattr(model, "classes_", None), coefficients=linear)
+            return Backend(
+                "scikit-learn", getattr(model, method), classes=getattr(model, "classes_", None), coefficients=linear
+            )
     if callable(model):
         return Backend("function", model)
-    raise InputError(f"A {type(model).__name__} is not a model: give a torch module, a scikit-learn classifier or a function.")
+    raise InputError(
+        f"A {type(model).__name__} is not a model: give a torch module, a scikit-learn classifier or a function."
+    )
 
 
 def _placeholders(module: Any) -> list[Any]:
@@ -141,7 +145,10 @@ def _load_weights(backend: Backend, path: Path) -> None:
         raise InputError(f"--weights: there is no file {path}.")
     with reading_as("a state dict of tensors alone", path):
         state = torch_module().load(path, map_location="cpu", weights_only=True)
-        state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if isinstance(state.get(key), Mapping)), state)
+        state = next(
+            (state[key] for key in ("state_dict", "model_state_dict", "model") if isinstance(state.get(key), Mapping)),
+            state,
+        )
     try:
         backend.module.load_state_dict(state, strict=True)
     except RuntimeError as error:
@@ -170,7 +177,10 @@ def evaluating(module: Any, device: Any = None) -> Iterator[Any]:
     parts = list(module.modules()) if is_module(module) else []
     tensors = [tensor for part in parts[:1] for tensor in (*part.parameters(), *part.buffers())]
     like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0)).detach().new_empty(0)
-    target, modes = like.device if device is None else device_named(device), [getattr(part, "training", None) for part in parts]
+    target, modes = (
+        like.device if device is None else device_named(device),
+        [getattr(part, "training", None) for part in parts],
+    )
     try:
         for part, mode in zip(parts, modes, strict=True):
             if mode:  # Set directly, since an exported module's eval() raises.

@@ -57,7 +57,9 @@ def latent_depths(model: Model, observer: Observer, x: Array, own: Array) -> tup
         for number in np.flatnonzero(np.isfinite(depth)):
             chain, labels = labelled_chain(model, observer, x[number], witness[number])
             changed = np.flatnonzero(labels[1:] != own[number])
-            depth[number], witness[number] = (changed[0], chain[changed[0] + 1]) if len(changed) else (np.nan, x[number])
+            depth[number], witness[number] = (
+                (changed[0], chain[changed[0] + 1]) if len(changed) else (np.nan, x[number])
+            )
     return depth, witness
 
 

@@ -50,7 +50,10 @@ def deepfool(
         if not overshoot >= 0 or inputs.ndim < 2 or not len(inputs) or not inputs.isfinite().all():
             raise InputError("DeepFool needs a batch of finite inputs, and an overshoot that is not negative.")
         if bounds is not None and not bounds[0] <= inputs.min() <= inputs.max() <= bounds[1]:
-            raise InputError(f"The inputs run from {inputs.min():g} to {inputs.max():g}, outside bounds={bounds}. Pass theirs, or None.")
+            raise InputError(
+                f"The inputs run from {inputs.min():g} to {inputs.max():g}, outside bounds={bounds}. Pass theirs, "
+                "or None."
+            )
         try:
             with torch.no_grad():
                 trial = tensor_of(module(inputs[:batch_size]))
@@ -67,7 +70,12 @@ def deepfool(
 
 
 def fool(
-    logits: Callable[[Any], Any], x: Any, bounds: Any, overshoot: float = 0.02, steps: int = 50, candidates: int | None = None
+    logits: Callable[[Any], Any],
+    x: Any,
+    bounds: Any,
+    overshoot: float = 0.02,
+    steps: int = 50,
+    candidates: int | None = None,
 ) -> tuple[Any, Any, Any]:
     """One batch: the points, their distances, and which were found."""
     torch = torch_module()
@@ -93,7 +101,7 @@ def fool(
                 active, label, rivals, done = active[~done], label[~done], rivals[~done], done[~done]
                 current = points[active].requires_grad_()
                 scores = logits(current.view(-1, *x.shape[1:]))
-            gap, normal, reach = _nearest_boundary(scores, current, label, rivals, low, high)
+            gap, normal, reach = _nearest_boundary(scores, current, label, rivals, (low, high), step)
         stride = _stride(gap, normal, low - current.detach(), high - current.detach())
         rivals = rivals.gather(1, reach.argsort(1)[:, :_FOLLOWED])
         going = ~done & stride.isfinite().all(1) & stride.any(1)
@@ -106,14 +114,18 @@ def fool(
     return points.view_as(x), (points - start).norm(dim=1).masked_fill(~found, torch.inf), found
 
 
-def _nearest_boundary(scores: Any, current: Any, label: Any, rivals: Any, low: float, high: float) -> tuple[Any, Any, Any]:
+def _nearest_boundary(
+    scores: Any, current: Any, label: Any, rivals: Any, bounds: tuple[float, float], step: int
+) -> tuple[Any, Any, Any]:
     """The score gap and gradient of the nearest linearised boundary, and the distance to each rival's."""
-    torch = torch_module()
+    torch, (low, high) = torch_module(), bounds
     if not scores.requires_grad:
         raise InputError("DeepFool needs gradients, and this model's outputs have none.")
     leads = scores.gather(1, rivals) - scores.gather(1, label[:, None])
-    rounding = 8 * torch.finfo(scores.dtype).eps * (scores.detach().nan_to_num(neginf=0).abs().amax(1, keepdim=True) + 1e-6)
-    gaps = (rounding - leads.detach()).clamp(min=0)
+    rounding = (
+        8 * torch.finfo(scores.dtype).eps * (scores.detach().nan_to_num(neginf=0).abs().amax(1, keepdim=True) + 1e-3)
+    )
+    gaps = (rounding * (1 + step) ** 2 - leads.detach()).clamp(min=0)  # A point exactly on the boundary is not past it.
     reach, normal = torch.full_like(gaps, torch.inf), torch.zeros_like(current)
     for rival in range(rivals.shape[1]):
         (slope,) = torch.autograd.grad(leads[:, rival].sum(), current, retain_graph=True)

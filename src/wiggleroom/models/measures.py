@@ -52,7 +52,10 @@ class Probe:
         self._chosen = plan.choose(len(self._set))
         self._truth = training_labels(self._data, self._set)[self._chosen]
         self._bounds = (0.0, 1.0) if self._data._is_picture else None
-        self._columns: dict[str, Any] = {"set": "training" if plan.held is None else "held-out", "index": self._set.rows[self._chosen]}
+        self._columns: dict[str, Any] = {
+            "set": "training" if plan.held is None else "held-out",
+            "index": self._set.rows[self._chosen],
+        }
         self._alignment: Any = None
         self.summary, self.arrays = model.describe(), Arrays()
         self._own = np.concatenate([model.predict(x)[0] for _, x in self._batches(self._set, self._chosen, "accuracy")])
@@ -76,7 +79,9 @@ class Probe:
             self.summary["attacks"] = [self._attacked(epsilon) for epsilon in self._plan.epsilons]
             self.summary |= {"deepfool": self._deepfool()} if has_hull else {}
         else:
-            depth = "" if "latent_depth" in self.summary.get("perception", {}) else ", the attacked share and latent depth"
+            depth = (
+                "" if "latent_depth" in self.summary.get("perception", {}) else ", the attacked share and latent depth"
+            )
             left_out.append(f"attacks, DeepFool{depth}: the model has no gradients")
         self.summary["left_out"] = left_out
 
@@ -93,16 +98,25 @@ class Probe:
 
     def _accuracy(self) -> None:
         right, count, present = self._right, len(self._right), np.unique(self._truth)
-        balanced, chance = np.mean([right[self._truth == label].mean() for label in present]), 1 / len(self._data.classes)
+        balanced, chance = (
+            np.mean([right[self._truth == label].mean() for label in present]),
+            1 / len(self._data.classes),
+        )
         if balanced < min(chance + 0.15 * (1 - chance), 3 * chance + count**-0.5) and not self._plan.force:
             used = self.summary["preprocessing"]
             raise InputError(
-                f"Its accuracy is near chance: {right.mean():.1%}, or {balanced:.1%} with the classes weighted alike, "
-                f"where guessing gives {chance:.1%}. Likely causes: the class order (--classes), the normalisation "
-                f"(--normalize), the layout (--layout, now {used['layout']}) or untrained weights (--weights). --force goes on."
+                f"Its accuracy is near chance: {right.mean():.1%}, or {balanced:.1%} with the classes weighted "
+                f"alike, where guessing gives {chance:.1%}. Likely causes: the class order (--classes), the "
+                f"normalisation (--normalize), the layout (--layout, now {used['layout']}) or untrained weights "
+                "(--weights). --force goes on."
             )
         self._columns |= {"predicted": [self._model.label(column) for column in self._own], "correct": right}
-        self.summary |= {"set": self._columns["set"], "samples": count, "seed": self._plan.seed, "accuracy": right.mean()}
+        self.summary |= {
+            "set": self._columns["set"],
+            "samples": count,
+            "seed": self._plan.seed,
+            "accuracy": right.mean(),
+        }
         self.summary |= {"accuracy_interval": clopper_pearson(int(right.sum()), count), "balanced_accuracy": balanced}
 
     def _attacked(self, epsilon: Epsilon) -> Json:
@@ -110,7 +124,11 @@ class Probe:
         for some, x in self._batches(self._set, self._chosen, f"attack at {epsilon}"):
             start = model.tensor(x)
             region = ball(start, epsilon.norm, float(epsilon.radius), self._bounds)
-            held[some] &= ~attack(model.logits, start, torch_module().as_tensor(self._own[some]).to(start.device), region)[0].cpu().numpy()
+            held[some] &= (
+                ~attack(model.logits, start, torch_module().as_tensor(self._own[some]).to(start.device), region)[0]
+                .cpu()
+                .numpy()
+            )
         return epsilon.summary() | {"accuracy": held.mean(), "bound": "upper", "steps": ATTACK_STEPS}
 
     def _critical(self, kind: str) -> Json:
@@ -118,7 +136,9 @@ class Probe:
         chosen = self._plan.choose(len(points))
         summary: Json = {"pairs": len(points), "probed": len(chosen)}
         changed, confidence = np.zeros(len(chosen), bool), np.zeros(len(chosen))
-        for some, x in self._batches(self._data, np.searchsorted(self._data.rows, points.samples[chosen]), f"{kind} critical points"):
+        for some, x in self._batches(
+            self._data, np.searchsorted(self._data.rows, points.samples[chosen]), f"{kind} critical points"
+        ):
             label, confidence[some] = self._model.predict(points[chosen[some]])
             changed[some] = label != self._model.predict(x)[0]
         for name, group in (("unchanged", ~changed), ("changed", changed)) if len(chosen) else ():
@@ -131,39 +151,57 @@ class Probe:
         model, data, nearest = self._model, self._data, self._plan.result.critical_points("nearest")
         chosen, random = self._plan.choose(len(data)), np.random.default_rng(self._plan.seed)
         candidates = None if len(model.classes_of) <= _MOST_CANDIDATES else _TOP_CANDIDATES
-        status, (distance, cosine, baseline) = np.full(len(chosen), "misclassified", object), np.full((3, len(chosen)), np.nan)
+        status, (distance, cosine, baseline) = (
+            np.full(len(chosen), "misclassified", object),
+            np.full((3, len(chosen)), np.nan),
+        )
         for some, x in self._batches(data, chosen, "DeepFool"):
             right = np.flatnonzero(model.classes_of[model.predict(x)[0]] == data._labels[chosen[some]])
             if not len(right):
                 continue
             rows, start = right + some.start, model.tensor(x[right])
-            points, reach, found = (part.cpu() for part in fool(model.logits, start, self._bounds, candidates=candidates))
+            points, reach, found = (
+                part.cpu() for part in fool(model.logits, start, self._bounds, candidates=candidates)
+            )
             towards = nearest[chosen[rows]] - x[right]
-            status[rows] = np.where(found.numpy(), np.where(nearest.distances[chosen[rows]] > 0, "ok", "inside hull"), "failed")
+            status[rows] = np.where(
+                found.numpy(), np.where(nearest.distances[chosen[rows]] > 0, "ok", "inside hull"), "failed"
+            )
             distance[rows] = np.where(found.numpy(), reach.double().numpy(), np.nan)
             cosine[rows] = _cosine((points - start.cpu()).double().numpy(), towards)
             baseline[rows] = _cosine(random.normal(size=towards.shape), towards)
         ok, rooms = status == "ok", self._plan.result.samples.loc[data.rows[chosen]]
         cosine[~ok] = baseline[~ok] = np.nan
         columns = {"status": status, "boundary_distance": distance, "cosine": cosine, "random_cosine": baseline}
-        halves = {"hull_room": rooms["hull_distance"].to_numpy() / 2, "neighbor_room": rooms["l2_distance"].to_numpy() / 2}
+        halves = {
+            "hull_room": rooms["hull_distance"].to_numpy() / 2,
+            "neighbor_room": rooms["l2_distance"].to_numpy() / 2,
+        }
         self._alignment = pd.DataFrame({"set": "training", "index": data.rows[chosen], **columns, **halves})
         good = self._alignment[ok]
         return {
             "set": "training",
             "samples": len(chosen),
             "candidates": candidates or len(model.classes_of),
-            **{name.replace(" ", "_"): np.sum(status == name) for name in ("ok", "misclassified", "failed", "inside hull")},
-            **{f"median_{name}": good[name].median() for name in ("cosine", "random_cosine", "boundary_distance", *halves)},
+            **{
+                name.replace(" ", "_"): np.sum(status == name)
+                for name in ("ok", "misclassified", "failed", "inside hull")
+            },
+            **{
+                f"median_{name}": good[name].median()
+                for name in ("cosine", "random_cosine", "boundary_distance", *halves)
+            },
             "positive_share": (good["cosine"] > 0).mean(),
             "beyond_hull_room_share": (good["boundary_distance"] >= good["hull_room"]).mean(),
         }
 
     def _flips(self) -> Json:
-        observer, random, plan = self._plan.result._observer, np.random.default_rng(self._plan.seed), self._plan
+        observer, random, plan = (self._plan.result._observer, np.random.default_rng(self._plan.seed), self._plan)
         assert observer is not None
         batches = self._batches(self._set, self._chosen, "Doppelgängers")
-        counts = np.concatenate([doppelgangers.flips(self._model, observer, x, self._own[some], plan.draws, random) for some, x in batches])
+        counts = np.concatenate(
+            [doppelgangers.flips(self._model, observer, x, self._own[some], plan.draws, random) for some, x in batches]
+        )
         self._columns["flip_share"] = counts / plan.draws
         return doppelgangers.flip_summary(counts, plan.draws)
 
@@ -183,7 +221,10 @@ class Probe:
             chain, labels = doppelgangers.labelled_chain(model, observer, *shown[2:])
             links = np.unique(np.linspace(0, len(chain) - 1, _SHOWN_LINKS).round().astype(int))
             self.arrays = {"chain": thumbnails(chain[links], self._data), "chain_links": links}
-            self.arrays |= {"chain_labels": np.array([model.label(c) for c in labels[links]]), "chain_row": self._columns["index"][shown[1]]}
+            self.arrays |= {
+                "chain_labels": np.array([model.label(c) for c in labels[links]]),
+                "chain_row": self._columns["index"][shown[1]],
+            }
         self._columns["latent_depth"] = depth
         known = np.where(np.isnan(depth), np.inf, depth)
         return {

@@ -40,10 +40,14 @@ def normalisation(spec: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
             spec = _IMAGENET if spec.lower() == "imagenet" else [part.split(",") for part in spec.split(":")]
         mean, std = (np.array(part, np.float64).ravel() for part in spec or (0, 1))
     except (TypeError, ValueError):
-        raise InputError(f"--normalize takes imagenet or MEAN:STD, such as 0.5:0.25 or 0.5,0.5,0.5:1,1,1, not {spec!r}.") from None
+        raise InputError(
+            f"--normalize takes imagenet or MEAN:STD, such as 0.5:0.25 or 0.5,0.5,0.5:1,1,1, not {spec!r}."
+        ) from None
     channels = 1 if len(shape) == 2 else shape[-1]
     if not {len(mean), len(std)} <= {1, channels} or not ((std > 0).all() and np.isfinite([*mean, *std]).all()):
-        raise InputError(f"--normalize needs a positive deviation, and 1 or {channels} numbers on each side for this data.")
+        raise InputError(
+            f"--normalize needs a positive deviation, and 1 or {channels} numbers on each side for this data."
+        )
     return mean, std
 
 
@@ -57,7 +61,9 @@ class Model:
         self._mean, self._std = normalisation(preparation.normalize, data.shape)
         trial = data._take(np.linspace(0, len(data) - 1, min(len(data), 64)).astype(int), np.float64)
         first = self._find_layout(preparation.layout, trial)
-        self._labels = self._output_labels(first, preparation.classes if preparation.classes is not None else backend.classes)
+        self._labels = self._output_labels(
+            first, preparation.classes if preparation.classes is not None else backend.classes
+        )
         self.classes_of = np.array([data.classes.index(name) if name in data.classes else -1 for name in self._labels])
         again = self._raw(trial)
         if not (np.array_equal(first, again) or np.allclose(first, again, 1e-3, 1e-4 * np.abs(first).max())):
@@ -74,7 +80,11 @@ class Model:
 
     def describe(self) -> Json:
         preprocessing = {"layout": self._layout, "mean": self._mean, "std": self._std, "outputs": self._meaning}
-        return {"kind": self.backend.kind, "sha256": self.backend.sha256, "preprocessing": preprocessing | {"classes": self._labels}}
+        return {
+            "kind": self.backend.kind,
+            "sha256": self.backend.sha256,
+            "preprocessing": preprocessing | {"classes": self._labels},
+        }
 
     def label(self, column: int) -> str:
         return self._labels[column]
@@ -91,7 +101,9 @@ class Model:
         if self._meaning == "labels":
             names = [as_text(label) for label in self._raw(x)]
             if stray := set(names) - set(self._label_columns):
-                raise InputError(f"The model answers {listing(sorted(stray))}, which is not a class of the data. See --classes.")
+                raise InputError(
+                    f"The model answers {listing(sorted(stray))}, which is not a class of the data. See --classes."
+                )
             return np.array([self._label_columns[name] for name in names]), np.full(len(x), np.nan)
         scores = self.scores(x)
         return scores.argmax(axis=1), softmax(scores, axis=1).max(axis=1)
@@ -113,9 +125,16 @@ class Model:
             order = np.argsort(self._arranged(np.arange(flat.shape[1]).reshape(1, *shape), np).ravel())
             mean, std = (np.broadcast_to(part, shape).ravel() for part in (self._mean, self._std))
             weights = weights[:, order] / std
-            weights, bias = outputs.as_logits(weights.T, "logit" if len(weights) == 1 else "logits", np).T, bias - weights @ mean
+            weights, bias = (
+                outputs.as_logits(weights.T, "logit" if len(weights) == 1 else "logits", np).T,
+                bias - weights @ mean,
+            )
             bias = np.append(0, bias) if len(bias) == 1 else bias
-            return (weights, bias) if np.array_equal((flat @ weights.T + bias).argmax(axis=1), self.predict(trial)[0]) else None
+            return (
+                (weights, bias)
+                if np.array_equal((flat @ weights.T + bias).argmax(axis=1), self.predict(trial)[0])
+                else None
+            )
         leaves = [part for part in module.modules() if not list(part.children())] if self.differentiable else [None]
         if not all(type(part).__name__ in _AFFINE_LAYERS for part in leaves):
             return None
@@ -167,13 +186,17 @@ class Model:
         """Take the layout asked for, else the first of the usual ones that the model accepts."""
         first = self._data._transform.get("channels_first")
         flat, given = ("flat-chw", "nchw") if first else ("flat", "nhw" if len(self._data.shape) == 2 else "nhwc")
-        usual = {"scikit-learn": [flat], "function": [given, flat, "nchw"]}.get(self.backend.kind, ["nchw", flat, "nhwc", "nhw"])
+        usual = {"scikit-learn": [flat], "function": [given, flat, "nchw"]}.get(
+            self.backend.kind, ["nchw", flat, "nhwc", "nhw"]
+        )
         if not is_image_shape(self._data.shape):
             usual = ["samples", "flat"]
         if layout is not None and (layout not in LAYOUTS or not (is_image_shape(self._data.shape) or layout == "flat")):
-            raise InputError(f"--layout is one of {listing(LAYOUTS)} for images, and flat for other data; not {layout!r}.")
+            raise InputError(
+                f"--layout is one of {listing(LAYOUTS)} for images, and flat for other data; not {layout!r}."
+            )
         failures = []
-        for self._layout in usual if layout is None else [layout]:  # noqa: B020
+        for self._layout in usual if layout is None else [layout]:
             try:
                 raw = self._raw(trial)
                 self._meaning = outputs.meaning(raw, len(trial))
@@ -184,18 +207,28 @@ class Model:
                 failures.append(f"{self._layout}, shape {self._arranged(trial, np).shape}: {cause[0][:200]}")
             else:
                 return raw
-        raise InputError(f"The model does not take the audited samples as {failures[0]}. See --layout, and the audit's --size.")
+        raise InputError(
+            f"The model does not take the audited samples as {failures[0]}. See --layout, and the audit's --size."
+        )
 
     def _output_labels(self, raw: Array, given: Any) -> list[str]:
         classes, numbers = list(self._data.classes), self._data._numbers
-        labels = None if given is None else [as_text(name) for name in (given.split(",") if isinstance(given, str) else given)]
+        labels = (
+            None
+            if given is None
+            else [as_text(name) for name in (given.split(",") if isinstance(given, str) else given)]
+        )
         if labels is not None and not set(labels) & set(classes) and numbers and set(labels) & set(map(str, numbers)):
             labels = [dict(zip(map(str, numbers), classes, strict=True)).get(label, label) for label in labels]
         if labels is not None and not set(labels) & set(classes):
-            raise InputError(f"The model's classes ({listing(labels)}) are not the data's ({listing(classes)}). See --classes.")
+            raise InputError(
+                f"The model's classes ({listing(labels)}) are not the data's ({listing(classes)}). See --classes."
+            )
         if self._meaning == "labels":
             labels = labels or classes
-            by_number = {str(n): column for column, n in enumerate(numbers if given is None and numbers else range(len(labels)))}
+            by_number = {
+                str(n): column for column, n in enumerate(numbers if given is None and numbers else range(len(labels)))
+            }
             self._label_columns = by_number | {name: column for column, name in enumerate(labels)}
             return labels
         count = max(2, raw.size // len(raw))
@@ -205,5 +238,7 @@ class Model:
             return [dict(zip(numbers, classes, strict=True)).get(column, f"output {column}") for column in range(count)]
         if labels is None or len(labels) != count:
             have = f"the data has {len(classes)} classes" if labels is None else f"--classes names {len(labels)}"
-            raise InputError(f"The model has {count} outputs, and {have}. List the label of each output with --classes.")
+            raise InputError(
+                f"The model has {count} outputs, and {have}. List the label of each output with --classes."
+            )
         return labels

@@ -48,7 +48,8 @@ def probe(
         raise InputError("Name at least one model: --model NAME=SPEC, or in Python {'name': model}.")
     if odd := [repr(name) for name in models if not re.fullmatch(r"\w[\w.-]{0,99}", str(name))]:
         raise InputError(f"A model's name may hold letters, digits, '_', '-' and '.', which {listing(odd)} does not.")
-    for option, given in {"weights": weights, "normalize": normalize, "layout": layout, "classes": classes}.items():
+    each = {"normalize": normalize, "layout": layout, "classes": classes}
+    for option, given in (each | {"weights": weights}).items():
         if isinstance(given, Mapping) and (stray := set(given) - set(models)):
             raise InputError(f"--{option} names {listing(sorted(stray))}, but the models are {listing(models)}.")
     gates, batch_size = parse_gates(require), whole_number(batch_size, "--batch-size")
@@ -64,8 +65,12 @@ def probe(
                 backend = backends.load(spec, (weights or {}).get(name), threads)
                 if backend.module is not None:
                     stack.enter_context(torch_threads(threads))
-                own = (given.get(name) if isinstance(given, Mapping) else given for given in (normalize, layout, classes))
-                model = stack.enter_context(Model.ready(backend, data, Preparation(*own, device=device, batch_size=batch_size)))
+                own: Json = {
+                    key: given.get(name) if isinstance(given, Mapping) else given for key, given in each.items()
+                }
+                model = stack.enter_context(
+                    Model.ready(backend, data, Preparation(**own, device=device, batch_size=batch_size))
+                )
                 probes[name] = Probe(name, model, plan)
         for name, measured in probes.items():
             with _about(name):

@@ -34,7 +34,7 @@ class NearestInSteps:
         self._observer, self._values, self._scale = Observer.parse(self.observer), values.copy(), scale
         self.classes_, self._labels = np.unique(y, return_inverse=True)
         self.n_features_in_ = values.shape[1]
-        self.margin_ = plain(self._search(values, scale, Classes.of(self._labels)).count.min())
+        self.margin_ = plain(self._search(values, scale, Classes.of(self._labels)).number.min())
         self.order_ = coherence.largest_order(self.margin_)
         return self
 
@@ -77,9 +77,11 @@ class NearestInSteps:
             raise InputError("Call fit before predicting.")
         (queries, scale), count = stored(X), len(self._values)
         if queries.shape[1] != self.n_features_in_:
-            raise InputError(f"The images have {queries.shape[1]:,} values each, and those in fit had {self.n_features_in_:,}.")
+            raise InputError(
+                f"The images have {queries.shape[1]:,} values each, and those in fit had {self.n_features_in_:,}."
+            )
         alike = scale == self._scale
         values = np.concatenate([self._values, queries] if alike else [self._values / self._scale, queries / scale])
         labels = np.concatenate([self._labels, np.full(len(queries), len(self.classes_)) if unlike is None else unlike])
         found = self._search(values, scale if alike else 1.0, Classes.of(labels, count))
-        return found.count[count:], self._labels[found.nearest.neighbor[count:]]
+        return found.number[count:], self._labels[found.nearest.neighbor[count:]]

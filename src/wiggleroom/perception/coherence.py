@@ -14,7 +14,9 @@ from wiggleroom._core.types import Array
 def probabilities(weights: ArrayLike | None, count: int) -> Array:
     weights = np.ones(count) if weights is None else np.asarray(weights, np.float64)
     if weights.shape != (count,):
-        raise InputError(f"There must be one weight for each of the {count:,} points, not weights of shape {weights.shape}.")
+        raise InputError(
+            f"There must be one weight for each of the {count:,} points, not weights of shape {weights.shape}."
+        )
     if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
         raise InputError("The weights must be finite, not negative, and not all zero.")
     return np.asarray(weights / weights.sum())

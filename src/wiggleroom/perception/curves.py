@@ -24,8 +24,8 @@ def scale_curves(values: Array, scale: float, labels: Array, observer: Observer)
     steps, labels = pairwise_steps(values[chosen], scale, observer), labels[chosen]
     shuffled = random.permutation(labels)
     apart = steps[np.isfinite(steps) & (steps > 0)]
-    ends = (apart.min() - 1, apart.max()) if len(apart) else (1, 1)
-    scales = np.unique(np.append(np.linspace(*ends, _SCALES).round(), 1).clip(1))
+    low, high = (apart.min() - 1, apart.max()) if len(apart) else (1, 1)
+    scales = np.unique(np.append(np.linspace(low, high, _SCALES).round(), 1).clip(1))
     rows = []
     for n in scales:
         space = FiniteSpace(near := steps <= n)

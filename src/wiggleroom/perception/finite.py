@@ -31,14 +31,16 @@ class FiniteSpace:
         given = sparse.csr_array(adjacency) if sparse.issparse(adjacency) else np.asarray(adjacency)
         if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
             raise InputError(f"The adjacency must be a square matrix, not of shape {given.shape}.")
-        entries = given.data if sparse.issparse(given) else given
+        entries: Any = given.data if sparse.issparse(given) else given
         if given.dtype != bool and not ((entries == 0) | (entries == 1)).all():
             raise InputError("The adjacency must hold only 0 and 1. For distances, pass `distances < threshold`.")
         if (uneven := given != given.T).sum():
             i, j = (int(index[0]) for index in uneven.nonzero())
             raise InputError(f"The relation must be symmetric, but it is asymmetric at ({i}, {j}).")
         count = given.shape[0]
-        itself = sparse.eye_array(count, dtype=bool, format="csr") if sparse.issparse(given) else np.eye(count, dtype=bool)
+        itself = (
+            sparse.eye_array(count, dtype=bool, format="csr") if sparse.issparse(given) else np.eye(count, dtype=bool)
+        )
         self._adjacency: Any = (given.astype(bool) + itself).astype(np.float64)
         self.weights = coherence.probabilities(weights, count)
 
@@ -183,7 +185,9 @@ class FiniteSpace:
 
     def _points(self, samples: ArrayLike) -> Array:
         points = np.asarray(samples)
-        if points.ndim != 1 or (points.size and (points.dtype.kind not in "iu" or points.min() < 0 or points.max() >= len(self))):
+        if points.ndim != 1 or (
+            points.size and (points.dtype.kind not in "iu" or points.min() < 0 or points.max() >= len(self))
+        ):
             raise InputError(f"Points are given by their numbers, from 0 to {len(self) - 1}, not as {samples!r}.")
         return points.astype(np.intp)
 

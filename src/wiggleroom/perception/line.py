@@ -32,7 +32,9 @@ class WeberLine:
         if not hasattr(measure, "cdf") or not np.isfinite(measure.cdf(1.0)):
             raise InputError("The measure must be a SciPy distribution with valid parameters.")
         if measure.cdf(0.0) > 1e-12:
-            raise InputError(f"The measure must lie on (0, inf), but has {measure.cdf(0.0):.3g} of its mass at or below 0.")
+            raise InputError(
+                f"The measure must lie on (0, inf), but has {measure.cdf(0.0):.3g} of its mass at or below 0."
+            )
         self._quantile = measure.ppf if hasattr(measure, "ppf") else measure.icdf
         if hasattr(measure, "pmf") and measure.pmf(self._quantile(0.5)) > 0:
             first, last = self._quantile(1e-15), self._quantile(1 - 1e-15)
@@ -130,8 +132,11 @@ class WeberLine:
             return float((self._ricci(x, points) * weights)[self.steps(x, points) <= 1].sum())
         low, middle, high = self._cdf(np.array([x / self.w, x, x * self.w]))
         # Over the quantile, a peaked or piecewise density needs no care.
-        halves = (quad(lambda u: self._ricci(x, self._quantile(u)), a, b, epsabs=0, epsrel=1e-9, limit=100, full_output=1)[0]
-                  for a, b in ((low, middle), (middle, high)) if a < b)
+        halves = (
+            quad(lambda u: self._ricci(x, self._quantile(u)), a, b, epsabs=0, epsrel=1e-9, limit=100, full_output=1)[0]
+            for a, b in ((low, middle), (middle, high))
+            if a < b
+        )
         return float(sum(halves))
 
     def _cdf(self, x: Any) -> Any:

@@ -29,7 +29,9 @@ def as_pixels(images: ArrayLike) -> Array:
     if x.dtype.kind not in "biuf" or not x.size or not (x.min() >= 0 and x.max() <= 1):
         raise InputError("An observer needs pixel values in [0, 1], or uint8 or uint16 images.")
     levels = np.rint(x.astype(np.float64) * 255) / 255
-    return np.asarray(levels if x.dtype == np.float32 and (levels.astype(np.float32) == x).all() else x.astype(np.float64))
+    return np.asarray(
+        levels if x.dtype == np.float32 and (levels.astype(np.float32) == x).all() else x.astype(np.float64)
+    )
 
 
 class Observer:
@@ -51,7 +53,8 @@ class Observer:
         falls[::257] |= np.diff(table[::257]) <= 0
         if falls.any():
             raise InputError(
-                f"An observer must rise with the pixel value, but {name} falls or is flat at {falls.argmax() / 65535:.4g}."
+                f"An observer must rise with the pixel value, but {name} falls or is flat at "
+                f"{falls.argmax() / 65535:.4g}."
             )
 
     def __repr__(self) -> str:
@@ -77,7 +80,9 @@ class Observer:
         low, high = typed(black, "black"), typed(white, "white")
         if not typed(laws.GSDF_RANGE[0]) <= low < high <= laws.GSDF_RANGE[1]:
             raise InputError(f"gsdf needs 0.05 <= black < white <= 4000 cd/m², not black={black} and white={white}.")
-        return cls._named(laws.Display(float(low), float(high)), f"gsdf:black={spelt(low)},white={spelt(high)}", lattice)
+        return cls._named(
+            laws.Display(float(low), float(high)), f"gsdf:black={spelt(low)},white={spelt(high)}", lattice
+        )
 
     @classmethod
     def _named(cls, phi: Any, name: str, lattice: bool) -> Observer:
@@ -129,16 +134,23 @@ class Observer:
         Each pixel moves by a uniform draw from its neighbourhood, which reaches four times as far towards
         the target as away from it. A pixel that has come within one step of the target stays so.
         """
-        x, goal = self._pair(start, np.broadcast_to(as_pixels(target), np.shape(start)) if not np.ndim(target) else target)
+        x, goal = self._pair(
+            start, np.broadcast_to(as_pixels(target), np.shape(start)) if not np.ndim(target) else target
+        )
         self._finite_steps(x, goal)
         random, walk, (near_low, near_high) = np.random.default_rng(seed), [x], self.bounds(goal)
         while not self.indiscriminable(x := walk[-1], goal):
             low, high = self.bounds(x)
-            low, high = np.where(x < goal, x - (x - low) / 4, low), np.where(x > goal, x + (high - x) / 4, high)
+            low, high = (np.where(x < goal, x - (x - low) / 4, low), np.where(x > goal, x + (high - x) / 4, high))
             near = (near_low <= x) & (x <= near_high)
-            low, high = np.where(near, np.maximum(low, near_low), low), np.where(near, np.minimum(high, near_high), high)
+            low, high = (
+                np.where(near, np.maximum(low, near_low), low),
+                np.where(near, np.minimum(high, near_high), high),
+            )
             if self.lattice:
-                walk.append(random.integers(np.ceil(low * 255 - 1e-6), np.floor(high * 255 + 1e-6), endpoint=True) / 255)
+                walk.append(
+                    random.integers(np.ceil(low * 255 - 1e-6), np.floor(high * 255 + 1e-6), endpoint=True) / 255
+                )
             else:
                 walk.append(np.asarray(random.uniform(low, high)))
         return np.stack(walk)
@@ -162,7 +174,9 @@ class Observer:
             return np.asarray(random.integers(self._levels(low), self._levels(high), shape, endpoint=True) / 255)
         start, stop = (np.where(low < high, self._phi(end), 0) for end in (low, high))
         drawn = random.uniform(start, stop, shape)
-        rough = self._inverse(drawn) if isinstance(self._phi, laws.Weber) else np.interp(drawn, self._table, TABLE_LEVELS)
+        rough = (
+            self._inverse(drawn) if isinstance(self._phi, laws.Weber) else np.interp(drawn, self._table, TABLE_LEVELS)
+        )
         return np.asarray(rough.clip(low, high))
 
     def _pair(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:

@@ -39,7 +39,7 @@ class Seen(NamedTuple):
 
 
 class Steps(NamedTuple):
-    count: Array
+    number: Array
     nearest: Nearest  # its distances are in φ, and order the samples that are equally many steps away
     margins: Margins
 
@@ -68,7 +68,14 @@ def _counted(gap: Array, rows: Array, others: Array, values: Array, scale: float
 
 
 def nearest_steps(
-    values: Array, scale: float, classes: Classes, observer: Observer, runner: Runner, *, seeds: Array | None = None, own: bool = False
+    values: Array,
+    scale: float,
+    classes: Classes,
+    observer: Observer,
+    runner: Runner,
+    *,
+    seeds: Array | None = None,
+    own: bool = False,
 ) -> Steps:
     """Like `chebyshev.search`, in steps."""
     view = seen(values, scale, observer)

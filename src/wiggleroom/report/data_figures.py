@@ -37,7 +37,10 @@ def data_figures(result: AuditResult) -> Iterator[tuple[str, Figure]]:
             distances = arrays["margins"][name]
             shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
             names = list(classes[shown])
-            yield f"margins-{name}", heat_map(title, distances[np.ix_(shown, shown)], names, names, "YlOrRd_r", ("class", "class"))
+            yield (
+                f"margins-{name}",
+                heat_map(title, distances[np.ix_(shown, shown)], names, names, "YlOrRd_r", ("class", "class")),
+            )
     if "scales" in arrays:
         yield from _scales(arrays["scales"])
     if result.against is not None:
@@ -45,15 +48,24 @@ def data_figures(result: AuditResult) -> Iterator[tuple[str, Figure]]:
 
 
 def _ceiling(norm: str, curve: dict[str, Array], ceiling: dict[str, Any]) -> Figure:
-    figure, axes = canvas(f"Best possible robust accuracy, {NORMS[norm]}", f"attack radius ε ({NORMS[norm]})", "robust accuracy")
+    figure, axes = canvas(
+        f"Best possible robust accuracy, {NORMS[norm]}", f"attack radius ε ({NORMS[norm]})", "robust accuracy"
+    )
     epsilon = curve["epsilon"]
     axes.fill_between(epsilon, curve["at_most"], 1, color=ORANGE, alpha=0.18, linewidth=0, label="ruled out")
-    axes.fill_between(epsilon, curve["at_least"], curve["at_most"], color=BLUE, alpha=0.18, linewidth=0, label="the best lies in here")
+    axes.fill_between(
+        epsilon, curve["at_least"], curve["at_most"], color=BLUE, alpha=0.18, linewidth=0, label="the best lies in here"
+    )
     axes.plot(epsilon, curve["at_most"], color=ORANGE)
     axes.plot(epsilon, curve["at_least"], color=BLUE)
     axes.axhline(ceiling["largest_class_share"], color=GREY, linestyle=":", label="always the largest class")
     for number, entry in enumerate(entry for entry in ceiling["requested"] if entry["norm"] == norm):
-        axes.plot([entry["epsilon"]] * 2, [entry["at_least"], entry["at_most"]], "k_-", label=None if number else "from the whole graph")
+        axes.plot(
+            [entry["epsilon"]] * 2,
+            [entry["at_least"], entry["at_most"]],
+            "k_-",
+            label=None if number else "from the whole graph",
+        )
     axes.set(xlim=(0, None), ylim=(0, 1.02))
     in_percent(axes)
     legend(axes, loc="center left")
@@ -63,7 +75,9 @@ def _ceiling(norm: str, curve: dict[str, Array], ceiling: dict[str, Any]) -> Fig
 def density(axes: Any, series: dict[str, Any], edges: Array | None = None) -> None:
     values = {name: np.asarray(part, float)[np.isfinite(np.asarray(part, float))] for name, part in series.items()}
     if edges is None:
-        edges = np.linspace(0, max((np.quantile(part, 0.998) for part in values.values() if len(part)), default=1) * 1.02 or 1, 61)
+        edges = np.linspace(
+            0, max((np.quantile(part, 0.998) for part in values.values() if len(part)), default=1) * 1.02 or 1, 61
+        )
     for number, (name, part) in enumerate(values.items()):
         heights = np.histogram(part, edges)[0] / max(len(part), 1) / np.diff(edges)
         axes.stairs(heights, edges, fill=True, alpha=0.15, color=f"C{number}")
@@ -74,7 +88,10 @@ def density(axes: Any, series: dict[str, Any], edges: Array | None = None) -> No
 
 def _densities(used: Any, neighbors: Any) -> Figure:
     figure, axes = canvas("Distance to another class", "L2 distance", "density")
-    density(axes, {"to its nearest sample (r)": used["l2_distance"], f"to its hull (r', k = {neighbors})": used["hull_distance"]})
+    density(
+        axes,
+        {"to its nearest sample (r)": used["l2_distance"], f"to its hull (r', k = {neighbors})": used["hull_distance"]},
+    )
     return figure
 
 
@@ -100,7 +117,14 @@ def _critical_map(kind: str, labels: Array, hulls: Array, classes: Array) -> Fig
     counts = np.zeros((len(shown), len(shown)))
     np.add.at(counts, tuple(np.searchsorted(shown, pairs[:, np.isin(pairs, shown).all(axis=0)])), 1)
     names, axis_names = list(classes[shown]), ("class of the hull", "class of the sample")
-    return heat_map(f"{kind.capitalize()}ly critical pairs", np.where(counts > 0, counts, np.nan), names, names, "YlOrRd", axis_names)
+    return heat_map(
+        f"{kind.capitalize()}ly critical pairs",
+        np.where(counts > 0, counts, np.nan),
+        names,
+        names,
+        "YlOrRd",
+        axis_names,
+    )
 
 
 def _scales(curves: dict[str, Array]) -> Iterator[tuple[str, Figure]]:

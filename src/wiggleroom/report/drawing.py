@@ -13,6 +13,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from PIL import Image
 
 from wiggleroom._core.types import Array
@@ -25,7 +26,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.titlesize": 10.5,
     "axes.titlelocation": "left",
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "text.parse_math": False,  # Labels from the data stay text.
@@ -60,11 +61,17 @@ def short(label: str, most: int = 16) -> str:
 
 def legend(axes: Any, **options: Any) -> None:
     """With every label, also those that start with an underscore, which Matplotlib would hide."""
-    handles = [artist for artist in (*axes.collections, *axes.patches, *axes.lines) if not re.fullmatch(r"(_child\d+)?", artist.get_label() or "")]
+    handles = [
+        artist
+        for artist in (*axes.collections, *axes.patches, *axes.lines)
+        if not re.fullmatch(r"(_child\d+)?", artist.get_label() or "")
+    ]
     axes.legend(handles, [f" {handle.get_label()}" for handle in handles], **options)
 
 
-def heat_map(title: str, values: Array, rows: Sequence[str], columns: Sequence[str], colours: str, axis_names: tuple[str, str]) -> Figure:
+def heat_map(
+    title: str, values: Array, rows: Sequence[str], columns: Sequence[str], colours: str, axis_names: tuple[str, str]
+) -> Figure:
     figure, axes = canvas(title, *axis_names, height=4.2)
     image = axes.imshow(np.ma.masked_invalid(values), cmap=colours, aspect="auto", interpolation="nearest")
     figure.colorbar(image, shrink=0.8)

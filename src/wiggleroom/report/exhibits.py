@@ -45,8 +45,14 @@ class Exhibits:
         for place, n in enumerate(self._evidence[f"{kind}_pairs"]):
             pictures = self._evidence.get(f"{kind}_projections")
             image = None if pictures is None else picture_address(pictures[place])
-            projection = Item("projection", short(points.hull_classes[n], 60), f"a mix of {len(points.weights(n)[0])}", image)
-            items = [self.sample("sample", points.samples[n]), projection, self.sample("neighbour", points.neighbors[n])]
+            projection = Item(
+                "projection", short(points.hull_classes[n], 60), f"a mix of {len(points.weights(n)[0])}", image
+            )
+            items = [
+                self.sample("sample", points.samples[n]),
+                projection,
+                self.sample("neighbour", points.neighbors[n]),
+            ]
             cards.append(Card(items, f"r' = {number(points.distances[n])}, r = {number(points.neighbor_distances[n])}"))
         return cards
 
@@ -54,31 +60,46 @@ class Exhibits:
         summary = self._result.summary
         return [
             Card([self.sample("sample", row) for row in summary[part]["pair"]], f"{number(summary[part][key])} {unit}")
-            for part, key, unit in (("l2", "min_distance", "in L2"), ("linf", "min_distance", "in L∞"), ("perception", "conceptual_margin", "steps"))
+            for part, key, unit in (
+                ("l2", "min_distance", "in L2"),
+                ("linf", "min_distance", "in L∞"),
+                ("perception", "conceptual_margin", "steps"),
+            )
             if part in summary
         ]
 
     def _listed(self, reason: str) -> list[Any]:
         suspects = self._result.suspects
-        return [self._result.samples.loc[row] for row in suspects["index"][suspects["reason"] == reason][:SHOWN_SUSPECTS]]
+        return [
+            self._result.samples.loc[row] for row in suspects["index"][suspects["reason"] == reason][:SHOWN_SUSPECTS]
+        ]
 
     def conflicts(self) -> list[Card]:
         groups: dict[int, Any] = {}
         for row in self._listed("conflicting duplicate"):
             groups.setdefault(row["duplicate_of"], row)
-        return [Card([self.sample("sample", row["index"]), self.sample("its copy", row["l2_neighbor"])], "identical") for row in groups.values()]
+        return [
+            Card([self.sample("sample", row["index"]), self.sample("its copy", row["l2_neighbor"])], "identical")
+            for row in groups.values()
+        ]
 
     def suspects(self) -> list[Card]:
         roles = (("labelled", "index"), ("nearest other", "l2_neighbor"), ("nearest own", "own_l2_neighbor"))
         return [
-            Card([self.sample(role, row[key]) for role, key in roles], f"score {row['label_score']:.3f}, suggests {short(row['suggested_label'], 60)}")
+            Card(
+                [self.sample(role, row[key]) for role, key in roles],
+                f"score {row['label_score']:.3f}, suggests {short(row['suggested_label'], 60)}",
+            )
             for row in self._listed("label score")
         ]
 
     def leaks(self) -> list[Card]:
         pictures, cards = self._evidence.get("leaks"), []
         for place, (_, row) in enumerate(closest_leaks(self._result).iterrows()):
-            items = [self._item("held out", row, None if pictures is None else pictures[place]), self.sample("training", row["twin"])]
+            items = [
+                self._item("held out", row, None if pictures is None else pictures[place]),
+                self.sample("training", row["twin"]),
+            ]
             cards.append(Card(items, f"{number(row['distance'])} apart"))
         return cards
 
@@ -88,12 +109,20 @@ def chain(arrays: dict[str, Array], caption: str) -> list[Card]:
         return []
     labels = arrays.get("chain_labels", [""] * len(arrays["chain"]))
     links = zip(arrays["chain_links"], labels, arrays["chain"], strict=True)
-    return [Card([Item(f"step {link}", short(str(label), 40), "", picture_address(pixels)) for link, label, pixels in links], caption)]
+    return [
+        Card(
+            [Item(f"step {link}", short(str(label), 40), "", picture_address(pixels)) for link, label, pixels in links],
+            caption,
+        )
+    ]
 
 
 def corruptions(examples: Array, names: list[str]) -> list[Card]:
     original = Item("original", "", "", picture_address(examples[0]))
     return [
-        Card([original, *(Item(f"severity {n}", "", "", picture_address(examples[5 * row + n])) for n in range(1, 6))], name.replace("_", " "))
+        Card(
+            [original, *(Item(f"severity {n}", "", "", picture_address(examples[5 * row + n])) for n in range(1, 6))],
+            name.replace("_", " "),
+        )
         for row, name in enumerate(names)
     ]

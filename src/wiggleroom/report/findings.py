@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from wiggleroom.auditing.answers import NORMS, Answer, number, percent
 from wiggleroom._core.types import Json
+from wiggleroom.auditing.answers import NORMS, Answer, number, percent
 
 _TWIN_ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "accuracy": ("Test accuracy", percent),
@@ -45,13 +45,21 @@ def _ranged(over_runs: Json, show: Callable[[Any], str] = percent) -> str:
 def _probe_facts(model: Json) -> Iterator[Answer]:
     used = model["preprocessing"]
     yield Answer("Read as", f"{model['kind']}, layout {used['layout']}, giving {used['outputs']}", "")
-    yield Answer("Accuracy", f"{_interval(model['accuracy'], model['accuracy_interval'])} on {model['samples']:,} {model['set']} samples", "estimate")
+    yield Answer(
+        "Accuracy",
+        f"{_interval(model['accuracy'], model['accuracy_interval'])} on {model['samples']:,} {model['set']} samples",
+        "estimate",
+    )
     for attack in model.get("attacks", ()):
         yield Answer(f"Accuracy under attack, {_at(attack)}", percent(attack["accuracy"]), "upper bound")
     for kind, found in model.get("critical", {}).items():
         parts = [
             f"{words} {percent(group['share'])}"
-            + ("" if group["confidence_mean"] is None else f", confidence {group['confidence_mean']:.3f} ± {group['confidence_std']:.3f}")
+            + (
+                ""
+                if group["confidence_mean"] is None
+                else f", confidence {group['confidence_mean']:.3f} ± {group['confidence_std']:.3f}"
+            )
             for key, words in (("unchanged", "no class change"), ("changed", "class change"))
             if (group := found.get(key))
         ]
@@ -59,9 +67,9 @@ def _probe_facts(model: Json) -> Iterator[Answer]:
         yield Answer(f"{kind.capitalize()}ly critical points", text, "")
     if found := model.get("deepfool"):
         text = (
-            f"median {number(found['median_cosine'])}, positive for {percent(found['positive_share'])}; a random direction "
-            f"gives {number(found['median_random_cosine'])} ({found['ok']:,} training samples; {found['misclassified']:,} "
-            f"misclassified, {found['failed']:,} failed)"
+            f"median {number(found['median_cosine'])}, positive for {percent(found['positive_share'])}; a random "
+            f"direction gives {number(found['median_random_cosine'])} ({found['ok']:,} training samples; "
+            f"{found['misclassified']:,} misclassified, {found['failed']:,} failed)"
         )
         yield Answer("Cosine of DeepFool and projection", text, "estimate")
         text = (
@@ -70,21 +78,40 @@ def _probe_facts(model: Json) -> Iterator[Answer]:
         )
         yield Answer("Distance to the boundary", text, "upper bound")
     if found := model.get("perception"):
-        yield Answer("Flip rate", f"{_interval(found['flip_rate'], found['flip_rate_interval'])} under {found['observer']}", "estimate")
-        yield Answer("Relative failure rate", _interval(found["relative_failure_rate"], found["relative_failure_rate_interval"]), "estimate")
+        yield Answer(
+            "Flip rate",
+            f"{_interval(found['flip_rate'], found['flip_rate_interval'])} under {found['observer']}",
+            "estimate",
+        )
+        yield Answer(
+            "Relative failure rate",
+            _interval(found["relative_failure_rate"], found["relative_failure_rate_interval"]),
+            "estimate",
+        )
         if depth := found.get("latent_depth"):
-            yield Answer("Attacked share", percent(found["attacked_share"]), "exact" if depth["exact"] else "lower bound")
-            yield Answer("Latent depth", f"median {number(depth['median'])} steps, least {number(depth['min'])}", "exact" if depth["exact"] else "upper bound")
+            yield Answer(
+                "Attacked share", percent(found["attacked_share"]), "exact" if depth["exact"] else "lower bound"
+            )
+            yield Answer(
+                "Latent depth",
+                f"median {number(depth['median'])} steps, least {number(depth['min'])}",
+                "exact" if depth["exact"] else "upper bound",
+            )
     if model["left_out"]:
         yield Answer("Left out", "; ".join(model["left_out"]), "")
 
 
 def probe_findings(models: Json) -> list[Answer]:
-    return [fact._replace(topic=f"{name}: {fact.topic}") for name, model in models.items() for fact in _probe_facts(model)]
+    return [
+        fact._replace(topic=f"{name}: {fact.topic}") for name, model in models.items() for fact in _probe_facts(model)
+    ]
 
 
 def probe_grid(models: Json) -> Grid:
-    columns = [{fact.topic: fact.text + f" [{fact.kind}]" * bool(fact.kind) for fact in _probe_facts(model)} for model in models.values()]
+    columns = [
+        {fact.topic: fact.text + f" [{fact.kind}]" * bool(fact.kind) for fact in _probe_facts(model)}
+        for model in models.values()
+    ]
     topics = dict.fromkeys(topic for column in sorted(columns, key=len, reverse=True) for topic in column)
     return Grid(["", *models], [[topic, *(column.get(topic, "") for column in columns)] for topic in topics])
 
@@ -95,7 +122,8 @@ def protocol_words(study: Json) -> str:
     trained = f" The robust model is trained and attacked at {_at(study)}." if study.get("trained_robust") else ""
     return (
         f"{used['runs']} runs of {used['epochs']} epochs on {used['samples']:,} images, with {network}; tested on "
-        f"{used['test_set']}. Each value is the mean over the runs, with its range.{trained} " + " ".join(study["notes"])
+        f"{used['test_set']}. Each value is the mean over the runs, with its range.{trained} "
+        + " ".join(study["notes"])
     ).strip()
 
 
@@ -110,19 +138,39 @@ def study_grid(name: str, study: Json) -> Grid:
     if name == "critical":
         keys = ("train_accuracy", "test_accuracy", "corrupted_accuracy")
         rows = [
-            [label, f"{found['added']:,}", *(_ranged(found[key]) for key in keys), *(_ranged(a["accuracy"]) for a in found["attacks"])]
+            [
+                label,
+                f"{found['added']:,}",
+                *(_ranged(found[key]) for key in keys),
+                *(_ranged(a["accuracy"]) for a in found["attacks"]),
+            ]
             for label, found in conditions.items()
         ]
         return Grid(["training set", "points added", "training accuracy", "test accuracy", "corrupted", *attacks], rows)
     rows = [
-        [label, number(found["mean_radius"]), _ranged(found["test_accuracy"]), *(_ranged(a["accuracy"]) for a in found["attacks"])]
+        [
+            label,
+            number(found["mean_radius"]),
+            _ranged(found["test_accuracy"]),
+            *(_ranged(a["accuracy"]) for a in found["attacks"]),
+        ]
         for label, found in conditions.items()
     ]
-    limits = [" to ".join(dict.fromkeys(percent(entry[key]) for key in ("at_least", "at_most"))) for entry in study["ceiling"]]
-    return Grid(["training", "mean radius", "test accuracy", *attacks], [*rows, ["ceiling, on the training samples", "", "", *limits]])
+    limits = [
+        " to ".join(dict.fromkeys(percent(entry[key]) for key in ("at_least", "at_most"))) for entry in study["ceiling"]
+    ]
+    return Grid(
+        ["training", "mean radius", "test accuracy", *attacks],
+        [*rows, ["ceiling, on the training samples", "", "", *limits]],
+    )
 
 
 def study_findings(name: str, study: Json) -> list[Answer]:
     header, rows = study_grid(name, study)
-    cells = ("; ".join(f"{title} {cell}" for title, cell in zip(header[1:], row[1:], strict=True) if cell) for row in rows)
-    return [Answer(f"Study: {name}", protocol_words(study), "estimates"), *(Answer(row[0], text, "") for row, text in zip(rows, cells, strict=True))]
+    cells = (
+        "; ".join(f"{title} {cell}" for title, cell in zip(header[1:], row[1:], strict=True) if cell) for row in rows
+    )
+    return [
+        Answer(f"Study: {name}", protocol_words(study), "estimates"),
+        *(Answer(row[0], text, "") for row, text in zip(rows, cells, strict=True)),
+    ]

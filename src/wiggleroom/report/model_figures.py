@@ -27,7 +27,11 @@ def model_figures(result: AuditResult) -> Iterator[tuple[str, Figure]]:
         room = {"room to the hull (r'/2)": first["hull_room"], "room to the neighbour (r/2)": first["neighbor_room"]}
         density(axes, {name: table["boundary_distance"] for name, table in fooled.items()} | room)
         yield "probe-distances", figure
-    if depths := {name: table.loc[table["correct"].notna(), "latent_depth"] for name, table in tables.items() if "latent_depth" in table}:
+    if depths := {
+        name: table.loc[table["correct"].notna(), "latent_depth"]
+        for name, table in tables.items()
+        if "latent_depth" in table
+    }:
         figure, axes = canvas("Latent depth", "steps", "share with at most that depth")
         for name, depth in depths.items():
             steps, counts = np.unique(depth[np.isfinite(depth)], return_counts=True)
@@ -58,11 +62,23 @@ def _critical(conditions: Json) -> Iterator[tuple[str, Figure]]:
         legend(axes, loc="lower right")
         yield f"study-critical-{part}", figure
     for name, found in conditions.items():
-        values, rows = 100 * np.array([part["mean"] for part in found["corruptions"].values()]), list(found["corruptions"])
-        figure = heat_map(f"Accuracy (%), {name}", values, [row.replace("_", " ").replace("gaussian", "Gauss.") for row in rows], list("12345"), "Blues", ("severity", ""))
+        values, rows = (
+            100 * np.array([part["mean"] for part in found["corruptions"].values()]),
+            list(found["corruptions"]),
+        )
+        figure = heat_map(
+            f"Accuracy (%), {name}",
+            values,
+            [row.replace("_", " ").replace("gaussian", "Gauss.") for row in rows],
+            list("12345"),
+            "Blues",
+            ("severity", ""),
+        )
         for (row, column), value in np.ndenumerate(values):
             dark = value > (values.min() + values.max()) / 2
-            figure.axes[0].text(column, row, f"{value:.0f}", ha="center", va="center", color="white" if dark else "black")
+            figure.axes[0].text(
+                column, row, f"{value:.0f}", ha="center", va="center", color="white" if dark else "black"
+            )
         yield f"study-critical-corruptions-{name}", figure
 
 
@@ -72,7 +88,9 @@ def _radius(study: Json, norm: str) -> Figure:
     radii = [0, *(entry["epsilon"] for entry in ceiling)]
     axes.plot(radii, [1, *(entry["at_most"] for entry in ceiling)], "k--", label="ceiling (training set)")
     for name, found in study["conditions"].items():
-        attacks = sorted((attack for attack in found["attacks"] if attack["norm"] == norm), key=lambda attack: attack["epsilon"])
+        attacks = sorted(
+            (attack for attack in found["attacks"] if attack["norm"] == norm), key=lambda attack: attack["epsilon"]
+        )
         points = [found["test_accuracy"], *(attack["accuracy"] for attack in attacks)]
         _with_range(axes, radii, {key: [point[key] for point in points] for key in points[0]}, name)
     axes.set_ylim(0, 1.02)

@@ -34,10 +34,16 @@ def save_figures(result: AuditResult, folder: str | os.PathLike[str], file_forma
 
 def render(result: AuditResult) -> str:
     templates = Environment(
-        loader=PackageLoader("wiggleroom.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("wiggleroom.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     with styled():
-        drawn = {name: (figure.axes[0].get_title("left"), figure_address(figure)) for name, figure in figures(result).items()}
+        drawn = {
+            name: (figure.axes[0].get_title("left"), figure_address(figure)) for name, figure in figures(result).items()
+        }
     about, *found = answers(result.summary)
     return templates.get_template("report.html.j2").render(
         name=result.summary["data"]["name"],

@@ -42,13 +42,19 @@ def held_out_set(result: AuditResult) -> tuple[Dataset, str]:
     if result.against is not None:
         return result._set("against"), "the audit's held-out set"
     data = result.data
-    if data._source is not None and data._source["options"]["split"] != "test" and not data._source["options"]["labels"]:
+    if (
+        data._source is not None
+        and data._source["options"]["split"] != "test"
+        and not data._source["options"]["labels"]
+    ):
         try:
             source = data._source.get("name") or data._source["path"]
             return read_held_out(source, data._transform, result._reading, {"split": "test"}), "the source's test split"
         except NoSplitError:
             pass
-    raise InputError("A study needs a test set, and the audit has none, nor its source a test split. Audit with --against DATA.")
+    raise InputError(
+        "A study needs a test set, and the audit has none, nor its source a test split. Audit with --against DATA."
+    )
 
 
 def least_hull_distance(result: AuditResult) -> float:
@@ -63,8 +69,16 @@ def spread(values: Any) -> Json:
 
 
 class Bench:
-    def __init__(self, result: AuditResult, protocol: Protocol, factory: Callable[[], Any], device: Any, progress: Progress) -> None:
-        self.result, self.protocol, self.device, self.progress, self._factory = result, protocol, device, progress, factory
+    def __init__(
+        self, result: AuditResult, protocol: Protocol, factory: Callable[[], Any], device: Any, progress: Progress
+    ) -> None:
+        self.result, self.protocol, self.device, self.progress, self._factory = (
+            result,
+            protocol,
+            device,
+            progress,
+            factory,
+        )
         self.data, (self.held, self._held_name) = result.data, held_out_set(result)
         random = np.random.default_rng(protocol.seed)
         self.chosen = random.permutation(len(self.data))[: protocol.samples]  # Shuffled, so any prefix is a sample.
@@ -76,7 +90,11 @@ class Bench:
             self._network = _signature(self.network(), self.train.x[:2].to(device), len(self.data.classes))
 
     def describe(self) -> Json:
-        sizes = {"samples": len(self.chosen), "test_samples": len(self.tested), "attacked_samples": min(len(self.tested), MOST_ATTACKED)}
+        sizes = {
+            "samples": len(self.chosen),
+            "test_samples": len(self.tested),
+            "attacked_samples": min(len(self.tested), MOST_ATTACKED),
+        }
         return vars(self.protocol) | sizes | {"test_set": self._held_name, "device": str(self.device)}
 
     def network(self) -> Any:
@@ -136,6 +154,8 @@ def _signature(network: Any, x: Any, classes: int) -> str:
     except Exception as error:  # Whatever the user's model raises.
         raise InputError(f"The model does not take NCHW images of shape {tuple(x.shape)}: {error}") from error
     if tuple(out.shape) != (len(x), classes):
-        raise InputError(f"The model must give {classes} logits for each image, but its output has the shape {tuple(out.shape)}.")
+        raise InputError(
+            f"The model must give {classes} logits for each image, but its output has the shape {tuple(out.shape)}."
+        )
     weights = (tensor.detach().float().cpu().numpy() for tensor in network.parameters())
     return repr(network) + digest(*weights, out.float().cpu().numpy().round(2))

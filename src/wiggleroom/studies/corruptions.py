@@ -56,7 +56,7 @@ def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) ->
 def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Any:
     (radius, sigma), angle = setting, np.radians(random.uniform(-45, 45, (len(x), 1, 1)))
     weights = np.exp(-(np.arange(2 * radius + 1) ** 2) / (2 * sigma**2))
-    every, rows, columns = np.indices(x.shape[:3], sparse=True)
+    every, rows, columns = np.ogrid[: x.shape[0], : x.shape[1], : x.shape[2]]
     out = np.zeros_like(x)
     for along, weight in enumerate(weights / weights.sum()):
         down, right = (np.rint(along * part(angle)).astype(int) for part in (np.sin, np.cos))
@@ -93,7 +93,9 @@ def corrupt(images: ArrayLike, name: str, severity: int, *, seed: int = 0) -> Ar
     """A batch of images, (N, H, W) or (N, H, W, C), under one of `CORRUPTIONS` at severity 1 to 5, in [0, 1]."""
     x = as_pixels(images)
     if name not in _TABLE or severity not in SEVERITIES:
-        raise InputError(f"The corruption is one of {listing(_TABLE, 9)}, at severity 1 to 5; not {name!r} at {severity}.")
+        raise InputError(
+            f"The corruption is one of {listing(_TABLE, 9)}, at severity 1 to 5; not {name!r} at {severity}."
+        )
     if x.ndim not in (3, 4):
         raise InputError(f"Give a batch of images, (N, H, W) or (N, H, W, C), not the shape {x.shape}.")
     apply, settings = _TABLE[name]

@@ -29,7 +29,9 @@ def added_points(bench: Bench) -> tuple[dict[str, Images | None], list[str]]:
             cause = f"none of its {len(points):,} points belongs to a sample in use" if len(points) else "it is empty"
             notes.append(f"The {kind}ly critical set is left out: {cause}.")
             continue
-        x = np.concatenate([points[some].astype(np.float32) for some in np.array_split(chosen, 1 + len(chosen) // 1024)])
+        x = np.concatenate(
+            [points[some].astype(np.float32) for some in np.array_split(chosen, 1 + len(chosen) // 1024)]
+        )
         own = data._labels[np.searchsorted(data.rows, points.samples[chosen])]
         conditions[f"{kind}-own"] = added = Images.of(x, own)
         conditions[f"{kind}-hull"] = added._replace(y=torch_module().tensor(points._pairs.hull_class[chosen]))
@@ -44,7 +46,10 @@ def run(bench: Bench, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
     with bench.working("Training on critical points", list(costs.values())):
         for name, extra in conditions.items():
             work = partial(_one_run, bench, extra, epsilons)
-            found = [bench.once(["critical", name, list(map(str, epsilons))], number, costs[name], work)[0] for number in runs]
+            found = [
+                bench.once(["critical", name, list(map(str, epsilons))], number, costs[name], work)[0]
+                for number in runs
+            ]
             summary[name] = _over_runs(found, epsilons) | {"added": added[name]}
     example = bench.held._take(bench.tested[:1], np.float64)
     shown = [example, *(corrupt(example, name, severity) for name in CORRUPTIONS for severity in SEVERITIES)]
@@ -67,7 +72,9 @@ def _one_run(bench: Bench, extra: Images | None, epsilons: tuple[Epsilon, ...]) 
 
 def _over_runs(found: list[Json], epsilons: tuple[Epsilon, ...]) -> Json:
     curves, corrupted, attacked = (np.array([run[key] for run in found]) for key in ("curves", "corrupted", "attacked"))
-    attacks: list[Any] = [e.summary() | {"accuracy": spread(attacked[:, n]), "bound": "upper"} for n, e in enumerate(epsilons)]
+    attacks: list[Any] = [
+        e.summary() | {"accuracy": spread(attacked[:, n]), "bound": "upper"} for n, e in enumerate(epsilons)
+    ]
     return {
         "train_accuracy": spread(curves[:, -1, 0]),
         "test_accuracy": spread(curves[:, -1, 1]),

@@ -36,7 +36,9 @@ def class_radii(result: AuditResult) -> Json:
 def run(bench: Bench, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
     data, by_class = bench.data, class_radii(bench.result)
     cap = max((float(epsilon.radius) for epsilon in epsilons if epsilon.norm == "l2"), default=None)
-    threats = {"plain": None} | {str(epsilon): bench.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons}
+    threats = {"plain": None} | {
+        str(epsilon): bench.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons
+    }
     threats["per-class"] = bench.threat("l2", np.array(list(by_class.values()))[data._labels[bench.chosen]])
     threats["per-sample"] = bench.threat("l2", sample_radii(bench.result, cap)[data.rows[bench.chosen]])
     conditions: Json = {}
@@ -50,11 +52,21 @@ def run(bench: Bench, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
                 "mean_radius": np.mean(threat.radius) if threat else 0.0,
                 "test_accuracy": spread([run["clean"] for run in found]),
                 "attacks": [
-                    e.summary() | {"accuracy": spread(attacked[:, n, 0]), "train_accuracy": spread(attacked[:, n, 1]), "bound": "upper"}
+                    e.summary()
+                    | {
+                        "accuracy": spread(attacked[:, n, 0]),
+                        "train_accuracy": spread(attacked[:, n, 1]),
+                        "bound": "upper",
+                    }
                     for n, e in enumerate(epsilons)
                 ],
             }
-    return {"conditions": conditions, "class_radii": by_class, "ceiling": [_ceiling(bench, e) for e in epsilons], "notes": []}, {}
+    return {
+        "conditions": conditions,
+        "class_radii": by_class,
+        "ceiling": [_ceiling(bench, e) for e in epsilons],
+        "notes": [],
+    }, {}
 
 
 def around(least: float) -> tuple[Epsilon, ...]:
@@ -62,7 +74,10 @@ def around(least: float) -> tuple[Epsilon, ...]:
 
 
 def _one_run(bench: Bench, threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
-    network, parts = bench.fit(bench.network(), threat), (bench.test.first(MOST_ATTACKED), bench.train.first(MOST_ATTACKED))
+    network, parts = (
+        bench.fit(bench.network(), threat),
+        (bench.test.first(MOST_ATTACKED), bench.train.first(MOST_ATTACKED)),
+    )
     attacked = [[accuracy(network, part, bench.device, e.norm, float(e.radius)) for part in parts] for e in epsilons]
     return {"clean": accuracy(network, bench.test, bench.device), "attacked": attacked}, None
 

@@ -84,7 +84,9 @@ def study(
     return result
 
 
-def _factory(result: AuditResult, protocol: Protocol, model: Any, robust: Any, weights: Any, normalize: Any) -> Callable[[], Any]:
+def _factory(
+    result: AuditResult, protocol: Protocol, model: Any, robust: Any, weights: Any, normalize: Any
+) -> Callable[[], Any]:
     data = result.data
     if robust is not None:
         backend = backends.load(robust, weights)
@@ -99,7 +101,9 @@ def _factory(result: AuditResult, protocol: Protocol, model: Any, robust: Any, w
     if normalize is None:
         return build
     torch = backends.torch_module()
-    mean, std = (torch.tensor(part, dtype=torch.float32).view(-1, 1, 1) for part in normalisation(normalize, data.shape))
+    mean, std = (
+        torch.tensor(part, dtype=torch.float32).view(-1, 1, 1) for part in normalisation(normalize, data.shape)
+    )
 
     def normalised() -> Any:
         layer = torch.nn.Identity()

@@ -28,7 +28,11 @@ _COMPARED = {
     "median_boundary_distance": ("deepfool", "median_boundary_distance"),
     "median_latent_depth": ("perception", "latent_depth", "median"),
     **{f"{kind}_changed_share": ("critical", kind, "changed", "share") for kind in ("local", "global")},
-    **{f"{kind}_confidence_{group}": ("critical", kind, group, "confidence_mean") for kind in ("local", "global") for group in ("unchanged", "changed")},
+    **{
+        f"{kind}_confidence_{group}": ("critical", kind, group, "confidence_mean")
+        for kind in ("local", "global")
+        for group in ("unchanged", "changed")
+    },
 }
 
 
@@ -36,7 +40,7 @@ def run(bench: Bench, epsilons: tuple[Epsilon, ...], given: bool) -> tuple[Json,
     """With `given`, the bench's networks are already robust. The first run's pair is saved and shown."""
     if len(epsilons) > 1:
         raise InputError("The twins study trains at one radius: give --epsilon once.")
-    result, threat = bench.result, None if given else bench.threat(epsilons[0].norm, float(epsilons[0].radius))
+    result, threat = (bench.result, None if given else bench.threat(epsilons[0].norm, float(epsilons[0].radius)))
     plan = Plan(result, bench.held, MOST_ATTACKED, epsilons, 32, bench.protocol.seed, True, Progress(quiet=True))
     cost = bench.cost(None) + (0 if given else bench.cost(threat))
     found, work = [], partial(_one_run, bench, threat, given, plan)
@@ -49,15 +53,24 @@ def run(bench: Bench, epsilons: tuple[Epsilon, ...], given: bool) -> tuple[Json,
                 network.load_state_dict(weights[twin])
                 store(result, name, _probed(bench, network, plan))
                 result._files[f"{name}.pt2"] = _exported(network, bench)
-    models = {twin: {key: spread([_at(run[twin], path) for run in found]) for key, path in _COMPARED.items()} for twin in _TWINS}
-    notes = [f"The {kind}ly critical set is empty." for kind in ("local", "global") if not result.summary["hull"][f"{kind}_critical"]]
+    models = {
+        twin: {key: spread([_at(run[twin], path) for run in found]) for key, path in _COMPARED.items()}
+        for twin in _TWINS
+    }
+    notes = [
+        f"The {kind}ly critical set is empty."
+        for kind in ("local", "global")
+        if not result.summary["hull"][f"{kind}_critical"]
+    ]
     return epsilons[0].summary() | {"trained_robust": not given, "models": models, "notes": notes}, {}
 
 
 def _one_run(bench: Bench, threat: Threat | None, given: bool, plan: Plan) -> tuple[Json, Any]:
     robust = bench.network() if given else bench.fit(bench.network(), threat)
     pair = dict(zip(_TWINS, (robust, bench.fit(copy.deepcopy(robust))), strict=True))
-    return {twin: _probed(bench, network, plan).summary for twin, network in pair.items()}, {t: n.state_dict() for t, n in pair.items()}
+    return {twin: _probed(bench, network, plan).summary for twin, network in pair.items()}, {
+        t: n.state_dict() for t, n in pair.items()
+    }
 
 
 def _probed(bench: Bench, network: Any, plan: Plan) -> Probe:
@@ -77,5 +90,7 @@ def _exported(network: Any, bench: Bench) -> bytes:
     torch, file = backends.torch_module(), io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         example = torch.zeros(2, *bench.train.x.shape[1:])
-        torch.export.save(torch.export.export(network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},)), file)
+        torch.export.save(
+            torch.export.export(network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},)), file
+        )
     return file.getvalue()

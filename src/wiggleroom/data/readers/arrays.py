@@ -33,7 +33,9 @@ def _check_header(file: IO[bytes], size: int, where: object, mapped: bool) -> No
     old = np.lib.format.read_magic(file) == (1, 0)
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
     if dtype.hasobject:
-        raise InputError(f"{where} holds pickled Python objects, which are never loaded. Save numbers, or text with astype(str).")
+        raise InputError(
+            f"{where} holds pickled Python objects, which are never loaded. Save numbers, or text with astype(str)."
+        )
     if (claimed := math.prod(shape) * dtype.itemsize) > size - file.tell():
         raise InputError(f"{where} is damaged: its header claims {claimed:,} bytes, more than the file holds.")
     check_size(math.prod(shape[:1]), shape[1:], dtype.itemsize, mapped=mapped)
@@ -78,9 +80,13 @@ def read_npz(path: Path, reading: Reading, labels: Any) -> Raw:
         def member(key: str | None) -> Array:
             entry = archive.getinfo(f"{key}.npy")
             with archive.open(entry) as file:
-                _check_header(file, min(entry.file_size, MOST_DEFLATE_RATIO * path.stat().st_size), f"{key} in {path}", False)
+                _check_header(
+                    file, min(entry.file_size, MOST_DEFLATE_RATIO * path.stat().st_size), f"{key} in {path}", False
+                )
             with archive.open(entry) as file:
                 return np.lib.format.read_array(file, allow_pickle=False)
 
-        x, y = chosen_keys([name.removesuffix(".npy") for name in archive.namelist()], path, reading, labels is not None)
+        x, y = chosen_keys(
+            [name.removesuffix(".npy") for name in archive.namelist()], path, reading, labels is not None
+        )
         return Raw(member(x), member(y) if labels is None else labels)

@@ -32,7 +32,7 @@ def _walk(folder: Path, prefix: str, others: list[str], parents: tuple[Path, ...
     """The images below a folder, in order, by id. Other files are added to `others`."""
     if folder.resolve() in parents or (folder / "wiggleroom.json").exists():  # A loop of links, or our own result.
         return {}
-    images = {}
+    images: dict[str, Path] = {}
     for entry in _entries(folder):
         name = prefix + _text(entry.name)
         if entry.is_dir():
@@ -52,7 +52,9 @@ def read_classes(root: Path, reading: Reading) -> Raw:
     if not splits:
         reading.no_splits(root)
         if {"train", "test"} <= set(folders) <= set(_SPLITS):
-            raise InputError(f"The train and test folders of {root} hold no class folders. Give the labels with --labels.")
+            raise InputError(
+                f"The train and test folders of {root} hold no class folders. Give the labels with --labels."
+            )
     prefix, others = f"{_text(top.name)}/" if splits else "", list[str]()
     images = _walk(top, prefix, others)
     labels = [name.removeprefix(prefix).rpartition("/")[0].partition("/")[0] for name in images]
@@ -76,7 +78,12 @@ def read_listed(root: Path, table: Any, reading: Reading) -> Raw:
     images = _walk(root, "", [])
     known: dict[str, str | None] = {}
     for name in images:
-        for alias in {f"{root.resolve().name}/{name}", PurePosixPath(name).name, PurePosixPath(name).stem, str(images[name].absolute())}:
+        for alias in {
+            f"{root.resolve().name}/{name}",
+            PurePosixPath(name).name,
+            PurePosixPath(name).stem,
+            str(images[name].absolute()),
+        }:
             known[alias] = None if alias in known else name
     known |= {name: name for name in images}
 
@@ -91,7 +98,9 @@ def read_listed(root: Path, table: Any, reading: Reading) -> Raw:
     labels = rest.columns[0] if len(rest.columns) == 1 else label_column(table, reading)
     ids = [known.get(name) or name for name in spelt(files)]
     if not images.keys() & ids:
-        raise InputError(f"No column of the --labels table names an image in {root}, such as {next(iter(images), '(none)')}.")
+        raise InputError(
+            f"No column of the --labels table names an image in {root}, such as {next(iter(images), '(none)')}."
+        )
     if len(set(ids)) < len(ids):
         twice = table[files][table[files].duplicated()]
         raise InputError(f"The --labels table names some images more than once: {listing(twice, 5)}.")

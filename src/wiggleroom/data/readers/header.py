@@ -46,7 +46,10 @@ def find_start(rows: list[list[str]], where: object, reading: Reading) -> tuple[
             return _skipping(number, filled, reading), True
         if filled[number] >= usual and sum(not _is_text(cell) for cell in rows[number] if cell) > usual / 2:
             break
-    top, below = rows[first], [row for row, count in zip(rows[first + 1 :], filled[first + 1 :], strict=True) if count]
+    top, below = (
+        rows[first],
+        [row for row, count in zip(rows[first + 1 :], filled[first + 1 :], strict=True) if count],
+    )
     columns = [[row[at] for row in below if at < len(row)] for at in range(len(top))]
     numeric = [2 * sum(map(_is_text, column)) < len(column) for column in columns]
     counting = len(top) > 2 and [cell for cell in top if cell] == [str(n) for n in range(filled[first])]
@@ -73,7 +76,11 @@ def tidied(frame: Any, names: list[str] | None, reading: Reading) -> Any:
     frame = frame.iloc[:, columns]
     if names is not None and columns:
         candidates = frame[frame.iloc[:, -1].astype(str).str.strip() == given[columns[-1]]]
-        repeats = [row for row, cells in candidates.iterrows() if [str(c).strip() for c in cells] == [given[c] for c in columns]]
+        repeats = [
+            row
+            for row, cells in candidates.iterrows()
+            if [str(c).strip() for c in cells] == [given[c] for c in columns]
+        ]
         if repeats:
             unwanted[repeats] = True
             reading.notes.append(f"Skipped {counted(len(repeats), 'repeat')} of the header.")

@@ -22,7 +22,9 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 
 def read_folder(folder: Path, reading: Reading) -> Raw | None:
     splits: dict[str, dict[str, Path]] = {}
-    for path in sorted((*folder.glob("*ubyte*"), *folder.glob("raw/*ubyte*"), *folder.glob("*/raw/*ubyte*")), reverse=True):
+    for path in sorted(
+        (*folder.glob("*ubyte*"), *folder.glob("raw/*ubyte*"), *folder.glob("*/raw/*ubyte*")), reverse=True
+    ):
         if path.is_file() and not path.name.startswith(".") and (match := _NAME.fullmatch(path.name)):
             split = "train" if match[2].lower() == "train" else "test"
             splits.setdefault(split, {})[str(path.parent / match[1])] = path  # A plain file replaces its gzip.
@@ -59,7 +61,9 @@ def _read_array(path: Path) -> Array:
             raise InputError(f"{path} is damaged, or is not an IDX file: its first bytes are wrong.")
         shape, dtype = struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_TYPES[code])
         claimed = math.prod(shape) * dtype.itemsize
-        mismatch = InputError(f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds.")
+        mismatch = InputError(
+            f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds."
+        )
         if claimed > path.stat().st_size * (MOST_DEFLATE_RATIO if packed else 1):
             raise mismatch
         check_size(shape[0], shape[1:], dtype.itemsize)

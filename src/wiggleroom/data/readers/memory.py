@@ -79,7 +79,11 @@ def _items(source: Any, labels: Any, reading: Reading) -> Raw:
             advance(1)
     raw = _arrays(samples, found if labels is None else labels)
     names = getattr(source, "classes", None)
-    if labels is None and isinstance(names, list) and all(isinstance(n, int | np.integer) and 0 <= n < len(names) for n in found):
+    if (
+        labels is None
+        and isinstance(names, list)
+        and all(isinstance(n, int | np.integer) and 0 <= n < len(names) for n in found)
+    ):
         raw.names = [str(name) for name in names]
     return raw
 
@@ -87,7 +91,11 @@ def _items(source: Any, labels: Any, reading: Reading) -> Raw:
 def _pair(item: Any, reading: Reading) -> tuple[Any, Any]:
     if isinstance(item, tuple) and len(item) >= 2:
         return item[0], item[1]
-    if isinstance(item, list) and len(item) == 2 and (np.ndim(from_tensors(item[0])) or isinstance(item[0], Image.Image)):
+    if (
+        isinstance(item, list)
+        and len(item) == 2
+        and (np.ndim(from_tensors(item[0])) or isinstance(item[0], Image.Image))
+    ):
         return item[0], item[1]
     if isinstance(item, Mapping):
         wanted = [reading.options.label_column] if reading.options.label_column else [*LABEL_NAMES, "labels"]
@@ -95,5 +103,9 @@ def _pair(item: Any, reading: Reading) -> tuple[Any, Any]:
         rest = [key for key in item if key not in (*label, *reading.options.ignore_columns)]
         if len(label) == len(rest) == 1:
             return item[rest[0]], item[label[0]]
-        raise InputError(f"Each item has the keys {listing(item)}. Use label_column and ignore_columns to leave one of each.")
-    raise InputError("The samples have no labels. Pass them second, as in wiggleroom.audit(x, y), or give (sample, label) items.")
+        raise InputError(
+            f"Each item has the keys {listing(item)}. Use label_column and ignore_columns to leave one of each."
+        )
+    raise InputError(
+        "The samples have no labels. Pass them second, as in wiggleroom.audit(x, y), or give (sample, label) items."
+    )

@@ -89,7 +89,9 @@ def _fetch(name: str, wanted: dict[str, str], progress: Progress) -> Path:
         logger.setLevel("ERROR")
         try:
             with ExitStack() as stack:
-                downloader = pooch.HTTPDownloader(progressbar=_Bar(progress, file, stack), chunk_size=1 << 16, timeout=30)
+                downloader = pooch.HTTPDownloader(
+                    progressbar=_Bar(progress, file, stack), chunk_size=1 << 16, timeout=30
+                )
                 pooch.retrieve(address + file, f"md5:{checksum}", file, folder, downloader=downloader)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
@@ -109,11 +111,11 @@ class _Bar:
     total = 0
 
     def __init__(self, progress: Progress, title: str, stack: ExitStack) -> None:
-        self._start = lambda: stack.enter_context(progress.bar(title, self.total))
+        self._progress, self._title, self._stack = progress, title, stack
         self._advance: Callable[[float], None] | None = None
 
     def update(self, amount: int) -> None:
-        self._advance = self._advance or self._start()
+        self._advance = self._advance or self._stack.enter_context(self._progress.bar(self._title, self.total))
         self._advance(amount)
 
     def reset(self) -> None:

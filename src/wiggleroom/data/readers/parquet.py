@@ -61,10 +61,14 @@ def from_arrow(table: Any, reading: Reading, labels: Any, home: Path) -> Raw:
         raise InputError(f"The columns {listing(images)} all hold images. Leave out all but one with --ignore-columns.")
     if images:
         if others := [column for column in raw.samples.columns if column != images[0]]:
-            reading.notes.append(f"The images in {images[0]!r} are the samples. Left out the columns {listing(others)}.")
+            reading.notes.append(
+                f"The images in {images[0]!r} are the samples. Left out the columns {listing(others)}."
+            )
         cells = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in raw.samples[images[0]]]
         paths = [cell.get("path") for cell in cells]
-        raw.samples = Pictures(cell.get("bytes") or (path and home / path) for cell, path in zip(cells, paths, strict=True))
+        raw.samples = Pictures(
+            cell.get("bytes") or (path and home / path) for cell, path in zip(cells, paths, strict=True)
+        )
         if raw.ids is None and all(paths) and len(set(paths)) == len(paths):
             raw.ids = [str(path) for path in paths]
     return raw

@@ -58,7 +58,9 @@ class _Unpickler(pickle.Unpickler):
         }
         key = f"{module.replace('._core', '.core')}.{name}"
         if key not in stand_ins:
-            raise InputError(f"{self.where} is refused: its pickle names {key[:80]!r}, and only NumPy arrays are allowed.")
+            raise InputError(
+                f"{self.where} is refused: its pickle names {key[:80]!r}, and only NumPy arrays are allowed."
+            )
         return stand_ins[key]
 
 

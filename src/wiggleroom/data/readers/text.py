@@ -30,7 +30,7 @@ def decoded(path: Path, notes: list[str]) -> str:
     data = bytearray()
     with reading_as("a text table", path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         while max(len(data), path.stat().st_size) <= most and (more := file.read(1 << 24)):
-            data += more  # type: ignore[arg-type]
+            data += more
         if max(len(data), path.stat().st_size) > most:
             raise InputError(
                 f"{path} holds over {format_size(most)} of text, and reading that takes more than the free memory, "
@@ -144,6 +144,10 @@ def _parse(body: str, separator: str, width: int, path: Path, skipped: int) -> A
     # A quote that is never closed swallows the following rows into one cell.
     for _, column in frame.items() if '"' in body else ():
         for cell in column[column.str.contains("\n", regex=False)]:
-            if width > 1 and any(line.count(separator) == width - 1 for line in cell.split("\n")[1:]) and body.count('"') % 2:
+            if (
+                width > 1
+                and any(line.count(separator) == width - 1 for line in cell.split("\n")[1:])
+                and body.count('"') % 2
+            ):
                 raise InputError(f"{path} has a quote that is never closed, before {cell[:40]!r}. Mend or remove it.")
     return frame

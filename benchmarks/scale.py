@@ -1,0 +1,64 @@
+"""Other shapes of data within a memory budget, and growth with samples and threads.
+
+python benchmarks/scale.py
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import audit, faiss_baseline, flat, row
+
+import wiggleroom as wr
+
+HULL = ("--only", "hull", "--memory", "1G", "--no-report")
+
+
+def mixture(path: Path, count: int, features: int, classes: int) -> Path:
+    """Unit Gaussians in float32, around centres that are unit Gaussians themselves."""
+    random = np.random.default_rng(0)
+    y = np.arange(count) % classes
+    np.savez(
+        path,
+        x=(random.normal(size=(classes, features))[y] + random.normal(size=(count, features))).astype(np.float32),
+        y=y,
+    )
+    return path
+
+
+def main(file: Path) -> None:
+    for shape in ((9000, 4, 2), (900, 64, 2)):  # Warms the kernels.
+        audit(mixture(file, *shape), *HULL)
+    audit("digits", *HULL)
+    baseline = faiss_baseline(*flat("fashion-mnist"))
+    for count, features, classes in ((100_000, 64, 2), (25_000, 128, 500), (1_000_000, 4, 3)):
+        row(
+            f"{count:,} × {features}, {classes} classes",
+            audit(mixture(file, count, features, classes), *HULL),
+            baseline,
+        )
+
+    print(
+        "\n| data | one thread | two threads | speed-up | peak memory, two threads |\n| --- | --- | --- | --- | --- |"
+    )
+    fashion = wr.load("fashion-mnist", quiet=True)
+    pixels = np.rint(fashion.x * 255).astype(np.uint8)
+    for name, count in (
+        ("Fashion-MNIST", 6000),
+        ("Fashion-MNIST", 60_000),
+        *(("4 features", n) for n in (6000, 60_000, 600_000)),
+    ):
+        if name == "Fashion-MNIST":
+            np.savez(file, x=pixels[:count], y=fashion.y[:count].astype(int))
+        else:
+            mixture(file, count, 4, 3)
+        one, two = (audit(file, *HULL, "--threads", threads) for threads in (1, 2))
+        cells = (
+            f"{one.seconds:.1f} s | {two.seconds:.1f} s | {one.seconds / two.seconds:.2f}× | {two.peak / 2**30:.2f} GB"
+        )
+        print(f"| {name}, {count:,} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder, "data.npz"))
