@@ -20,9 +20,9 @@ from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
 from wiggleroom.geometry.codes import CHUNK, LANES, Codes
 
-_MOST_TESTS = 192
+_MOST_TESTS = 128
 _ROUND = 8  # tests between looks at whether any candidate is left
-TILE = 4 * CHUNK  # candidates that stay in the cache while the queries pass
+TILE = 8 * CHUNK  # candidates that stay in the cache while the queries pass
 
 
 class Sieves(NamedTuple):
@@ -185,6 +185,11 @@ def _level(levels: Array, bound: float, inclusive: bool) -> int:
     return low - 1
 
 
+@inner
+def _precedes(member: int, neighbor: int) -> bool:
+    return member < neighbor or neighbor < 0
+
+
 @kernel
 def seed(codes: Codes, queries: Array, best: Nearest) -> None:
     """Measure the neighbours that `best` starts with."""
@@ -222,7 +227,7 @@ def improve(
                 margin, unset = margins.distance[row, number], margins.sample[row, number] < 0
             while start < stop:
                 if stale:
-                    ties = np.uint64(members[start]) < np.uint64(best.neighbor[i]) and best.distance[i] >= margin
+                    ties = _precedes(members[start], best.neighbor[i]) and best.distance[i] >= margin
                     level, stale = _level(codes.levels, max(best.distance[i], margin), unset or ties), False
                 if level < 0:
                     break
@@ -234,8 +239,8 @@ def improve(
                     position = at + _take(sieves.masks)
                     member = members[position]
                     distance = _distance(codes, query, member, max(best.distance[i], margin))
-                    lower = np.uint64(member) < np.uint64(best.neighbor[i])
-                    stale = bool(ties and not lower)
+                    lower = _precedes(member, best.neighbor[i])
+                    stale = ties and not lower
                     if distance < best.distance[i] or (distance == best.distance[i] and lower):
                         best.distance[i], best.neighbor[i], stale = distance, member, True
                     if distance < margin or unset:

@@ -10,6 +10,7 @@ from typing import Any
 from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import thread_count
+from wiggleroom._core.types import Json
 from wiggleroom.auditing.folder import strict
 from wiggleroom.auditing.gates import enforce, parse_gates
 from wiggleroom.auditing.result import AuditResult
