@@ -1,5 +1,6 @@
 import tracemalloc
 
+import numpy as np
 import pytest
 
 import wiggleroom as wr
@@ -26,7 +27,7 @@ def test_sizes():
 
 
 @pytest.mark.parametrize(
-    ("count", "features", "classes"), [(16000, 16, 2), (4000, 16, 400), (300, 20000, 3), (40000, 3, 2)]
+    ("count", "features", "classes"), [(16000, 16, 2), (4000, 16, 400), (120, 50000, 4), (40000, 3, 2)]
 )
 def test_the_budget_bounds_what_is_allocated(count, features, classes):
     data = wr.load(*blobs(count, features, classes))
@@ -36,3 +37,10 @@ def test_the_budget_bounds_what_is_allocated(count, features, classes):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (128 << 20) + 700 * count
+
+
+def test_copies_past_the_budget_go_to_disk_and_change_nothing():
+    x = np.random.default_rng(0).integers(0, 65536, (600, 60, 60), np.uint16)
+    y, options = np.arange(600) % 2, {"only": "ceiling,perception", "against": (x[:9], np.zeros(9))}
+    assert wr.audit(x, y, memory="16M", **options).summary == wr.audit(x, y, memory="1G", **options).summary
+    assert isinstance(memory.data_sized((5 << 20,), np.uint8, 16 << 20).base, np.memmap)

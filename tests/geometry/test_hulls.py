@@ -96,7 +96,7 @@ def test_byte_blocks_hold_at_the_extremes(features, integer_kernel, monkeypatch)
     monkeypatch.setattr(byte_product, "AVAILABLE", integer_kernel)
     x = np.random.default_rng(0).integers(0, 256, (71, features), np.uint8)
     x[0], x[1] = 0, 255
-    points = Points.of(x)
+    points = Points.of(x, 1 << 30)
     expected = [((x.astype(np.int64) - row) ** 2).sum(axis=1) for row in x[:7]]
     block = points.block(np.arange(7), np.arange(71))[:7, :71] / points.unit**2
     np.testing.assert_allclose(block, expected, rtol=0, atol=points.rounding * 2 * features * 255**2)

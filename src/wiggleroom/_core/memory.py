@@ -1,11 +1,17 @@
 """Sizes of memory: what is free, and what the user typed."""
 
+import math
+import os
 import re
+import tempfile
 from pathlib import Path
 
+import numpy as np
 import psutil
+from numpy.typing import DTypeLike
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.types import Array
 
 LEAST_BUDGET = 16 << 20
 _CGROUP = Path("/sys/fs/cgroup")
@@ -39,6 +45,17 @@ def budget(size: int | str | None) -> int:
     if amount < LEAST_BUDGET:
         raise InputError(f"--memory {size} is too small: give at least {format_size(LEAST_BUDGET)}.")
     return amount
+
+
+def data_sized(shape: tuple[int, ...], dtype: DTypeLike, memory: int) -> Array:
+    """Zeros for another form of the data. Past a quarter of the budget, they are mapped from a temporary file."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= memory // 4:
+        return np.zeros(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # A full disk is then an error here, and no crash later.
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.memmap(file, dtype, "w+", shape=shape).view(np.ndarray)
 
 
 def format_size(amount: float) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.exact import clopper_pearson
+from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Json
 from wiggleroom.auditing.settings import Settings
@@ -52,9 +53,7 @@ def compare(
 ) -> tuple[Json, Any]:
     """`own` holds the training samples' distances within their class, and `margin` their conceptual margin."""
     count, alike = len(data), data._scale == held._scale
-    values = np.concatenate(
-        [part._values if alike else part._values / np.float64(part._scale) for part in (data, held)]
-    )
+    values = _stacked(data, held, alike, runner.memory)
     scale = data._scale if alike else 1.0
     labels = training_labels(data, held)
     classes = Classes.of(np.concatenate([data._labels, np.where(labels < 0, len(data.classes), labels)]), count)
@@ -104,6 +103,16 @@ def compare(
         table.add("steps_to_training", steps)
         summary["perception"] = _coverage(steps, margin)
     return summary, table.frame()
+
+
+def _stacked(data: Dataset, held: Dataset, alike: bool, memory: int) -> Array:
+    kind = np.result_type(data._values, held._values) if alike else np.float64
+    values = data_sized((len(data) + len(held), data._values.shape[1]), kind, memory)
+    for part, target in zip((data, held), np.split(values, [len(data)]), strict=True):
+        target[:] = part._values
+        if not alike:
+            target /= part._scale
+    return values
 
 
 def _coverage(steps: Array, margin: float) -> Json:

@@ -49,22 +49,29 @@ def answers(summary: Json) -> list[Answer]:
     data = summary["data"]
     left_out = "".join(f", {data[key]:,} {key}" for key in ("skipped", "excluded") if data[key])
     text = (
-        f"{counted(data['samples'], 'sample')} in {data['classes']:,} classes{left_out}. Every distance is at "
+        f"{counted(data['samples'], 'sample')} in {data['classes']:,} classes{left_out}. Distances are measured on "
         f"{scale_of(summary)}."
     )
     found = [Answer("Data", text, ""), *_duplicates(summary), *_radii(summary), *_hull(summary), *_perception(summary)]
-    if "labels" in summary:
-        count = summary["labels"]["suspects"]
-        text = (
-            f"{counted(count, 'sample')} ({percent(count / data['samples'])}) lie nearer another class's hull than "
-            "their own."
-        )
-        found.append(
-            Answer(
-                "Suspect labels", f"{text} suspects.csv ranks them, most doubtful first." if count else text, "exact"
-            )
-        )
-    return [*found, *_against(summary)]
+    return [*found, *_labels(summary), *_against(summary)]
+
+
+def labels_stand_out(summary: Json) -> bool:
+    """Where a quarter of the samples are suspect, the features are at fault more than the labels."""
+    return bool(4 * summary["labels"]["suspects"] < summary["data"]["samples"])
+
+
+def _labels(summary: Json) -> Iterator[Answer]:
+    if "labels" not in summary:
+        return
+    count = summary["labels"]["suspects"]
+    share = percent(count / summary["data"]["samples"])
+    text = f"{count:,} of the samples ({share}) lie nearer another class's hull than their own."
+    if not labels_stand_out(summary):
+        text += " So many means that these features barely separate the classes: audit embeddings to find wrong labels."
+    elif count:
+        text += " suspects.csv ranks them, most doubtful first."
+    yield Answer("Suspect labels", text, "exact")
 
 
 def _duplicates(summary: Json) -> Iterator[Answer]:
@@ -95,10 +102,10 @@ def _radii(summary: Json) -> Iterator[Answer]:
         if norm not in summary:
             continue
         least, (a, b) = summary[norm]["min_distance"], summary[norm]["pair"]
+        apart, half = (radius(norm, value, summary) for value in (least, least / 2))
         text = (
-            f"Rows {a} and {b} differ in label and are "
-            f"{'R = ' if norm == 'l2' else ''}{radius(norm, least, summary)} apart, so from ε = "
-            f"{radius(norm, least / 2, summary)} on no classifier is robustly right on every sample."
+            f"Rows {a} and {b} differ in label and are {'R = ' * (norm == 'l2')}{apart} apart. "
+            f"At ε = {half} or more, no classifier is robustly right on every sample."
         )
         if norm in ceiling:
             most, many = (radius(norm, ceiling[norm][f"epsilon_{share}"], summary) for share in (99, 95))
@@ -125,13 +132,15 @@ def _radii(summary: Json) -> Iterator[Answer]:
 
 def _hull(summary: Json) -> Iterator[Answer]:
     if hull := summary.get("hull"):
+        k = hull["neighbors"]
+        whole = k == "all" or k >= summary["data"]["class_sizes"][hull["class"]]
         text = (
-            f"Row {hull['sample']} is R* = {number(hull['min_distance'])} from the hull of its k = "
-            f"{hull['neighbors']} nearest samples of class {hull['class']} (L2; median "
-            f"{number(hull['median_distance'])}). Training at R* or more reaches into another class; the robust "
-            f"radius R*/2 is {number(hull['robust_radius'])}. {counted(hull['local_critical'], 'pair')} are locally "
-            f"critical and {hull['global_critical']:,} globally; {percent(hull['inside_share'])} of the samples lie "
-            "inside another class's hull."
+            f"Row {hull['sample']} is R* = {number(hull['min_distance'])} in L2 from the hull of "
+            f"{'the whole of' if whole else 'its nearest samples of'} class {hull['class']} (k = {k}; the median is "
+            f"{number(hull['median_distance'])}). Training at R* or more reaches into another class, and the robust "
+            f"radius R*/2 is {number(hull['robust_radius'])}. Critical pairs: {hull['local_critical']:,} locally, "
+            f"{hull['global_critical']:,} globally. Samples inside another class's hull: "
+            f"{percent(hull['inside_share'])}."
         )
         yield Answer("Hull margin", text, "upper bound" if hull["unconverged"] else "exact")
 

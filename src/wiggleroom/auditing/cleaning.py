@@ -67,7 +67,7 @@ def clean(
         )
     targets = [(f"conflict at {e}", result.data._values, e.reach(result.data._scale)) for e in epsilons]
     if steps is not None:
-        targets.append(_steps_target(result, whole_number(steps, "--steps")))
+        targets.append(_steps_target(result, whole_number(steps, "--steps"), runner.memory))
     reached = [_reach_margin(result, *target, reasons, safe, balance, runner) for target in targets]
 
     lost = used["label"][reasons != ""].value_counts()
@@ -95,11 +95,11 @@ def clean(
     return table
 
 
-def _steps_target(result: AuditResult, steps: int) -> tuple[str, Array, Reach]:
+def _steps_target(result: AuditResult, steps: int, memory: int) -> tuple[str, Array, Reach]:
     observer = result._observer
     if observer is None:
         raise InputError("--steps needs images with values in [0, 1], and the audited data has none.")
-    view = seen(result.data._values, result.data._scale, observer)
+    view = seen(result.data._values, result.data._scale, observer, memory)
     return (
         f"fewer than {steps} steps from another class",
         view.values,

@@ -23,19 +23,19 @@ _PER_DISTANCE = 4e-9  # to select from a row and screen it
 _PER_SOLVED_VERTEX = 1.5e-7
 _PER_CHEBYSHEV_PAIR = 2e-9
 _PER_TREE_QUERY = 6e-6
-_BYTES_PER_SAMPLE = 700
+_BYTES_PER_SAMPLE = 1000
 
 
 class Estimate(NamedTuple):
     seconds: float
-    copies: int  # bytes that hold the data in other forms, and the results
+    results: int  # bytes
     working: int
 
 
 def estimate(data: Dataset, settings: Settings, runner: Runner) -> Estimate:
     values, classes = data._values, Classes.of(data._labels)
     (count, features), is_bytes = values.shape, values.dtype == np.uint8
-    seconds, working, copies = 0.0, 0, 0
+    seconds, working = 0.0, 0
     by_tree = count * classes.count * _PER_TREE_QUERY
     if (wanted := wanted_in_l2(data, settings, "labels" in settings)) is not None:
         plan = make_plan(values, classes, wanted, runner.memory)
@@ -49,25 +49,24 @@ def estimate(data: Dataset, settings: Settings, runner: Runner) -> Estimate:
         solved = count * (classes.count if wanted.all_pairs else 1 + wanted.own)
         seconds += solved * min(wanted.neighbors, classes.sizes.mean()) * _PER_SOLVED_VERTEX
         working = plan.shared_bytes + plan.thread_bytes * min(runner.threads, plan.workers(runner.memory))
-        copies = 2 * values.nbytes * (values.dtype == np.uint16)
     if passes := ("linf" in settings) + ("perception" in settings):
         seconds += passes * (by_tree if tree.suits(classes, features) else count**2 * _PER_CHEBYSHEV_PAIR)
-        copies = max(copies, values.size * (1 if is_bytes else 10 if "perception" in settings else 2))
+        working = max(working, min(values.size * (1 if is_bytes else 10), runner.memory))
     results = count * (_BYTES_PER_SAMPLE + 300 * classes.count * settings.all_pairs)
-    return Estimate(seconds / runner.threads, copies + results, working)
+    return Estimate(seconds / runner.threads, results, working)
 
 
 def announce(data: Dataset, settings: Settings, runner: Runner) -> None:
     """Refuse what cannot fit, and say what a long run will take."""
     expected = estimate(data, settings, runner)
-    if expected.copies > (free := free_memory()):
+    if expected.results > (free := free_memory()):
         raise InputError(
-            f"Beyond the data this audit needs {format_size(expected.copies)} of memory, and {format_size(free)} is "
-            "free. Use --only hull, leave out --all-pairs, or shrink the images with --size."
+            f"The results of this audit need {format_size(expected.results)} of memory, and {format_size(free)} is "
+            "free. Leave out --all-pairs, or --exclude some rows."
         )
     if expected.seconds > _LONG_SECONDS:
         where = "here, less on a larger cluster" if runner.cluster else f"on {runner.threads} threads"
-        memory = format_size(expected.copies + expected.working)
+        memory = format_size(expected.results + expected.working)
         runner.progress.say(
             f"Expect roughly {duration(expected.seconds)} {where}, and {memory} of memory beyond the data."
         )

@@ -53,7 +53,7 @@ def run(data: Dataset, held: Dataset | None, settings: Settings, manifest: Json,
     if "ceiling" in settings or settings.epsilons:
         summary["ceiling"] = _ceiling(found, data, settings, arrays, runner)
     if found.steps is not None and settings.observer is not None:
-        arrays["scales"] = scale_curves(data._values, data._scale, data._labels, settings.observer)
+        arrays["scales"] = scale_curves(data._values, data._scale, data._labels, settings.observer, runner)
     if settings.observer is not None and not settings.observer._built_in:
         arrays["observer"] = {"table": settings.observer._table, "lattice": np.array(settings.observer.lattice)}
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +40,8 @@ def search(
     """
     count = len(classes.labels)
     use_tree = gaps is None and tree.suits(classes, values.shape[1]) and bool(np.isfinite(values).all())
-    job = _Job(values, gaps, classes, np.full(count, -1) if seeds is None else seeds, own, use_tree)
+    job = _Job(values, gaps, classes, np.full(count, -1) if seeds is None else seeds, own, use_tree, runner.memory)
     step = int(np.clip(_TASK_PAIRS // len(classes.members), 256, 2048))
-    cuts = [*range(0, len(classes.queries), tree.QUERIES_PER_TASK if use_tree else step), len(classes.queries)]
     nearest, margins = Nearest.unknown(count), Margins.among(classes)
 
     def merge(task: Task, found: Arrays) -> None:
@@ -51,8 +49,28 @@ def search(
         nearest.merge(rows, found["distance"], found["neighbor"])
         margins.merge(classes.labels[rows[0]], 0, found)
 
-    runner.run(job, [Task(start, stop, stop - start) for start, stop in pairwise(cuts)], merge)
+    runner.run(job, _tasks(len(classes.queries), tree.QUERIES_PER_TASK if use_tree else step), merge)
     return nearest, margins
+
+
+def pairwise(values: Array, gaps: Array | None, runner: Runner) -> Array:
+    """All distances among a few samples."""
+    codes, table = encode(values, gaps, np.zeros(1, np.int64), runner.memory), np.zeros((len(values), len(values)))
+
+    def strip(task: Task) -> Arrays:
+        out = np.zeros((task.stop - task.start, len(values)))
+        sieve.lower_triangle(codes, task.start, out)
+        return {"distance": out}
+
+    def merge(task: Task, found: Arrays) -> None:
+        table[task.start : task.stop] = found["distance"]
+
+    Runner(runner.threads).run(strip, _tasks(len(values), 32), merge)
+    return table + table.T
+
+
+def _tasks(count: int, step: int) -> list[Task]:
+    return [Task(start, min(start + step, count), min(step, count - start)) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +81,7 @@ class _Job:
     seeds: Array
     own: bool
     use_tree: bool
+    memory: int
     cache: Cache = field(default_factory=Cache)
 
     def __call__(self, task: Task) -> Arrays:
@@ -74,7 +93,7 @@ class _Job:
 
     def _by_sieve(self, queries: Array, labels: Array, best: Nearest, margins: Margins) -> None:
         members = self.classes.members
-        codes: Codes = self.cache.get("codes", lambda: encode(self.values, self.gaps, members))
+        codes: Codes = self.cache.get("codes", lambda: encode(self.values, self.gaps, members, self.memory))
         best.neighbor[:] = self.seeds[queries]
         sieve.seed(codes, queries, best)
         sieves = sieve.Sieves.allocate(len(queries), self.values.shape[1])

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wiggleroom._core.memory import data_sized
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.points import as_bytes, read_only, row_chunks
+from wiggleroom.geometry.points import as_bytes, as_floats, read_only, row_chunks
 
 LANES = 64
 CHUNK = 4 * LANES
@@ -28,33 +29,33 @@ class Codes(NamedTuple):
     below: Array  # (features, 257): how many of some members have a lower code
 
 
-def encode(values: Array, gaps: Array | None, members: Array) -> Codes:
+def encode(values: Array, gaps: Array | None, members: Array, memory: int) -> Codes:
     """`gaps` is a table over byte `values` whose rows rise away from the diagonal; by default |a - b|."""
     real = np.empty((0, 0))
     if gaps is not None:
         rows = values
-    elif (small := as_bytes(values)) is not None:
+    elif (small := as_bytes(values, memory)) is not None:
         rows, gaps = small, np.abs(np.subtract.outer(np.arange(256.0), np.arange(256.0)))
     else:
-        real = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
-        rows, gaps = _quantised(real)
+        real = as_floats(values, memory)
+        rows, gaps = _quantised(real, memory)
     levels, places = np.unique(gaps, return_inverse=True)
     ranks = places.reshape(256, 256).astype(np.uint16)
-    some = rows[members[:: max(1, len(members) // _HISTOGRAM_SAMPLES)]]
+    some = rows[members[:: 1 + len(members) // max(1, min(_HISTOGRAM_SAMPLES, (1 << 24) // rows.shape[1]))]]
     below = np.zeros((rows.shape[1], 257), np.uint16)
     for feature, column in enumerate(np.ascontiguousarray(some.T)):
         below[feature, 1:] = np.bincount(column, minlength=256).cumsum()
-    columns = _by_feature(rows, members)
+    columns = _by_feature(rows, members, memory)
     return Codes(read_only(rows), columns, read_only(real), levels, ranks, _windows(ranks, len(levels)), below)
 
 
-def _quantised(values: Array) -> tuple[Array, Array]:
+def _quantised(values: Array, memory: int) -> tuple[Array, Array]:
     """Codes by quantile of the values less their column's median, and the least gap between two such bins."""
     some = values[:: max(1, values.size // 500_000)].astype(np.float64)
     some[~np.isfinite(some)] = 0  # An observer may put black at -inf.
     centre = np.median(some, axis=0)
     edges = np.quantile(some - centre, np.linspace(0, 1, 255))
-    rows = np.empty(values.shape, np.uint8)
+    rows = data_sized(values.shape, np.uint8, memory)
     for chunk in row_chunks(values):
         rows[chunk] = np.searchsorted(edges, values[chunk] - centre, side="right")
     floor, roof = np.append(-np.inf, edges), np.append(edges, np.inf)
@@ -63,9 +64,9 @@ def _quantised(values: Array) -> tuple[Array, Array]:
     return rows, np.maximum(apart + apart.T - rounding, 0)
 
 
-def _by_feature(rows: Array, members: Array) -> Array:
+def _by_feature(rows: Array, members: Array, memory: int) -> Array:
     size = -(-len(members) // CHUNK) * CHUNK * rows.shape[1]
-    room = np.zeros(size + LANES, np.uint8)
+    room = data_sized((size + LANES,), np.uint8, memory)
     chunks = room[-room.ctypes.data % LANES :][:size].reshape(-1, rows.shape[1], CHUNK)
     for chunk, start in zip(chunks, range(0, len(members), CHUNK), strict=True):
         some = members[start : start + CHUNK]

@@ -59,7 +59,7 @@ def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -
     classes = Classes.of(labels)
     use_tree = reach.gaps is None and tree.suits(classes, values.shape[1]) and bool(np.isfinite(values).all())
     tile = int(np.clip(math.isqrt(runner.memory // 512), 128, 1024))
-    job = _Job(values, classes, reach, use_tree, tile)
+    job = _Job(values, classes, reach, use_tree, tile, runner.memory)
     count, tasks = len(classes.members), []
     for start in range(0, count, tree.QUERIES_PER_TASK if use_tree else _ROWS):
         stop = min(count, start + (tree.QUERIES_PER_TASK if use_tree else _ROWS))
@@ -113,6 +113,7 @@ class _Job:
     reach: Reach
     use_tree: bool
     tile: int
+    memory: int
     cache: Cache = field(default_factory=Cache)
 
     def later(self, positions: Any) -> Any:
@@ -140,7 +141,7 @@ class _Job:
                 yield find(rows, left, min(left + self.tile, task.right), sieves)
 
     def _l2(self, rows: Array, left: int, right: int, _: sieve.Sieves) -> tuple[Array, Array]:
-        points: Points = self.cache.get("points", lambda: Points.of(self.values))
+        points: Points = self.cache.get("points", lambda: Points.of(self.values, self.memory))
         queries, members = self.classes.members[rows], self.classes.members[left:right]
         block = points.block(queries, members)[: len(rows), : right - left]
         exact = (Fraction(self.reach.distance) / Fraction(points.factor) * Fraction(points.unit)) ** 2
@@ -148,8 +149,8 @@ class _Job:
         if not points.rounding:
             i, j = np.nonzero(block <= min(math.floor(exact), 2**31 - 1))
         else:
-            norms = (((points.values[queries] - points.centre) * points.unit) ** 2).sum(axis=1) + 1e-25
-            error = points.rounding * (3 * norms + 2 * limit)
+            norms = np.array([np.square((points.values[i] - points.centre) * points.unit).sum() for i in queries])
+            error = points.rounding * (3 * (norms + 1e-25) + 2 * limit)
             i, j = np.nonzero(block <= (limit + error).astype(np.float32)[:, None])
             doubtful = np.flatnonzero(block[i, j] > limit - error[i])
             outside = np.zeros(len(i), bool)
@@ -162,7 +163,7 @@ class _Job:
 
     def _chebyshev(self, rows: Array, left: int, right: int, sieves: sieve.Sieves) -> tuple[Array, Array]:
         members = self.classes.members
-        codes = self.cache.get("codes", lambda: encode(self.values, self.reach.gaps, members))
+        codes = self.cache.get("codes", lambda: encode(self.values, self.reach.gaps, members, self.memory))
         out = np.empty((2, len(rows) * (right - left)), np.int32)
         starts = np.clip(self.later(rows), left, right)
         count = sieve.within(codes, members, members[rows], starts, right, self._inclusive(), sieves, out)

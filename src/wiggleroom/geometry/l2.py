@@ -33,7 +33,7 @@ class L2Result:
 
 def search(values: Array, classes: Classes, wanted: Wanted, runner: Runner, scale: float = 1.0) -> L2Result:
     """Measure the queries of `classes`. Distances come back divided by `scale`."""
-    points = Points.of(values)
+    points = Points.of(values, runner.memory)
     plan = make_plan(points.values, classes, wanted, runner.memory)
     job = _Job(points, classes, wanted, replace(plan, tasks=[]), Cache(plan.grams_held))
     total = _Total(job)

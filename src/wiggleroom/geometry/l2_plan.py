@@ -16,7 +16,7 @@ import numpy as np
 from wiggleroom._core.types import Array
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.points import SCRATCH_BYTES
+from wiggleroom.geometry.points import MOST_EXACT_FEATURES, SCRATCH_BYTES
 from wiggleroom.geometry.sweep import Wanted
 
 PANEL_SIZE = 1024  # Small classes are grouped up to this many samples.
@@ -70,7 +70,7 @@ def make_plan(values: Array, classes: Classes, wanted: Wanted, memory: int) -> P
     with_gram = _worth_a_gram(sizes, wanted.neighbors, features) & (4 * sizes**2 <= memory // 3)
     grams, largest = 4 * sizes**2 * with_gram, int(sizes.max())
     scratch = SCRATCH_BYTES + 256 * 8 * features + 512 * largest
-    shared = scratch + largest * (4 * largest + min(features, 4096))
+    shared = scratch + largest * (4 * largest + min(features, MOST_EXACT_FEATURES))
     strip = min(memory // 8, 256 << 20)
     if classes.queries is classes.members and largest <= _LARGEST_SHARED_PANEL and grams.sum() + 2 * shared <= memory:
         tasks = _both_ways(values, classes, edges, wanted)

@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 
 from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
 from wiggleroom.geometry import byte_product
 
 _FEATURE_CHUNK = 1024  # So many products of bytes shifted by 128 sum exactly in float32.
 _TILE = 1024
-_MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
+MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
 _EXTREME = 2.0**200
 SCRATCH_BYTES = 4 * _TILE * (2 * _FEATURE_CHUNK + _TILE)
 _thread = threading.local()
@@ -37,10 +38,10 @@ class Points:
     factor: float = 1.0  # A distance between `values`, times this, is one between the caller's samples.
 
     @classmethod
-    def of(cls, values: Array) -> Points:
-        values, factor = _narrowed(values)
+    def of(cls, values: Array, memory: int) -> Points:
+        values, factor = _narrowed(values, memory)
         features = values.shape[1]
-        if values.dtype == np.uint8 and features <= _MOST_EXACT_FEATURES:
+        if values.dtype == np.uint8 and features <= MOST_EXACT_FEATURES:
             return cls(read_only(values), np.full(features, 128.0), 1.0, 0.0)
         # Any centre is valid. The median of a few rows keeps most samples near it despite outliers.
         centre = np.median(values[:: max(1, len(values) // 63)], axis=0).astype(np.float64)
@@ -112,14 +113,14 @@ def row_chunks(values: Array, elements: int = 1 << 20) -> Iterator[slice]:
     return (slice(top, top + step) for top in range(0, len(values), step))
 
 
-def as_bytes(values: Array) -> Array | None:
+def as_bytes(values: Array, memory: int) -> Array | None:
     """The data less each column's minimum, if that is exactly bytes."""
     if values.dtype == np.uint8:
         return values
     low = values.min(axis=0).astype(np.float64)
     if np.any(values.max(axis=0) > low + 255):
         return None
-    out = np.empty(values.shape, np.uint8)
+    out = data_sized(values.shape, np.uint8, memory)
     for chunk in row_chunks(values):
         out[chunk] = shifted = values[chunk] - low
         if not (np.array_equal(out[chunk], shifted) and np.array_equal(shifted + low, values[chunk])):
@@ -127,10 +128,19 @@ def as_bytes(values: Array) -> Array | None:
     return out
 
 
-def _narrowed(values: Array) -> tuple[Array, float]:
-    if (small := as_bytes(values)) is not None:
+def as_floats(values: Array, memory: int) -> Array:
+    """The data in the narrowest floating-point type that holds it exactly."""
+    if values.dtype in (np.float32, np.float64):
+        return values
+    out = data_sized(values.shape, np.promote_types(values.dtype, np.float32), memory)
+    out[:] = values
+    return out
+
+
+def _narrowed(values: Array, memory: int) -> tuple[Array, float]:
+    if (small := as_bytes(values, memory)) is not None:
         return small, 1.0
-    values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+    values = as_floats(values, memory)
     largest = max(abs(float(values.max())), abs(float(values.min())))
     if 1 / _EXTREME < largest < _EXTREME:
         return values, 1.0

@@ -269,8 +269,8 @@ def within(
 
 
 @kernel
-def pairwise(codes: Codes, out: Array) -> None:
+def lower_triangle(codes: Codes, first: int, out: Array) -> None:
+    """Write the distances from the samples from `first` on to all earlier ones."""
     for i in range(len(out)):
-        out[i, i] = 0.0
-        for j in range(i):
-            out[i, j] = out[j, i] = _distance(codes, i, j, np.inf)
+        for j in range(first + i):
+            out[i, j] = _distance(codes, first + i, j, np.inf)

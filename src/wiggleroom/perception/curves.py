@@ -6,26 +6,31 @@ At n = 1 real images have no neighbours but themselves, and both are 0 whatever 
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.perception.finite import FiniteSpace
 from wiggleroom.perception.observer import Observer
 from wiggleroom.perception.search import pairwise_steps
 
 _SAMPLES = 1000
+_MOST_COMPARISONS = 20_000_000_000  # of pixels; very large images get a smaller sample
 _SCALES = 16
 
 
-def scale_curves(values: Array, scale: float, labels: Array, observer: Observer) -> Arrays:
+def scale_curves(values: Array, scale: float, labels: Array, observer: Observer, runner: Runner) -> Arrays:
     """Estimates from a seeded sample."""
     random = np.random.default_rng(0)
-    chosen = np.sort(random.permutation(len(values))[:_SAMPLES])
-    steps, labels = pairwise_steps(values[chosen], scale, observer), labels[chosen]
+    chosen = np.sort(random.permutation(len(values))[: min(_SAMPLES, math.isqrt(_MOST_COMPARISONS // values.shape[1]))])
+    steps, labels = pairwise_steps(values[chosen], scale, observer, runner), labels[chosen]
     shuffled = random.permutation(labels)
-    apart = steps[np.isfinite(steps) & (steps > 0)]
-    low, high = (apart.min() - 1, apart.max()) if len(apart) else (1, 1)
-    scales = np.unique(np.append(np.linspace(low, high, _SCALES).round(), 1).clip(1))
+    # Most pairs are nearly as far apart as can be, so even shares of the pairs would skip where neighbourhoods form.
+    apart = np.append(steps[np.isfinite(steps) & (steps > 0)], 1)
+    shares = np.append(np.geomspace(3 / len(apart), 1, _SCALES).clip(max=1), (0, 0.25, 0.75))
+    scales = np.unique(np.quantile(apart, shares, method="lower"))
     rows = []
     for n in scales:
         space = FiniteSpace(near := steps <= n)

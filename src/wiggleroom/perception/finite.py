@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.perception import coherence
 from wiggleroom.perception.laws import plain
@@ -49,7 +50,9 @@ class FiniteSpace:
         cls, images: ArrayLike, n: int = 1, *, observer: Any = "weber", weights: ArrayLike | None = None
     ) -> FiniteSpace:
         """The space of these images at scale n: two are indiscriminable when at most n steps apart."""
-        return cls(pairwise_steps(*stored(images), Observer.parse(observer)) <= whole_number(n, "n", 0), weights)
+        return cls(
+            pairwise_steps(*stored(images), Observer.parse(observer), Runner()) <= whole_number(n, "n", 0), weights
+        )
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.geometry import chebyshev, sieve
+from wiggleroom.geometry import chebyshev
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
-from wiggleroom.geometry.codes import encode
 from wiggleroom.geometry.points import row_chunks
 from wiggleroom.perception.laws import steps_of
 from wiggleroom.perception.observer import Observer, as_pixels
@@ -44,13 +44,13 @@ class Steps(NamedTuple):
     margins: Margins
 
 
-def seen(values: Array, scale: float, observer: Observer) -> Seen:
+def seen(values: Array, scale: float, observer: Observer, memory: int) -> Seen:
     if values.dtype == np.uint8:
         levels = np.minimum(np.arange(256), values.max()) / scale
         return Seen(values, observer._gaps(levels[:, None], levels))
     if observer.lattice:
         raise InputError(f"The observer {observer.name} is on the 8-bit lattice, and needs 8-bit images.")
-    phi = np.empty(values.shape)
+    phi = data_sized(values.shape, np.float64, memory)
     for chunk in row_chunks(values):
         phi[chunk] = observer._phi(values[chunk] / np.float64(scale))
     return Seen(phi, None)
@@ -78,15 +78,15 @@ def nearest_steps(
     own: bool = False,
 ) -> Steps:
     """Like `chebyshev.search`, in steps."""
-    view = seen(values, scale, observer)
+    view = seen(values, scale, observer, runner.memory)
     nearest, margins = chebyshev.search(view.values, classes, runner, gaps=view.gaps, seeds=seeds, own=own)
     steps = _counted(nearest.distance, np.arange(len(values)), nearest.neighbor, values, scale, observer)
     between = _counted(margins.distance, margins.sample, margins.neighbor, values, scale, observer)
     return Steps(steps, nearest, margins._replace(distance=between))
 
 
-def pairwise_steps(values: Array, scale: float, observer: Observer) -> Array:
-    view, gap = seen(values, scale, observer), np.empty((len(values), len(values)))
-    sieve.pairwise(encode(view.values, view.gaps, np.zeros(1, np.int64)), gap)
-    rows, others = np.indices(gap.shape)
-    return _counted(gap, rows, others, values, scale, observer)
+def pairwise_steps(values: Array, scale: float, observer: Observer, runner: Runner) -> Array:
+    view = seen(values, scale, observer, runner.memory)
+    gap = chebyshev.pairwise(view.values, view.gaps, runner)
+    rows = np.broadcast_to(np.arange(len(gap))[:, None], gap.shape)
+    return _counted(gap, rows, rows.T, values, scale, observer)

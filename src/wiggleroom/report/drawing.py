@@ -20,6 +20,7 @@ from wiggleroom._core.types import Array
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9720f", "#2a8c5a", "#6b7280"
 PALETTE = (BLUE, ORANGE, GREEN, "#c0392b", "#7d55b0", "#8c5a3c", "#d45fa5", GREY, "#9a9a1c", "#1aa5b5")
+BELOW = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.2), "ncols": 2}  # a legend that covers no curve
 _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "axes.spines.top": False,
@@ -77,7 +78,7 @@ def heat_map(
     figure.colorbar(image, shrink=0.8)
     size = 8.5 if len(rows) <= 12 else 6.5
     axes.set_xticks(range(len(columns)), [short(name, 12) for name in columns], fontsize=size)
-    axes.set_yticks(range(len(rows)), [short(name, 12) for name in rows], fontsize=size)
+    axes.set_yticks(range(len(rows)), [short(name, 14) for name in rows], fontsize=size)
     if max(map(len, columns)) > 2:
         axes.tick_params(axis="x", rotation=90)
     return figure

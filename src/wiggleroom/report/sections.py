@@ -9,7 +9,7 @@ import numpy as np
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Json
-from wiggleroom.auditing.answers import NORMS, number, radius
+from wiggleroom.auditing.answers import NORMS, labels_stand_out, number, radius
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.report import exhibits, findings
 from wiggleroom.report.data_figures import MOST_CURVES, MOST_MAPPED
@@ -228,13 +228,14 @@ def headline(summary: Json) -> list[dict[str, str]]:
     for norm, name in NORMS.items():
         if norm in summary:
             least = radius(norm, (clean or summary)[norm]["min_distance"] / 2, summary)
-            detail = "once the conflicting duplicates are gone; with them, at any ε. " if clean else ""
+            detail = "That is without the conflicting duplicates. " if clean else ""
             if norm in summary.get("ceiling", {}):
                 detail += (
-                    f"99% is not ruled out below ε = {radius(norm, summary['ceiling'][norm]['epsilon_99'], summary)}."
+                    "99% robust accuracy is not ruled out below ε = "
+                    f"{radius(norm, summary['ceiling'][norm]['epsilon_99'], summary)}."
                 )
             tiles.append(
-                {"lead": f"{name}: 100% robust accuracy is ruled out from", "value": f"ε = {least}", "detail": detail}
+                {"lead": f"{name}: full robustness is ruled out from", "value": f"ε = {least}", "detail": detail}
             )
     return tiles
 
@@ -248,7 +249,7 @@ def next_steps(result: AuditResult) -> list[tuple[str, str]]:
         steps.append(("against", f"Remove {counted(count, 'held-out sample')} that the training set also has."))
     if count := summary["data"]["skipped"]:
         steps.append(("notes", f"Check {counted(count, 'skipped row')}."))
-    if summary.get("labels", {}).get("suspects"):
+    if summary.get("labels", {}).get("suspects") and labels_stand_out(summary):
         steps.append(("suspects", "Review the most suspect labels."))
     if (distances := result._arrays["margins"].get("l2")) is not None:
         a, b = (list(summary["data"]["class_sizes"])[n] for n in np.unravel_index(distances.argmin(), distances.shape))
