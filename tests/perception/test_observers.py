@@ -17,7 +17,7 @@ SPECS = [
     "masking",
     "masking:lattice=true",
     "gsdf",
-    "gsdf:white=20,lattice=true",
+    "gsdf:white=5,lattice=true",
 ]
 
 
