@@ -17,10 +17,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import wiggleroom as wr
 
-# Of a few settings of each peer, the best for each data set is reported.
 PEERS = {
-    "logistic regression": [LogisticRegression(C=strength, max_iter=200) for strength in (1, 0.01)],
-    "k-NN": [KNeighborsClassifier(k, weights="distance") for k in (10, 30)],
+    "logistic regression": LogisticRegression(max_iter=200),
+    "the same, C = 0.01": LogisticRegression(C=0.01, max_iter=200),
+    "10-NN": KNeighborsClassifier(10, weights="distance"),
+    "30-NN": KNeighborsClassifier(30, weights="distance"),
 }
 
 
@@ -30,7 +31,7 @@ def trial(x: np.ndarray, y: np.ndarray, seed: int) -> list[float]:
     x, flipped = x[chosen], np.arange(len(chosen)) < len(chosen) // 20
     given = (y[chosen] + flipped * random.integers(1, y.max() + 1, len(chosen))) % (y.max() + 1)
     scores = [wr.audit(np.rint(x * 255), given, only="labels", quiet=True).samples["label_score"]]
-    for model in (model for models in PEERS.values() for model in models):
+    for model in PEERS.values():
         scores.append(
             -get_label_quality_scores(given, cross_val_predict(model, x, given, cv=5, method="predict_proba"))
         )
@@ -38,12 +39,9 @@ def trial(x: np.ndarray, y: np.ndarray, seed: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    print(f"| data | wiggleroom | {' | '.join(f'cleanlab, {name}' for name in PEERS)} |\n| --- | --- | --- | --- |")
+    print(f"| data | wiggleroom | {' | '.join(PEERS)} |\n|{' --- |' * (2 + len(PEERS))}")
     for source in sys.argv[1:] or ["fashion-mnist", "mnist"]:
         data = flat(source)
-        ours, *others = np.array([trial(*data, seed) for seed in range(3)]).T
-        columns = [ours, max(others[:2], key=np.mean), max(others[2:], key=np.mean)]
-        print(
-            f"| {source} | {' | '.join(f'{c.mean():.3f} ({c.min():.3f} to {c.max():.3f})' for c in columns)} |",
-            flush=True,
-        )
+        columns = np.array([trial(*data, seed) for seed in range(3)]).T
+        cells = (f"{column.mean():.3f} ({column.min():.3f} to {column.max():.3f})" for column in columns)
+        print(f"| {source} | {' | '.join(cells)} |", flush=True)
