@@ -2,19 +2,22 @@
 
     python benchmarks/audit.py [DATA] [--short]
 
-DATA is fashion-mnist unless given. --short measures only the FAISS baseline and the default audit.
+DATA is fashion-mnist unless given. --short measures only the FAISS baseline the default audit and reading.
 """
 
 import sys
+import tempfile
 
 import faiss
 import numpy as np
-from common import Cost, audit, faiss_baseline, flat, row, timed
+from common import Cost, audit, faiss_baseline, flat, process, row, timed
 from sklearn.svm import SVC
 
 import wiggleroom as wr
+from wiggleroom.geometry import byte_product
 
 SAMPLED_PAIRS, SAMPLED_QUERIES = 60, 200
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
 
 
 def whole_product(x: np.ndarray) -> None:
@@ -45,11 +48,16 @@ def main() -> None:
     x, y = flat(source)
     baseline = faiss_baseline(x, y)
     row("the default audit, report included", audit(source), baseline)
+    row("reading the data", timed(lambda: wr.load(source, quiet=True)), baseline)
     if "--short" in sys.argv:
         return
     hull = (source, "--only", "hull", "--no-report")
     row("`--only hull --no-report`", audit(*hull), baseline)
     row("the same with `--all-pairs`", audit(*hull, "--all-pairs"), baseline)
+    if byte_product.AVAILABLE:
+        audit("digits", **AVX2)
+        row("`--only hull --no-report`, kernels held to AVX2", audit(*hull, **AVX2), baseline)
+        row("the default audit, kernels held to AVX2", audit(source, **AVX2), baseline)
     data = wr.load(source, quiet=True)
     wr.audit("digits", quiet=True)
     row(
@@ -60,6 +68,10 @@ def main() -> None:
     row("the whole float32 product", timed(lambda: whole_product(x)), baseline)
     row(f"Algorithm 1's SVC, one core (extrapolated from {SAMPLED_PAIRS} pairs)", algorithm_1(x, y), baseline)
     row(f"FAISS L∞ (extrapolated from {SAMPLED_QUERIES} queries)", faiss_linf(x, y), baseline)
+    row("`wiggleroom --help`", process("-m", "wiggleroom", "--help"), baseline)
+    with tempfile.TemporaryDirectory() as empty:
+        for name in ("digits, the first run ever", "digits, later runs"):
+            row(name, audit("digits", NUMBA_CACHE_DIR=empty, MPLCONFIGDIR=empty), baseline)
 
 
 if __name__ == "__main__":
