@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import traceback
@@ -56,7 +57,9 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000, 50)  # Importing and compiling make millions of objects, and hardly any garbage.
     status = run()
+    gc.freeze()  # Nor is it worth a last collection on the way out.
     if status == 130:
         print("Interrupted. Finished work is kept, and the same command carries on.", file=sys.stderr, flush=True)
         os._exit(status)  # Do not wait for a thread that is in the middle of a kernel.

@@ -1,8 +1,8 @@
-"""Exact squared distances between byte vectors, on processors with AVX-512 VNNI.
+"""Exact squared distances between byte vectors, with the processor's integer multiply-add.
 
-One `vpdpbusd` does 64 byte products, four times what a float32 instruction of that width does. NumPy has no
-integer product that uses it, so the innermost tile is written here as LLVM instructions. Other processors
-take the float32 product, with identical results.
+AVX-512's `vpdpbusd` does four times the products of a float32 instruction of its width, and AVX2's `vpmaddwd`
+twice. NumPy has no product that uses either, so the innermost tile is written here as LLVM instructions. Other
+processors take the float32 product, with identical results.
 """
 
 from __future__ import annotations
@@ -19,11 +19,14 @@ from wiggleroom._core.jit import kernel
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-AVAILABLE = "+avx512vnni" in _FEATURES.split(",")
+_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+VNNI = "+avx512vnni" in _FEATURES
+AVAILABLE = VNNI or ("+avx2" in _FEATURES and "+avx512f" not in _FEATURES)  # 512-bit floats match AVX2's integers.
 
-# A tile of 6 rows by 4 vectors of 16 columns fills 24 of the 32 registers with sums.
-_ROWS, _VECTORS, _LANES = 6, 4, 16
+# A tile's sums fill 24 of AVX-512's 32 registers, or 12 of AVX2's 16. Each 32-bit lane takes 4 bytes or 2 shorts.
+_ROWS = 6
+_VECTORS, _LANES, _PER_WORD = (4, 16, 4) if VNNI else (2, 8, 2)
+_ELEMENT = np.uint8 if VNNI else np.int16
 _COLUMNS = _VECTORS * _LANES
 _CACHED_BYTES = 300_000  # of rows, to stay in the second-level cache
 _PACKED_BYTES = 4 << 20  # of columns at a time
@@ -36,12 +39,12 @@ def padded(rows: int, columns: int) -> tuple[int, int]:
 
 def squared_distances(values: Array, rows: Array, columns: Array, out: Array) -> Array:
     """Fill an int32 array of the padded shape with |x - y|²."""
-    words = -(-values.shape[1] // 4)
+    words = -(-values.shape[1] // _PER_WORD)
     height, width = out.shape
-    left, left_terms = np.zeros((height, 4 * words), np.uint8), np.zeros(height, np.int32)
+    left, left_terms = np.zeros((height, _PER_WORD * words), _ELEMENT), np.zeros(height, np.int32)
     _gather(values, rows, 0, left, left_terms)
     step = min(width, max(1, _PACKED_BYTES // (4 * words * _COLUMNS)) * _COLUMNS)
-    right, right_terms = np.zeros((step, 4 * words), np.uint8), np.zeros(step, np.int32)
+    right, right_terms = np.zeros((step, _PER_WORD * words), _ELEMENT), np.zeros(step, np.int32)
     for start in range(0, width, step):
         stop_if_asked()
         _gather(values, columns[start : start + step], 128, right, right_terms)
@@ -53,13 +56,13 @@ def squared_distances(values: Array, rows: Array, columns: Array, out: Array) ->
 
 @kernel
 def _gather(values: Array, rows: Array, shift: int, out: Array, terms: Array) -> None:
-    """The instruction takes unsigned x and signed y - 128, and |x - y|² = Σx(x - 256) + Σy² - 2x·(y - 128)."""
+    """VNNI takes unsigned x and signed y - 128. Then |x - y|² = Σx(x - 256) + Σy² - 2x·(y - 128)."""
     offset = np.int16(0 if shift else 256)
     for i in range(len(rows)):
         source, target = values[rows[i]], out[i]
         total = np.int32(0)
         for f in range(len(source)):
-            target[f] = source[f] ^ shift
+            target[f] = source[f] - shift
             total = np.int32(total + np.int32(source[f]) * np.int32(source[f] - offset))
         terms[i] = total
 
@@ -80,6 +83,17 @@ def _type_tile(_: Any, left: Any, right: Any, row_terms: Any, terms: Any, out: A
     return types.void(left, right, row_terms, terms, out, types.intp, types.intp), _emit_tile
 
 
+def _multiply_add(builder: Any, total: Any, row: Any, column: Any) -> Any:
+    if VNNI:
+        name, operands = "llvm.x86.avx512.vpdpbusd.512", [total, row, column]
+    else:
+        shorts = ir.VectorType(ir.IntType(16), 2 * _LANES)
+        name, operands = "llvm.x86.avx2.pmadd.wd", [builder.bitcast(row, shorts), builder.bitcast(column, shorts)]
+    signature = ir.FunctionType(total.type, [operand.type for operand in operands])
+    result = builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+    return result if VNNI else builder.add(total, result)
+
+
 def _emit_tile(context: Any, builder: Any, signature: Any, args: Any) -> None:
     vector = ir.VectorType(ir.IntType(32), _LANES)
     left, right, row_terms, column_terms, out = (
@@ -87,9 +101,6 @@ def _emit_tile(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for kind, value in zip(signature.args[:5], args[:5], strict=True)
     )
     words, stride = args[5:]
-    multiply_add = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [vector] * 3), "llvm.x86.avx512.vpdpbusd.512"
-    )
 
     def at(base: Any, index: Any, times: int, plus: Any) -> Any:
         return builder.gep(base, [builder.add(builder.mul(index, index.type(times)), plus)])
@@ -107,7 +118,7 @@ def _emit_tile(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for r, totals in enumerate(sums):
             row = spread(at(left, words, r, loop.index))
             for total, column in zip(totals, columns, strict=True):
-                builder.store(builder.call(multiply_add, [builder.load(total), row, column]), total)
+                builder.store(_multiply_add(builder, builder.load(total), row, column), total)
     for r, totals in enumerate(sums):
         row_term = spread(builder.gep(row_terms, [words.type(r)]))
         for v, total in enumerate(totals):

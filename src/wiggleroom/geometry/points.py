@@ -75,12 +75,12 @@ class Points:
 
     def gram(self, rows: Array) -> Array:
         """All squared distances among `rows`, in an array of its own."""
-        if not self.rounding and byte_product.AVAILABLE:  # Here mirroring costs more than multiplying.
+        if not self.rounding and byte_product.AVAILABLE and byte_product.VNNI:  # Mirroring would cost more.
             out = np.empty(byte_product.padded(len(rows), len(rows)), np.int32)
             return byte_product.squared_distances(self.values, rows, rows, out)
         out = np.empty((len(rows), len(rows)), self.block_type)
         for top in range(0, len(rows), _TILE):
-            strip = self.block(rows[top : top + _TILE], rows[top:])
+            strip = self.block(rows[top : top + _TILE], rows[top:])[: len(rows) - top, : len(rows) - top][:_TILE]
             out[top:, top : top + _TILE] = strip.T
             out[top : top + _TILE, top:] = strip
         return out

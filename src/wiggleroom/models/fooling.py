@@ -2,7 +2,8 @@
 
 Each step runs the network forwards once, on the unfinished samples only. The first step looks at every
 class; later ones follow the few that it found nearest. Steps are solved inside the input's bounds, where
-clipping them afterwards would fall short of the boundary and need more of them.
+clipping them afterwards would fall short of the boundary and need more of them. The first steps go
+only part of the way, since following a curved boundary's gradient finds a nearer point than one leap does.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from wiggleroom.models import outputs
 from wiggleroom.models.backends import evaluating, tensor_of, torch_module
 
 _FOLLOWED = 3
+_FIRST_SHARES = (1 / 3, 1 / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +110,9 @@ def fool(
         active, label, rivals = active[going], label[going], rivals[going]
         if not len(active):
             break
-        moved[active] += stride[going]
-        points[active] = (start[active] + (1 + overshoot) * moved[active]).clamp(low, high)
+        share, stretch = (_FIRST_SHARES[step], 1) if step < min(len(_FIRST_SHARES), steps - 1) else (1, 1 + overshoot)
+        moved[active] += share * stride[going]
+        points[active] = (start[active] + stretch * moved[active]).clamp(low, high)
     points = torch.where(found[:, None], points, start)
     return points.view_as(x), (points - start).norm(dim=1).masked_fill(~found, torch.inf), found
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy import sparse
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
@@ -33,7 +34,8 @@ def scale_curves(values: Array, scale: float, labels: Array, observer: Observer,
     scales = np.unique(np.quantile(apart, shares, method="lower"))
     rows = []
     for n in scales:
-        space = FiniteSpace(near := steps <= n)
+        near = steps <= n
+        space = FiniteSpace(sparse.csr_array(near) if near.mean() < 0.03 else near)
         alone = np.mean(near.sum(axis=1) == 1)
         rows.append((alone, space.curvature().mean(), space.failure_rate(labels), space.failure_rate(shuffled)))
     names = ("isolated", "curvature", "failure_rate", "shuffled_failure_rate")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.answers import NORMS
 from wiggleroom.auditing.result import AuditResult
-from wiggleroom.report.drawing import BELOW, BLUE, GREEN, GREY, ORANGE, canvas, heat_map, in_percent, legend, short
+from wiggleroom.report.drawing import BLUE, GREEN, GREY, ORANGE, canvas, heat_map, in_percent, legend, short
 
 MOST_MAPPED = 25
 MOST_CURVES = 10
@@ -68,7 +68,7 @@ def _ceiling(norm: str, curve: dict[str, Array], ceiling: dict[str, Any]) -> Fig
         )
     axes.set(xlim=(0, None), ylim=(0, 1.02))
     in_percent(axes)
-    legend(axes, **BELOW)
+    legend(axes, loc="below")
     return figure
 
 
@@ -134,7 +134,7 @@ def _scales(curves: dict[str, Array]) -> Iterator[tuple[str, Figure]]:
     axes.plot(curves["n"], curves["shuffled_failure_rate"], color=ORANGE, linestyle="--", label="with shuffled labels")
     axes.set_yscale("symlog", linthresh=0.001, linscale=0.3)
     in_percent(axes)
-    legend(axes, **BELOW)
+    legend(axes, loc="below")
     yield "scale-failure-rate", figure
     figure, axes = canvas("Perceptual curvature over scale", "scale n (steps that count as one)", "mean curvature")
     axes.plot(curves["n"], curves["curvature"], color=GREEN)
@@ -152,6 +152,6 @@ def _against(held: Any, summary: dict[str, Any]) -> Iterator[tuple[str, Figure]]
         axes.step([0, *steps[finite]], [0, *counts[finite].cumsum() / len(held)], where="post")
         if isinstance(order := summary["perception"]["order"], int):
             axes.axvline(order, color=ORANGE, linestyle="--", label="largest n that the margin allows")
-            legend(axes, **BELOW)
+            legend(axes, loc="below")
         in_percent(axes)
         yield "coverage", figure

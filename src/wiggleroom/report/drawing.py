@@ -20,7 +20,7 @@ from wiggleroom._core.types import Array
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9720f", "#2a8c5a", "#6b7280"
 PALETTE = (BLUE, ORANGE, GREEN, "#c0392b", "#7d55b0", "#8c5a3c", "#d45fa5", GREY, "#9a9a1c", "#1aa5b5")
-BELOW = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.2), "ncols": 2}  # a legend that covers no curve
+_WIDTH, _LETTER = 4.8, 0.009  # inches; a letter's is for each point of its size
 _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "axes.spines.top": False,
@@ -32,6 +32,7 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 8.5,
     "text.parse_math": False,  # Labels from the data stay text.
     "text.usetex": False,
+    "svg.fonttype": "none",  # The browser has the letters of every script.
     "svg.hashsalt": "wiggleroom",
 }
 
@@ -44,7 +45,9 @@ def styled() -> Iterator[None]:
 
 
 def canvas(title: str, x: str, y: str, height: float = 3.3) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(4.8, height), layout="constrained")
+    # Fixed margins, since a layout engine draws each figure twice.
+    figure = Figure(figsize=(_WIDTH, height))
+    figure.subplots_adjust(left=0.16, right=0.97, top=1 - 0.3 / height, bottom=0.52 / height)
     axes = figure.add_subplot()
     axes.set(title=title, xlabel=x, ylabel=y)
     return figure, axes
@@ -60,14 +63,23 @@ def short(label: str, most: int = 16) -> str:
     return label if len(label) <= most else label[: most - 1] + "…"
 
 
-def legend(axes: Any, **options: Any) -> None:
+def legend(axes: Any, loc: str) -> None:
     """With every label, also those that start with an underscore, which Matplotlib would hide."""
     handles = [
         artist
         for artist in (*axes.collections, *axes.patches, *axes.lines)
         if not re.fullmatch(r"(_child\d+)?", artist.get_label() or "")
     ]
-    axes.legend(handles, [f" {handle.get_label()}" for handle in handles], **options)
+    place: dict[str, Any] = {"loc": loc}
+    if loc == "below":
+        place = {
+            "loc": "lower center",
+            "ncols": 2,
+            "bbox_to_anchor": (0.53, 0),
+            "bbox_transform": axes.figure.transFigure,
+        }
+        axes.figure.subplots_adjust(bottom=0.3)
+    axes.legend(handles, [f" {handle.get_label()}" for handle in handles], **place)
 
 
 def heat_map(
@@ -75,9 +87,11 @@ def heat_map(
 ) -> Figure:
     figure, axes = canvas(title, *axis_names, height=4.2)
     image = axes.imshow(np.ma.masked_invalid(values), cmap=colours, aspect="auto", interpolation="nearest")
-    figure.colorbar(image, shrink=0.8)
     size = 8.5 if len(rows) <= 12 else 6.5
-    axes.set_xticks(range(len(columns)), [short(name, 12) for name in columns], fontsize=size)
+    left, bottom = (0.5 + _LETTER * size * min(max(map(len, names)), 14) for names in (rows, columns))
+    figure.subplots_adjust(left=left / _WIDTH, bottom=bottom / 4.2)
+    figure.colorbar(image, shrink=0.8)
+    axes.set_xticks(range(len(columns)), [short(name, 14) for name in columns], fontsize=size)
     axes.set_yticks(range(len(rows)), [short(name, 14) for name in rows], fontsize=size)
     if max(map(len, columns)) > 2:
         axes.tick_params(axis="x", rotation=90)

@@ -83,7 +83,7 @@ def _critical(conditions: Json) -> Iterator[tuple[str, Figure]]:
 
 
 def _radius(study: Json, norm: str) -> Figure:
-    figure, axes = canvas("Test accuracy under attack", f"attack radius ε ({NORMS[norm]})", "accuracy", 3.8)
+    figure, axes = canvas("Test accuracy under attack", f"attack radius ε ({NORMS[norm]})", "accuracy", 4.4)
     ceiling = sorted((entry for entry in study["ceiling"] if entry["norm"] == norm), key=lambda entry: entry["epsilon"])
     radii = [0, *(entry["epsilon"] for entry in ceiling)]
     axes.plot(radii, [1, *(entry["at_most"] for entry in ceiling)], "k--", label="ceiling (training set)")
@@ -95,5 +95,5 @@ def _radius(study: Json, norm: str) -> Figure:
         _with_range(axes, radii, {key: [point[key] for point in points] for key in points[0]}, name)
     axes.set_ylim(0, 1.02)
     in_percent(axes)
-    legend(axes, loc="lower left")
+    legend(axes, loc="below")
     return figure
