@@ -4,12 +4,17 @@ python benchmarks/scale.py
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import audit, faiss_baseline, flat, row
+from common import audit, faiss_baseline, flat, row, timed
 
 import wiggleroom as wr
+from wiggleroom._core.runner import Runner
+from wiggleroom.geometry import l2
+from wiggleroom.geometry.classes import Classes
+from wiggleroom.geometry.sweep import Wanted
 
 HULL = ("--only", "hull", "--memory", "1G", "--no-report")
 
@@ -26,6 +31,16 @@ def mixture(path: Path, count: int, features: int, classes: int) -> Path:
     return path
 
 
+def search_speed_up(file: Path) -> float:
+    """Without the start of Python, reading and writing, which run on one thread."""
+    with np.load(file) as arrays:
+        x, y = arrays["x"].reshape(len(arrays["y"]), -1), arrays["y"]
+    wanted = Wanted(x.shape[1])
+    l2.search(x[:12_000], Classes.of(y[:12_000]), wanted, Runner())  # Loads the kernels.
+    one, two = (timed(partial(l2.search, x, Classes.of(y), wanted, Runner(threads, 1 << 30))) for threads in (1, 2))
+    return one.seconds / two.seconds
+
+
 def main(file: Path) -> None:
     for shape in ((9000, 4, 2), (900, 64, 2)):  # Warms the kernels.
         audit(mixture(file, *shape), *HULL)
@@ -39,7 +54,7 @@ def main(file: Path) -> None:
         )
 
     print(
-        "\n| data | one thread | two threads | speed-up | peak memory, two threads |\n| --- | --- | --- | --- | --- |"
+        "\n| data | one thread | two threads | speed-up | of the search alone | peak memory |\n| --- | --- | --- | --- | --- | --- |"
     )
     fashion = wr.load("fashion-mnist", quiet=True)
     pixels = np.rint(fashion.x * 255).astype(np.uint8)
@@ -54,7 +69,8 @@ def main(file: Path) -> None:
             mixture(file, count, 4, 3)
         one, two = (audit(file, *HULL, "--threads", threads) for threads in (1, 2))
         cells = (
-            f"{one.seconds:.1f} s | {two.seconds:.1f} s | {one.seconds / two.seconds:.2f}× | {two.peak / 2**30:.2f} GB"
+            f"{one.seconds:.1f} s | {two.seconds:.1f} s | {one.seconds / two.seconds:.2f}×"
+        cells += f" | {search_speed_up(file):.2f}× | {two.peak / 2**30:.2f} GB"
         )
         print(f"| {name}, {count:,} | {cells} |", flush=True)
 

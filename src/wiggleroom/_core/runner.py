@@ -117,7 +117,7 @@ class Runner:
         pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "stop", stop))
         with threadpool_limits(1, "blas"):
             try:
-                yield lambda task: pool.submit(job, task), threads
+                yield lambda task: pool.submit(job, task), threads + 1  # One waits, so no thread idles during a merge.
             finally:
                 stop.set()
                 pool.shutdown(wait=False, cancel_futures=True)

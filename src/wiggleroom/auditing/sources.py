@@ -35,7 +35,7 @@ def describe(data: Dataset) -> Json:
 
 def identity(data: Dataset) -> str:
     """The fingerprint, together with all else of the data that a result shows."""
-    rows = pd.util.hash_pandas_object(data._table, index=False).to_numpy()
+    rows = pd.util.hash_pandas_object(data._table, index=False, categorize=False).to_numpy()
     return hashlib.sha256(data._fingerprint.encode() + rows.tobytes()).hexdigest()
 
 

@@ -54,6 +54,8 @@ class _Job:
         if self.plan.use_tree:
             return self._by_tree(queries, task)
         panel = self._panel(task.panel)
+        if task.prepares >= 0:
+            self._panel(task.prepares)
         if task.mirror < 0:
             return self._one_way(queries, task, panel)
         mirror = self._panel(task.mirror)  # Building its Gram matrix may use the buffer that the block will.

@@ -30,6 +30,7 @@ class Task(NamedTuple):
     panel: int
     cost: float
     mirror: int = -1  # the panel that the queries form, if the block is to be used in both directions
+    prepares: int = -1  # a panel whose Gram matrix to build ahead, so that no thread has to wait for it
     bounds: tuple[Array, ...] = ()
 
 
@@ -77,7 +78,11 @@ def make_plan(values: Array, classes: Classes, wanted: Wanted, memory: int) -> P
         return Plan(tasks, edges, with_gram, len(sizes), 4 * largest**2, int(grams.sum()), shared)
     queries = np.clip(_TASK_PRODUCTS // (np.maximum(sizes, 1) * max(features, 64)), 64, 8192).astype(int)
     tasks = _one_way(classes, edges, wanted, queries)
-    return Plan(tasks, edges, with_gram, 1, strip, 2 * int(grams.max()), scratch + min(strip, 4096 * largest))
+    firsts = np.flatnonzero(np.diff([-1, *(task.panel for task in tasks)]))
+    for first, following in pairwise(firsts):
+        middle = (first + following) // 2
+        tasks[middle] = tasks[middle]._replace(prepares=tasks[following].panel)
+    return Plan(tasks, edges, with_gram, 2, strip, 2 * int(grams.max()), scratch + min(strip, 4096 * largest))
 
 
 def _worth_a_gram(sizes: Array, k: int, features: int) -> Array:

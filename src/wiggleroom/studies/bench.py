@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from wiggleroom import __version__
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import replacing
 from wiggleroom._core.progress import Progress
@@ -127,7 +128,14 @@ class Bench:
     def once(self, condition: Any, run: int, cost: float, work: Callable[[], tuple[Json, Any]]) -> tuple[Json, Any]:
         """A run's numbers and its weights, if any: from the result folder if it has finished before."""
         torch, folder, settings = torch_module(), self.result._folder, vars(self.protocol) | {"runs": run}
-        key = [self.result._manifest["identity"], self.held._fingerprint, self._network, settings, condition]
+        key = [
+            __version__,
+            self.result._manifest["identity"],
+            self.held._fingerprint,
+            self._network,
+            settings,
+            condition,
+        ]
         path = folder and folder.path / ".studies" / f"{hashlib.sha256(to_json(key).encode()).hexdigest()[:24]}.pt"
         if path and path.is_file():
             stored = torch.load(path, map_location=self.device, weights_only=True)
