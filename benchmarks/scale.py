@@ -53,9 +53,8 @@ def main(file: Path) -> None:
             baseline,
         )
 
-    print(
-        "\n| data | one thread | two threads | speed-up | of the search alone | peak memory |\n| --- | --- | --- | --- | --- | --- |"
-    )
+    print("\n| data | one thread | two threads | speed-up | of the search alone | peak memory |")
+    print("| --- | --- | --- | --- | --- | --- |")
     fashion = wr.load("fashion-mnist", quiet=True)
     pixels = np.rint(fashion.x * 255).astype(np.uint8)
     for name, count in (
@@ -68,10 +67,8 @@ def main(file: Path) -> None:
         else:
             mixture(file, count, 4, 3)
         one, two = (audit(file, *HULL, "--threads", threads) for threads in (1, 2))
-        cells = (
-            f"{one.seconds:.1f} s | {two.seconds:.1f} s | {one.seconds / two.seconds:.2f}×"
+        cells = f"{one.seconds:.1f} s | {two.seconds:.1f} s | {one.seconds / two.seconds:.2f}×"
         cells += f" | {search_speed_up(file):.2f}× | {two.peak / 2**30:.2f} GB"
-        )
         print(f"| {name}, {count:,} | {cells} |", flush=True)
 
 
