@@ -135,3 +135,15 @@ def test_damaged_and_newer_folders_get_a_message(tmp_path):
     (tmp_path / "wiggleroom.json").write_text('{"format_version": 99}')
     with pytest.raises(wr.InputError, match="upgrade"):
         wr.open_audit(tmp_path)
+
+
+def test_a_folder_of_format_1_opens_whole(tmp_path):
+    result = wr.open_audit(Path(__file__).with_name("format-1"))
+    x = np.zeros((24, 2, 2))
+    x[result.data.rows] = result.data.x
+    points = result.critical_points("local")
+    assert len(points) == result.summary["hull"]["local_critical"] > 0
+    np.testing.assert_allclose(np.linalg.norm(points[:] - x[points.samples], axis=(1, 2)), points.distances, atol=1e-9)
+    assert (len(result.samples), len(result.against), len(result.probes["m"])) == (24, 4, 4)
+    assert wr.clean(result, duplicates=True)["index"].tolist() == [0, 1, 2]
+    assert 'id="models"' in wr.write_report(result, tmp_path / "report.html").read_text()
