@@ -119,7 +119,7 @@ class AuditResult:
         files |= {f"{name}.parquet": partial(table.to_parquet, index=False) for name, table in self._tables.items()}
         files |= {f"{name}.npz": partial(write_arrays, arrays=arrays) for name, arrays in self._arrays.items()}
         if "labels" in self.summary:
-            files["suspects.csv"] = text_writer(to_csv(self.suspects))
+            files["suspects.csv"] = lambda path: path.write_text(to_csv(self.suspects), "utf-8")
         for key, data in self._sets.items():
             if self._manifest[key]["source"] is None and f"{key}.npy" not in self._files:
                 files[f"{key}.npy"] = partial(np.save, arr=data._values)
