@@ -30,10 +30,15 @@ def thumbnails(images: Array, data: Dataset) -> Array:
     return np.asarray(pixels)
 
 
+def spaced_links(steps: int, most: int) -> Array:
+    """Which images of a chain to show: both ends, and evenly spaced ones between."""
+    return np.unique(np.linspace(0, steps, most).round().astype(int))
+
+
 def chain_sample(observer: Observer, x: Array, y: Array) -> tuple[Array, Array]:
     """A few evenly spaced links of the shortest chain: their numbers, and the images."""
     count = observer.steps(x, y)
-    links = np.unique(np.linspace(0, count, _LINKS).round().astype(int))
+    links = spaced_links(count, _LINKS)
     return links, np.stack([observer._between(x, y, int(link), count) for link in links])
 
 

@@ -85,14 +85,18 @@ def show(summary: Any, lines: Iterable[Answer], closing: str, as_json: bool, qui
 
 
 def location(result: AuditResult) -> str:
+    from wiggleroom.auditing.folder import REPORT
+
     assert result._folder is not None
     folder = result._folder.path
-    return f"Report: {folder / 'report.html'}" if "report.html" in result._files else f"Result: {folder}"
+    return f"Report: {folder / REPORT}" if REPORT in result._files else f"Result: {folder}"
 
 
 def store(result: AuditResult, path: str, overwrite: bool, no_report: bool) -> None:
     """Save a changed result. Its earlier report is out of date, and is replaced or removed."""
-    result._files.pop("report.html", None)
+    from wiggleroom.auditing.folder import REPORT
+
+    result._files.pop(REPORT, None)
     result.save(path, overwrite=overwrite)
     if not no_report:
         draw(result)

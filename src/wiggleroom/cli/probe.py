@@ -47,6 +47,7 @@ def probe(
     from wiggleroom.auditing.folder import Folder
     from wiggleroom.auditing.gates import enforce, parse_gates
     from wiggleroom.models.probing import probe as measure
+    from wiggleroom.models.probing import summary_with
     from wiggleroom.report.findings import probe_findings
 
     models, gates = _named(model, "--model"), parse_gates(require)
@@ -74,9 +75,9 @@ def probe(
             quiet=quiet,
         )
         common.store(audited, out or result, overwrite, no_report)
-    these = {name: audited.summary["probe"]["models"][name] for name in models}
-    common.show(audited.summary, probe_findings(these), common.location(audited), as_json, quiet)
-    enforce(gates, audited.summary | {"probe": {"models": these}}, audited)
+    gated = summary_with(audited, models)
+    common.show(audited.summary, probe_findings(gated["probe"]["models"]), common.location(audited), as_json, quiet)
+    enforce(gates, gated, audited)
 
 
 def _named(items: Texts, name: str) -> dict[str, str]:

@@ -39,7 +39,7 @@ def search(
     for each sample, or -1; good seeds save time and change nothing else.
     """
     count = len(classes.labels)
-    use_tree = gaps is None and tree.suits(classes, values.shape[1]) and bool(np.isfinite(values).all())
+    use_tree = tree.can_search(classes, values, gaps)
     job = _Job(values, gaps, classes, np.full(count, -1) if seeds is None else seeds, own, use_tree, runner.memory)
     step = int(np.clip(_TASK_PAIRS // len(classes.members), 256, 2048))
     nearest, margins = Nearest.unknown(count), Margins.among(classes)

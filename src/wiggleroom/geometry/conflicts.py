@@ -57,7 +57,7 @@ class Task(NamedTuple):
 
 def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -> Graph:
     classes = Classes.of(labels)
-    use_tree = reach.gaps is None and tree.suits(classes, values.shape[1]) and bool(np.isfinite(values).all())
+    use_tree = tree.can_search(classes, values, reach.gaps)
     tile = int(np.clip(math.isqrt(runner.memory // 512), 128, 1024))
     job = _Job(values, classes, reach, use_tree, tile, runner.memory)
     count, tasks = len(classes.members), []

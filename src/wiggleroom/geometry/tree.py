@@ -21,6 +21,11 @@ def suits(classes: Classes, features: int, k: int = 1) -> bool:
     return features <= MOST_FEATURES and size >= LEAST_CLASS_SIZE and k <= max(size / 50, features)
 
 
+def can_search(classes: Classes, values: Array, gaps: Array | None) -> bool:
+    """Whether a tree suits, and the data has coordinates for one: no table of gaps, and no black at -inf."""
+    return gaps is None and suits(classes, values.shape[1]) and bool(np.isfinite(values).all())
+
+
 class Tree:
     def __init__(self, values: Array, members: Array, k: int) -> None:
         from scipy.spatial import KDTree

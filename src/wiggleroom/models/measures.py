@@ -14,7 +14,7 @@ from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Array, Arrays, Json
 from wiggleroom.auditing.against import training_labels
-from wiggleroom.auditing.evidence import thumbnails
+from wiggleroom.auditing.evidence import spaced_links, thumbnails
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.auditing.settings import Epsilon
 from wiggleroom.data.dataset import Dataset
@@ -219,7 +219,7 @@ class Probe:
         depth[self._columns["flip_share"] > 0] = 0  # A random draw is a witness too.
         if shown is not None:
             chain, labels = doppelgangers.labelled_chain(model, observer, *shown[2:])
-            links = np.unique(np.linspace(0, len(chain) - 1, _SHOWN_LINKS).round().astype(int))
+            links = spaced_links(len(chain) - 1, _SHOWN_LINKS)
             self.arrays = {"chain": thumbnails(chain[links], self._data), "chain_links": links}
             self.arrays |= {
                 "chain_labels": np.array([model.label(c) for c in labels[links]]),

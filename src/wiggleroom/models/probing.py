@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -78,9 +78,13 @@ def probe(
                 measured.run()
     for name, measured in probes.items():
         store(result, name, measured)
-    these = {name: result.summary["probe"]["models"][name] for name in probes}
-    enforce(gates, result.summary | {"probe": {"models": these}}, result)
+    enforce(gates, summary_with(result, probes), result)
     return result
+
+
+def summary_with(result: AuditResult, names: Iterable[str]) -> Json:
+    """The summary as one call's gates see it: without the models of earlier calls."""
+    return result.summary | {"probe": {"models": {name: result.summary["probe"]["models"][name] for name in names}}}
 
 
 def store(result: AuditResult, name: str, measured: Probe) -> None:

@@ -12,6 +12,7 @@ from wiggleroom import __version__
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import replacing
 from wiggleroom.auditing.answers import answers
+from wiggleroom.auditing.folder import REPORT
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.report.data_figures import data_figures
 from wiggleroom.report.drawing import figure_address, styled
@@ -63,7 +64,7 @@ def write_report(result: AuditResult, path: str | os.PathLike[str]) -> Path:
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the report a file name, such as {target / 'report.html'}.")
     folder = result._folder
-    if folder is not None and target.resolve() == folder.path / "report.html":
+    if folder is not None and target.resolve() == folder.path / REPORT:
         result._attach(target.name, render(result).encode())  # It becomes one of the folder's own files.
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
