@@ -138,7 +138,7 @@ def test_damaged_and_newer_folders_get_a_message(tmp_path):
 
 
 def test_a_folder_of_format_1_opens_whole(tmp_path):
-    result = wr.open_audit(Path(__file__).with_name("format-1"))
+    result = wr.open_audit(Path(__file__).parents[1] / "compatibility" / "format-1")
     x = np.zeros((24, 2, 2))
     x[result.data.rows] = result.data.x
     points = result.critical_points("local")
