@@ -14,7 +14,7 @@ from common import Cost, audit, faiss_baseline, flat, process, row, timed
 from sklearn.svm import SVC
 
 import wiggleroom as wr
-from wiggleroom.geometry import byte_product
+from wiggleroom.geometry.products import byte_product
 
 SAMPLED_PAIRS, SAMPLED_QUERIES = 60, 200
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}

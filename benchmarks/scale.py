@@ -12,9 +12,9 @@ from common import audit, faiss_baseline, flat, row, timed
 
 import wiggleroom as wr
 from wiggleroom._core.runner import Runner
-from wiggleroom.geometry import l2
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.sweep import Wanted
+from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.geometry.l2.sweep import Request
 
 HULL = ("--only", "hull", "--memory", "1G", "--no-report")
 
@@ -35,9 +35,11 @@ def search_speed_up(file: Path) -> float:
     """Without the start of Python, reading and writing, which run on one thread."""
     with np.load(file) as arrays:
         x, y = arrays["x"].reshape(len(arrays["y"]), -1), arrays["y"]
-    wanted = Wanted(x.shape[1])
-    l2.search(x[:12_000], Classes.of(y[:12_000]), wanted, Runner())  # Loads the kernels.
-    one, two = (timed(partial(l2.search, x, Classes.of(y), wanted, Runner(threads, 1 << 30))) for threads in (1, 2))
+    wanted = Request(x.shape[1])
+    euclidean.search(x[:12_000], Classes.of(y[:12_000]), wanted, Runner())  # Loads the kernels.
+    one, two = (
+        timed(partial(euclidean.search, x, Classes.of(y), wanted, Runner(threads, 1 << 30))) for threads in (1, 2)
+    )
     return one.seconds / two.seconds
 
 

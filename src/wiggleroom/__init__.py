@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from wiggleroom.auditing.result import AuditResult, CriticalPoints, open_audit
     from wiggleroom.data.dataset import Dataset
     from wiggleroom.data.loading import load
-    from wiggleroom.geometry.projection import Projection, project
+    from wiggleroom.geometry.l2.projection import Projection, project
     from wiggleroom.report.page import figures, write_report
 
 __version__ = "0.1.0"
@@ -41,7 +41,7 @@ _HOMES = {
     "auditing.result": ("AuditResult", "CriticalPoints", "open_audit"),
     "data.dataset": ("Dataset",),
     "data.loading": ("load",),
-    "geometry.projection": ("Projection", "project"),
+    "geometry.l2.projection": ("Projection", "project"),
     "report.page": ("figures", "write_report"),
 }
 

@@ -12,7 +12,7 @@ import wiggleroom as wr
 from tests.cases import blobs
 from wiggleroom._core import runner
 from wiggleroom.auditing.folder import Folder
-from wiggleroom.geometry import l2
+from wiggleroom.geometry.l2 import euclidean
 
 X, Y = blobs(90, 3)
 
@@ -92,8 +92,8 @@ def test_a_save_cut_short_leaves_the_old_result_or_the_new(moves, tmp_path, monk
 
 def test_a_full_disk_keeps_the_finished_blocks(tmp_path, monkeypatch):
     x, y = blobs(4000, 5, 4)
-    calls, room, write, call = [], iter(range(6)), runner.write_arrays, l2._Job.__call__
-    monkeypatch.setattr(l2._Job, "__call__", lambda job, task: calls.append(task) or call(job, task))
+    calls, room, write, call = [], iter(range(6)), runner.write_arrays, euclidean._Job.__call__
+    monkeypatch.setattr(euclidean._Job, "__call__", lambda job, task: calls.append(task) or call(job, task))
     expected, whole = wr.audit(x, y), len(calls)
 
     def filling(path, arrays):

@@ -8,7 +8,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.cases import blobs
-from wiggleroom.geometry import l2
+from wiggleroom.geometry.l2 import euclidean
 
 distributed = pytest.importorskip("distributed")
 
@@ -34,7 +34,7 @@ def test_a_cluster_gives_identical_results(client, digits, tmp_path):
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
     x, y = blobs(6000, 12, 6)
-    expected, merge, merged = wr.audit(x, y), l2._Total.merge, []
+    expected, merge, merged = wr.audit(x, y), euclidean._Total.merge, []
     victim = next(iter(client.run(os.getpid).values()))
 
     def merge_and_kill(total, task, result):
@@ -43,7 +43,7 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
             os.kill(victim, signal.SIGKILL)
         merge(total, task, result)
 
-    monkeypatch.setattr(l2._Total, "merge", merge_and_kill)
+    monkeypatch.setattr(euclidean._Total, "merge", merge_and_kill)
     assert_identical(wr.audit(x, y, client=client), expected)
     assert len(merged) > 8
 

@@ -9,7 +9,7 @@ from tests import naive
 from tests.cases import blobs, case
 from wiggleroom._core.runner import Runner
 from wiggleroom.geometry import tree
-from wiggleroom.geometry.conflicts import Reach, conflict_graph
+from wiggleroom.geometry.conflicts.graph import Reach, conflict_graph
 
 NORMS = {"l2": 2, "linf": np.inf}
 

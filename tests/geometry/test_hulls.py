@@ -5,8 +5,9 @@ import pytest
 import wiggleroom as wr
 from tests import naive
 from tests.cases import CASES, blobs, case
-from wiggleroom.geometry import byte_product, l2_plan, tree
-from wiggleroom.geometry.points import Points
+from wiggleroom.geometry import tree
+from wiggleroom.geometry.products import byte_product
+from wiggleroom.geometry.products.points import Points
 
 
 def check_against_reference(x, y, neighbors=None, **options):
@@ -48,10 +49,10 @@ def test_hulls_agree_with_an_independent_solver(name, neighbors):
 @pytest.mark.parametrize("name", ["uint8", "float32", "binary", "duplicates", "tight clusters"])
 @pytest.mark.parametrize("path", ["mirrored panels", "no gram matrix", "tree", "float product"])
 def test_every_plan_is_exact(name, path, monkeypatch):
-    monkeypatch.setattr(l2_plan, "PANEL_SIZE", 1)
+    monkeypatch.setattr(plan, "PANEL_SIZE", 1)
     if path == "no gram matrix":
-        monkeypatch.setattr(l2_plan, "_LARGEST_SHARED_PANEL", 0)
-        monkeypatch.setattr(l2_plan, "_worth_a_gram", lambda sizes, *_: sizes < 0)
+        monkeypatch.setattr(plan, "_LARGEST_SHARED_PANEL", 0)
+        monkeypatch.setattr(plan, "_worth_a_gram", lambda sizes, *_: sizes < 0)
     monkeypatch.setattr(tree, "suits", lambda *_: path == "tree")
     monkeypatch.setattr(byte_product, "AVAILABLE", byte_product.AVAILABLE and path != "float product")
     check_against_reference(*case(name, seed=7), neighbors=6)

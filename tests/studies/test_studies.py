@@ -4,7 +4,7 @@ import pytest
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
 from wiggleroom.models.attacks import attack, ball, hardest
-from wiggleroom.studies import bench, cnn, critical, sample_radii, study
+from wiggleroom.studies import cnn, critical, experiment, sample_radii, study
 from wiggleroom.studies.training import Images, Threat, accuracy, seeded, train
 
 torch = pytest.importorskip("torch")
@@ -52,8 +52,8 @@ def test_perturbations_stay_in_their_ball_and_in_range(norm, order, digits):
 
 
 def test_added_points_carry_the_right_labels(result):
-    workbench = bench.Bench(
-        result, bench.Protocol(1, 1, None, 2, 1, 0), lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True)
+    workbench = experiment.Experiment(
+        result, experiment.Protocol(1, 1, None, 2, 1, 0), lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True)
     )
     (conditions, _), points = critical.added_points(workbench), result.critical_points("local")
     assert (points.samples[0], conditions["local-own"].y[0], conditions["local-hull"].y[0]) == (0, 7, 0)
@@ -78,7 +78,7 @@ def test_a_resumed_study_equals_an_unbroken_one(result, tmp_path, monkeypatch):
         return train(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(bench, "train", counted)
+        patch.setattr(experiment, "train", counted)
         with pytest.raises(KeyboardInterrupt):
             study("radius", wr.open_audit(tmp_path), **SMALL)
         resumed = study("radius", wr.open_audit(tmp_path), **SMALL).summary["study"]
@@ -110,6 +110,6 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
 def test_the_test_set_is_the_sources_split_or_is_asked_for(digits, tmp_path):
     x, y = digits
     np.savez(tmp_path / "d.npz", x_train=x[:90], y_train=y[:90], x_test=x[90:99], y_test=y[90:99])
-    assert len(bench.held_out_set(wr.audit(tmp_path / "d.npz"))[0]) == 9
+    assert len(experiment.held_out_set(wr.audit(tmp_path / "d.npz"))[0]) == 9
     with pytest.raises(wr.InputError, match="needs a test set"):
         study("twins", wr.audit("digits"))

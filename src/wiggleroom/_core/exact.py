@@ -27,7 +27,7 @@ def typed(value: Any, name: str = "A setting") -> Fraction:
         raise InputError(f"{name} must be a finite number or a fraction such as 8/255, not {value!r}.") from None
 
 
-def spelt(number: Fraction) -> str:
+def shortest_text(number: Fraction) -> str:
     """The shortest text that `typed` reads as this number."""
     decimal = repr(float(number)).removesuffix(".0")
     return decimal if Fraction(decimal) == number else str(number)

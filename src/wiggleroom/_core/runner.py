@@ -95,7 +95,8 @@ class Runner:
             def drain(keep: int) -> None:
                 while len(running) > keep:
                     for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
-                        number, result = running.pop(future), future.result()
+                        number = running.pop(future)
+                        result = future.result()
                         _store(folder, number, result)
                         finish(number, result)
 

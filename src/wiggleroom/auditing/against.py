@@ -16,10 +16,11 @@ from wiggleroom.auditing.settings import Settings
 from wiggleroom.auditing.sources import name_of
 from wiggleroom.auditing.table import Table
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.geometry import chebyshev, l2
 from wiggleroom.geometry.classes import Classes, Nearest
 from wiggleroom.geometry.duplicates import duplicate_groups
-from wiggleroom.geometry.sweep import Wanted
+from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.geometry.linf import chebyshev
 from wiggleroom.perception.search import nearest_steps
 
 NEAR_LEAK = 0.2  # of the median distance between a training sample and the nearest of its class
@@ -52,12 +53,14 @@ def compare(
     data: Dataset, held: Dataset, settings: Settings, own: Array, margin: Any, runner: Runner
 ) -> tuple[Json, Any]:
     """`own` holds the training samples' distances within their class, and `margin` their conceptual margin."""
-    count, alike = len(data), data._scale == held._scale
+    count = len(data)
+    alike = data._scale == held._scale
     values = _stacked(data, held, alike, runner.memory)
     scale = data._scale if alike else 1.0
     labels = training_labels(data, held)
     classes = Classes.of(np.concatenate([data._labels, np.where(labels < 0, len(data.classes), labels)]), count)
-    table, summary = Table(held, data), dict[str, Any](name=name_of(held._source), samples=len(held))
+    table = Table(held, data)
+    summary = dict[str, Any](name=name_of(held._source), samples=len(held))
 
     def record(norm: str, same: Nearest, other: Nearest) -> Array:
         same, other = (Nearest(part.distance[count:], part.neighbor[count:]) for part in (same, other))
@@ -73,7 +76,7 @@ def compare(
         }
         return np.asarray(np.minimum(same.distance, other.distance))
 
-    near = l2.search(values, classes, Wanted(own=True), runner.step("against-l2", "Held-out neighbours"), scale)
+    near = euclidean.search(values, classes, Request(own=True), runner.step("against-l2", "Held-out neighbours"), scale)
     distance = record("l2", near.own, near.other)
     if "linf" in settings:
         sides = (

@@ -75,7 +75,8 @@ def _labels(summary: Json) -> Iterator[Answer]:
 
 
 def _duplicates(summary: Json) -> Iterator[Answer]:
-    found, clean = summary["duplicates"], summary.get("without_conflicts")
+    found = summary["duplicates"]
+    clean = summary.get("without_conflicts")
     if not found["groups"]:
         return
     text = f"{counted(found['samples'], 'sample')} are identical to another, in {counted(found['groups'], 'group')}"
@@ -101,7 +102,8 @@ def _radii(summary: Json) -> Iterator[Answer]:
     for norm, name in NORMS.items():
         if norm not in summary:
             continue
-        least, (a, b) = summary[norm]["min_distance"], summary[norm]["pair"]
+        least = summary[norm]["min_distance"]
+        a, b = summary[norm]["pair"]
         apart, half = (radius(norm, value, summary) for value in (least, least / 2))
         text = (
             f"Rows {a} and {b} differ in label and are {'R = ' * (norm == 'l2')}{apart} apart. "
@@ -148,7 +150,8 @@ def _hull(summary: Json) -> Iterator[Answer]:
 def _perception(summary: Json) -> Iterator[Answer]:
     if not (found := summary.get("perception")):
         return
-    margin, (a, b) = found["conceptual_margin"], found["pair"]
+    margin = found["conceptual_margin"]
+    a, b = found["pair"]
     if margin == "inf":
         text = "No chain of unnoticeable changes joins two classes"
     else:

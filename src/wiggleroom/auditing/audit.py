@@ -55,7 +55,8 @@ def audit(
     which may also be an (x, y) pair. With `out`, finished blocks are checkpointed in that folder and the result
     is saved there. A failed `require` raises RequirementError, after saving.
     """
-    settings, gates = Settings.of(only, neighbors, all_pairs, observer, epsilon), parse_gates(require)
+    settings = Settings.of(only, neighbors, all_pairs, observer, epsilon)
+    gates = parse_gates(require)
     runner = Runner(thread_count(threads), budget(memory), Progress(quiet))
     options = {name: value for name, value in (options | {"labels": labels}).items() if value is not None}
     reading = Reading(Options.of(options), runner.progress, runner.threads)
@@ -65,7 +66,8 @@ def audit(
         raise InputError("--against-labels and --against-split need --against.")
 
     with connected(scheduler, client) as cluster:
-        data, held = data if isinstance(data, Dataset) else read(data, reading), None
+        data = data if isinstance(data, Dataset) else read(data, reading)
+        held = None
         if against is not None:
             held = read_held_out(against, data._transform, reading, {"labels": against_labels, "split": against_split})
         settings = settings.applied_to(data)

@@ -8,9 +8,9 @@ from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays, Json
 from wiggleroom.auditing.settings import Epsilon
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.geometry.band import band
 from wiggleroom.geometry.classes import Classes, Nearest
-from wiggleroom.geometry.independent import bracket
+from wiggleroom.geometry.conflicts.band import band
+from wiggleroom.geometry.conflicts.independent import bracket
 
 _CURVE_POINTS = 128
 

@@ -17,8 +17,8 @@ from wiggleroom.auditing.result import AuditResult
 from wiggleroom.auditing.settings import Epsilon
 from wiggleroom.auditing.suspects import ranked
 from wiggleroom.data.labels import as_text
-from wiggleroom.geometry.conflicts import Reach
-from wiggleroom.geometry.independent import bracket
+from wiggleroom.geometry.conflicts.graph import Reach
+from wiggleroom.geometry.conflicts.independent import bracket
 from wiggleroom.perception.search import seen
 
 _GUTTED = 0.25  # Losing more than this share of a class gets a warning.
@@ -45,15 +45,18 @@ def clean(
     margin of at least that. Classes weigh alike in that choice unless `balance` is false. The classes to
     `protect` lose nothing. Rows that the audit excluded are listed too, so the list replaces the earlier one.
     """
-    epsilons, runner = (Epsilon.parse_all(epsilon), Runner(thread_count(threads), budget(memory), Progress(quiet)))
+    epsilons = Epsilon.parse_all(epsilon)
+    runner = Runner(thread_count(threads), budget(memory), Progress(quiet))
     if not (duplicates or epsilons or suspects is not None or steps is not None):
         raise InputError("Say what to drop: --duplicates, --suspects N, --epsilon NORM:E or --steps N.")
-    samples, sizes = result.samples, result.summary["data"]["class_sizes"]
+    samples = result.samples
+    sizes = result.summary["data"]["class_sizes"]
     protect = [as_text(name) for name in (protect if isinstance(protect, list | tuple | set) else [protect])]
     if unknown := [repr(name) for name in protect if name not in sizes]:
         raise InputError(f"--protect: there is no class {listing(unknown)}. The classes are {listing(sizes)}.")
     used = samples[samples["status"] == "used"].reset_index(drop=True)
-    safe, reasons = used["label"].isin(protect).to_numpy(bool), np.full(len(used), "", object)
+    safe = used["label"].isin(protect).to_numpy(bool)
+    reasons = np.full(len(used), "", object)
 
     if duplicates:
         repeat = (used["duplicate_of"] != used["index"]).fillna(False).to_numpy(bool)
@@ -118,7 +121,8 @@ def _reach_margin(
     runner: Runner,
 ) -> Json:
     """Add to `reasons` the samples whose removal leaves no two of different classes within reach."""
-    labels, left = result.data._labels, reasons == ""
+    labels = result.data._labels
+    left = reasons == ""
     if not left.any():
         raise InputError("No samples are left to reach a margin with.")
     sizes = np.bincount(labels)

@@ -9,21 +9,23 @@ import numpy as np
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.geometry.pairs import Pairs
+from wiggleroom.geometry.hull.pairs import Pairs
 
 
 class Projections:
     """An array that is built only as far as it is indexed. `numpy.asarray` builds all of it."""
 
     def __init__(self, pairs: Pairs, shape: tuple[int, ...], data: Callable[[], Dataset]) -> None:
-        self._pairs, self._data = pairs, data
+        self._pairs = pairs
+        self._data = data
         self.shape = (len(pairs.sample), *shape)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, which: Any) -> Array:
-        chosen, data = np.arange(len(self))[which], self._data()
+        chosen = np.arange(len(self))[which]
+        data = self._data()
         pairs = self._pairs.take(np.atleast_1d(chosen))
         points = pairs._replace(vertices=np.searchsorted(data.rows, pairs.vertices)).points(data._values) / data._scale
         return np.asarray(points.clip(*data._range).reshape((*np.shape(chosen), *self.shape[1:])))
@@ -48,9 +50,13 @@ class CriticalPoints:
         self, pairs: Pairs, labels: Array, classes: Array, shape: tuple[int, ...], data: Callable[[], Dataset]
     ) -> None:
         self._pairs = pairs
-        self.samples, self.labels, self.hull_classes = (pairs.sample, labels[pairs.sample], classes[pairs.hull_class])
-        self.distances, self.lower_bounds = pairs.distance, pairs.lower_bound
-        self.neighbors, self.neighbor_distances = pairs.neighbor, pairs.radius
+        self.samples = pairs.sample
+        self.labels = labels[pairs.sample]
+        self.hull_classes = classes[pairs.hull_class]
+        self.distances = pairs.distance
+        self.lower_bounds = pairs.lower_bound
+        self.neighbors = pairs.neighbor
+        self.neighbor_distances = pairs.radius
         self.projections = Projections(pairs, shape, data)
 
     def __len__(self) -> int:

@@ -13,12 +13,14 @@ from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.margins import wanted_in_l2
 from wiggleroom.auditing.settings import Settings
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.geometry import byte_product, tree
+from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.l2_plan import make_plan
+from wiggleroom.geometry.l2.plan import make_plan
+from wiggleroom.geometry.products import byte_product
 
 _LONG_SECONDS = 15
-_FLOAT_PRODUCTS, _BYTE_PRODUCTS = 4e10, 2.5e11  # a second
+_FLOAT_PRODUCTS = 4e10  # a second
+_BYTE_PRODUCTS = 2.5e11
 _PER_DISTANCE = 4e-9  # to select from a row and screen it
 _PER_SOLVED_VERTEX = 1.5e-7
 _PER_CHEBYSHEV_PAIR = 2e-9
@@ -33,9 +35,12 @@ class Estimate(NamedTuple):
 
 
 def estimate(data: Dataset, settings: Settings, runner: Runner) -> Estimate:
-    values, classes = data._values, Classes.of(data._labels)
-    (count, features), is_bytes = values.shape, values.dtype == np.uint8
-    seconds, working = 0.0, 0
+    values = data._values
+    classes = Classes.of(data._labels)
+    count, features = values.shape
+    is_bytes = values.dtype == np.uint8
+    seconds = 0.0
+    working = 0
     by_tree = count * classes.count * _PER_TREE_QUERY
     if (wanted := wanted_in_l2(data, settings, "labels" in settings)) is not None:
         plan = make_plan(values, classes, wanted, runner.memory)

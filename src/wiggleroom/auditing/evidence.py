@@ -9,7 +9,7 @@ import numpy as np
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.data.dataset import Dataset, is_image_shape
-from wiggleroom.data.pictures import resized
+from wiggleroom.data.images.decoding import resized
 from wiggleroom.perception.observer import Observer
 
 SHOWN = 12
@@ -43,7 +43,9 @@ def chain_sample(observer: Observer, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def gather(result: AuditResult) -> Arrays:
-    data, summary, samples = result.data, result.summary, result.samples
+    data = result.data
+    summary = result.summary
+    samples = result.samples
     evidence: Arrays = {}
     rows: list[int] = []
     is_image = is_image_shape(data.shape)
@@ -69,7 +71,8 @@ def gather(result: AuditResult) -> Arrays:
         evidence["chain_links"], chain = chain_sample(observer, *ends)
         evidence["chain"] = thumbnails(chain, data)
     if result.against is not None:
-        held, leaks = result._set("against"), closest_leaks(result)
+        held = result._set("against")
+        leaks = closest_leaks(result)
         evidence["leaks"] = thumbnails(held._take(np.searchsorted(held.rows, leaks["index"])), data)
         rows += leaks["twin"].tolist()
     evidence["rows"] = np.unique(np.array(rows, np.int64))

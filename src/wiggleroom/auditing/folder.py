@@ -55,7 +55,8 @@ def text_writer(text: str, encoding: str = "utf-8") -> Writer:
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        self._staging, self._commit = self.path / ".staging", self.path / ".commit"
+        self._staging = self.path / ".staging"
+        self._commit = self.path / ".commit"
         self._checkpoints = self.path / ".checkpoints"
 
     def locate(self, name: str) -> Path:

@@ -10,9 +10,10 @@ from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Json
 from wiggleroom.auditing.settings import Settings
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.geometry import chebyshev, l2
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
-from wiggleroom.geometry.sweep import Wanted
+from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.geometry.linf import chebyshev
 from wiggleroom.perception.coherence import largest_order
 from wiggleroom.perception.laws import plain
 from wiggleroom.perception.search import Steps, nearest_steps
@@ -22,22 +23,24 @@ from wiggleroom.perception.search import Steps, nearest_steps
 class Measured:
     """By position among the samples in use."""
 
-    l2: l2.L2Result | None = None
+    l2: euclidean.L2Result | None = None
     linf: tuple[Nearest, Margins] | None = None
     steps: Steps | None = None
 
 
-def wanted_in_l2(data: Dataset, settings: Settings, own: bool) -> Wanted | None:
+def wanted_in_l2(data: Dataset, settings: Settings, own: bool) -> Request | None:
     needed = "hull" in settings or "ceiling" in settings or own
-    return Wanted(settings.k(len(data)), settings.all_pairs, own) if needed else None
+    return Request(settings.k(len(data)), settings.all_pairs, own) if needed else None
 
 
-def measure(data: Dataset, labels: Array, settings: Settings, wanted: Wanted | None, runner: Runner) -> Measured:
+def measure(data: Dataset, labels: Array, settings: Settings, wanted: Request | None, runner: Runner) -> Measured:
     """Each search starts from the neighbours of the one before."""
-    classes, values, scale = Classes.of(labels), data._values, data._scale
+    classes = Classes.of(labels)
+    values = data._values
+    scale = data._scale
     near = linf = steps = seeds = None
     if wanted is not None:
-        near = l2.search(values, classes, wanted, runner.step("l2", "Neighbours and hulls"), scale)
+        near = euclidean.search(values, classes, wanted, runner.step("l2", "Neighbours and hulls"), scale)
         seeds = near.other.neighbor
     if "linf" in settings:
         linf = chebyshev.search(values, classes, runner.step("linf", "L∞ neighbours"), seeds=seeds)
@@ -61,7 +64,8 @@ def summarise(found: Measured, data: Dataset, settings: Settings, used: Array) -
     if found.l2 is not None:
         summary["l2"] = closest(found.l2.other)
     if found.l2 is not None and "hull" in settings:
-        pairs, hull = found.l2.pairs, found.l2.hull
+        pairs = found.l2.pairs
+        hull = found.l2.hull
         nearest = pairs.first_nearest(hull)
         least = nearest[hull[used].argmin()]
         summary["hull"] = {

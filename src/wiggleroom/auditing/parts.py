@@ -29,11 +29,13 @@ def run(data: Dataset, held: Dataset | None, settings: Settings, manifest: Json,
     found = margins.measure(data, data._labels, settings, wanted, runner)
     summary: Json = {"format_version": FORMAT_VERSION, "data": _data_summary(data)}
     summary |= margins.summarise(found, data, settings, np.ones(len(data), bool))
-    table, arrays = Table(data, data, SAMPLE_COLUMNS), dict[str, Arrays]()
+    table = Table(data, data, SAMPLE_COLUMNS)
+    arrays = dict[str, Arrays]()
     _tabulate(found, data, settings, table, arrays)
 
     groups = duplicate_groups(data._values)
-    repeated, conflict = np.bincount(groups)[groups] > 1, conflicting(groups, data._labels)
+    repeated = np.bincount(groups)[groups] > 1
+    conflict = conflicting(groups, data._labels)
     table.add_rows("duplicate_of", np.where(repeated, groups, -1))
     table.add("conflict", conflict, "boolean")
     summary["duplicates"] = {
@@ -57,7 +59,8 @@ def run(data: Dataset, held: Dataset | None, settings: Settings, manifest: Json,
     if settings.observer is not None and not settings.observer._built_in:
         arrays["observer"] = {"table": settings.observer._table, "lattice": np.array(settings.observer.lattice)}
 
-    tables, notes = {"samples": table.frame()}, [*data.notes, *warnings(data, held, settings)]
+    tables = {"samples": table.frame()}
+    notes = [*data.notes, *warnings(data, held, settings)]
     if held is not None and found.l2 is not None:
         margin = summary.get("perception", {}).get("conceptual_margin")
         summary["against"], tables["against"] = against.compare(
@@ -72,7 +75,9 @@ def run(data: Dataset, held: Dataset | None, settings: Settings, manifest: Json,
 
 def warnings(data: Dataset, held: Dataset | None, settings: Settings) -> list[str]:
     """What can be said before the work starts."""
-    notes, features, sizes = [], data._values.shape[1], np.bincount(data._labels)
+    notes = []
+    features = data._values.shape[1]
+    sizes = np.bincount(data._labels)
     if "hull" in settings and features < _FEW_FEATURES and settings.k(len(data)) <= min(features, sizes.max() - 1):
         notes.append(
             f"With only {counted(features, 'feature')}, hulls of k = {settings.neighbors} neighbours enclose "

@@ -25,7 +25,7 @@ from wiggleroom.auditing.suspects import suspects
 from wiggleroom.data.dataset import Dataset
 from wiggleroom.data.options import Options, Reading
 from wiggleroom.data.raw import reading_as
-from wiggleroom.geometry.pairs import Pairs
+from wiggleroom.geometry.hull.pairs import Pairs
 from wiggleroom.perception.observer import TABLE_LEVELS, Observer
 
 __all__ = ["AuditResult", "CriticalPoints", "open_audit"]
@@ -43,7 +43,8 @@ class AuditResult:
     def __init__(self, summary: Json, manifest: Json, tables: dict[str, Any], arrays: dict[str, Arrays]) -> None:
         self.summary: Json = strict(summary)
         self._manifest: Json = strict(manifest)
-        self._tables, self._arrays = tables, arrays
+        self._tables = tables
+        self._arrays = arrays
         self._sets: dict[str, Dataset] = {}
         self._files: dict[str, Path | bytes] = {}  # whatever else the folder holds: the report, saved models
         self._folder: Folder | None = None
@@ -97,7 +98,8 @@ class AuditResult:
         else:
             raise InputError(f"The kind is 'local', 'global', 'nearest' or, after --all-pairs, 'all'; not {kind!r}.")
         record = self._manifest["data"]
-        labels, classes = self.samples["label"].to_numpy(object), np.array(record["classes"], object)
+        labels = self.samples["label"].to_numpy(object)
+        classes = np.array(record["classes"], object)
         return CriticalPoints(pairs.take(chosen), labels, classes, tuple(record["shape"]), lambda: self.data)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
@@ -135,7 +137,8 @@ class AuditResult:
 
     def _set(self, key: str) -> Dataset:
         if key not in self._sets:
-            record, moved = self._manifest[key], self._moved if key == "data" else None
+            record = self._manifest[key]
+            moved = self._moved if key == "data" else None
             saved = self._files.get(f"{key}.npy")
             if isinstance(saved, Path) and moved is None:
                 with reading_as("a .npy file", saved):
@@ -176,5 +179,6 @@ def open_audit(path: str | os.PathLike[str], *, data: Any = None) -> AuditResult
     result = AuditResult(summary, manifest, tables, arrays)
     derived = result._writers()
     result._files = {name: file for name, file in paths.items() if name not in derived and file.exists()}
-    result._folder, result._moved = folder, data
+    result._folder = folder
+    result._moved = data
     return result

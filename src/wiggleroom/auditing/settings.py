@@ -9,10 +9,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from wiggleroom._core.errors import InputError, listing, whole_number
-from wiggleroom._core.exact import spelt, typed
+from wiggleroom._core.exact import shortest_text, typed
 from wiggleroom._core.types import Json
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.geometry.conflicts import Reach
+from wiggleroom.geometry.conflicts.graph import Reach
 from wiggleroom.perception.observer import Observer
 
 PARTS = ("hull", "linf", "perception", "ceiling", "labels")
@@ -40,7 +40,7 @@ class Epsilon(NamedTuple):
         return tuple(map(cls.parse, [specs] if single else specs or ()))
 
     def __str__(self) -> str:
-        return f"{self.norm}:{spelt(self.radius)}"
+        return f"{self.norm}:{shortest_text(self.radius)}"
 
     def reach(self, scale: float) -> Reach:
         return Reach(2 if self.norm == "l2" else math.inf, 2 * self.radius * typed(scale))

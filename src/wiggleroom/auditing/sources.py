@@ -49,7 +49,8 @@ def rebuilt(record: Json, table: Any, values: Array) -> Dataset:
     """The Dataset of a result that holds its values itself."""
     used = (table["status"] == "used").to_numpy()
     labels = pd.Index(record["classes"]).get_indexer(table["label"][used]).astype(np.int64)
-    numbers, table = (record["numbers"] and tuple(record["numbers"]), table[table.columns.intersection(_TABLE_COLUMNS)])
+    numbers = record["numbers"] and tuple(record["numbers"])
+    table = table[table.columns.intersection(_TABLE_COLUMNS)]
     shape, classes, notes = (tuple(record[key]) for key in ("shape", "classes", "notes"))
     values.flags.writeable = False
     data = Dataset(
@@ -101,8 +102,10 @@ def worker_values(record: Json) -> Array | None:
 
 def held_out_again(manifest: Json, reading: Reading, moved: Any) -> Dataset:
     """The held-out set. If it is gone from its place, it may have moved along with the training set."""
-    record, before = manifest["against"], (manifest["data"]["source"] or {}).get("path")
-    path, now = record["source"].get("path"), None
+    record = manifest["against"]
+    before = (manifest["data"]["source"] or {}).get("path")
+    path = record["source"].get("path")
+    now = None
     if path and not Path(path).exists():
         if before and isinstance(moved, str | os.PathLike):
             now = os.path.normpath(Path(moved, os.path.relpath(path, before)))

@@ -33,7 +33,9 @@ SAMPLE_COLUMNS = {
 
 class Table:
     def __init__(self, data: Dataset, neighbors: Dataset, columns: dict[str, str] | None = None) -> None:
-        self._data, self._neighbors, self._index = data, neighbors, data._table.index
+        self._data = data
+        self._neighbors = neighbors
+        self._index = data._table.index
         self._columns = {name: pd.Series(index=self._index, dtype=kind) for name, kind in (columns or {}).items()}
 
     def add(self, name: str, values: Array, kind: str = "float64") -> None:

@@ -10,7 +10,8 @@ from wiggleroom._core.errors import InputError
 from wiggleroom.cli import common
 from wiggleroom.cli.common import AsJson, Memory, NoReport, Quiet, Require, Threads, flag, option
 
-_measuring, _reading = partial(option, panel="Measuring"), partial(option, panel="Reading")
+_measuring = partial(option, panel="Measuring")
+_reading = partial(option, panel="Reading")
 Text = str | None
 Texts = list[str] | None
 
@@ -76,7 +77,8 @@ def audit(
     from wiggleroom.auditing.folder import REPORT, Folder
     from wiggleroom.auditing.gates import enforce, parse_gates
 
-    gates, folder = parse_gates(require), Folder(out or f"{_name(data)}-audit")
+    gates = parse_gates(require)
+    folder = Folder(out or f"{_name(data)}-audit")
     if folder.path == Path(data).resolve():
         raise InputError("--out is the data itself. Choose another folder for the result.")
     folder.check_free([] if no_report else [REPORT])

@@ -31,7 +31,8 @@ def clean(
     from wiggleroom.auditing.answers import Answer
     from wiggleroom.auditing.cleaning import clean as choose
 
-    audited, target = (common.opened(result, data, threads, quiet), Path(out) if out else Path(result, "drop.csv"))
+    audited = common.opened(result, data, threads, quiet)
+    target = Path(out) if out else Path(result, "drop.csv")
     if not target.parent.is_dir() or target.is_dir():
         raise InputError(f"--out {target} must be a file in a folder that exists.")
     if target.exists() and target.stat().st_size:

@@ -50,7 +50,8 @@ def probe(
     from wiggleroom.models.probing import summary_with
     from wiggleroom.report.findings import probe_findings
 
-    models, gates = _named(model, "--model"), parse_gates(require)
+    models = _named(model, "--model")
+    gates = parse_gates(require)
     with ExitStack() as stack:
         if out is None:
             audited = stack.enter_context(common.changing(result, data, threads, quiet))

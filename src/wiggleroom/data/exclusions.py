@@ -15,7 +15,7 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.spreadsheet import unguarded
 from wiggleroom._core.types import Array
 from wiggleroom.data.options import Options, Reading
-from wiggleroom.data.readers.text import decoded, read_frame
+from wiggleroom.data.tables.delimited import decoded, read_frame
 
 _ROWS = re.compile(r"\s*\d+(-\d+)?(\s*,\s*\d+(-\d+)?)*\s*")
 
@@ -31,7 +31,8 @@ def excluded_rows(exclude: Any, ids: Array) -> Array:
             rows.append(int(item))
         elif isinstance(item, str) and _ROWS.fullmatch(item):
             for part in item.split(","):
-                first, last = int(part.split("-")[0]), int(part.split("-")[-1])
+                first = int(part.split("-")[0])
+                last = int(part.split("-")[-1])
                 if last < first:
                     raise InputError(f"--exclude {part.strip()}: the range runs backwards.")
                 rows += [*range(first, min(last, len(ids))), last]

@@ -38,9 +38,11 @@ def read(source: Any, reading: Reading) -> Dataset:
         return validate(memory.read(source, reading), reading)
     path = Path(source).expanduser()
     if isinstance(source, str) and source.lower() in named.NAMES and not path.exists():
-        raw, origin = named.read(source.lower(), reading), {"name": source.lower()}
+        raw = named.read(source.lower(), reading)
+        origin = {"name": source.lower()}
     elif path.exists() and str(source):
-        raw, origin = files.read(path, reading), {"path": str(path.resolve())}
+        raw = files.read(path, reading)
+        origin = {"path": str(path.resolve())}
     else:
         raise InputError(
             f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}."

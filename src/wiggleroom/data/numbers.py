@@ -27,9 +27,12 @@ class TextColumn:
     """One column's distinct cells, and which of them each decimal mark can read."""
 
     def __init__(self, name: str, cells: Any, rows: Array, stored: Array) -> None:
-        self.name, self._rows, self._stored = name, rows, stored if stored.any() else 0
+        self.name = name
+        self._rows = rows
+        self._stored = stored if stored.any() else 0
         coded = pc.dictionary_encode(pc.fill_null(cells, ""))
-        self._codes, self._original = coded.indices.to_numpy(), coded.dictionary
+        self._codes = coded.indices.to_numpy()
+        self._original = coded.dictionary
         text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary)), "−", "-")
         self._missing = _flags(pc.is_in(text, pa.array(MISSING, text.type)))
         for word, digit in _WORDS.items():

@@ -11,8 +11,8 @@ import numpy as np
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array, Json
 from wiggleroom.data.dataset import is_image_shape
+from wiggleroom.data.images.decoding import resize_note, resized
 from wiggleroom.data.options import Reading
-from wiggleroom.data.pictures import resize_note, resized
 from wiggleroom.data.raw import check_size
 
 _DEPTH = {"uint8": 255.0, "uint16": 65535.0}
@@ -44,7 +44,8 @@ def arranged(x: Array, reading: Reading, transform: Json) -> Array:
     x = x.reshape(len(x), *(shape or x.shape[1:] or (1,)))
     if x.ndim == 4 and x.shape[1] <= 4 and (x.shape[3] > 4 or (x.shape[1] in (1, 3) and x.shape[3] not in (1, 3))):
         reading.notes.append("The images have their channels first, and are stored with them last.")
-        x, transform["channels_first"] = x.transpose(0, 2, 3, 1), True
+        x = x.transpose(0, 2, 3, 1)
+        transform["channels_first"] = True
     x = x[..., 0] if x.ndim == 4 and x.shape[3] == 1 else x
     kind = x.dtype.name if x.dtype.name in (*_DEPTH, "float32", "float64") else np.promote_types(x.dtype, np.float32)
     if x.dtype != kind:
@@ -54,7 +55,8 @@ def arranged(x: Array, reading: Reading, transform: Json) -> Array:
 
 def completed(x: Array, rows: Array, names: list[str], reading: Reading, transform: Json) -> tuple[Array, Array]:
     """Apply --missing. Returns the samples that stay, and a mask of those that do not."""
-    policy, nothing = reading.options.missing, np.zeros(len(x), bool)
+    policy = reading.options.missing
+    nothing = np.zeros(len(x), bool)
     if x.dtype.kind != "f":
         return x, nothing
     holed = np.concatenate([~np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in _chunks(x)])
@@ -86,7 +88,8 @@ def _named(columns: Array, names: list[str]) -> str:
 
 def scaled(x: Array, scale: float | None, reading: Reading) -> tuple[Array, float]:
     """The samples resized and in their narrowest exact type, and what to divide them by."""
-    options, image = reading.options, is_image_shape(x.shape[1:])
+    options = reading.options
+    image = is_image_shape(x.shape[1:])
     if options.size is not None and not image:
         raise InputError(f"--size needs images, but a sample has the shape {x.shape[1:]}. For flat rows add --shape.")
     scale = options.scale or scale or (_DEPTH.get(x.dtype.name, 1.0) if image else 1.0)
@@ -95,7 +98,8 @@ def scaled(x: Array, scale: float | None, reading: Reading) -> tuple[Array, floa
     if image and x.dtype.kind == "f":
         if scale == 1 and _on_grid(x, 255) and x.max() <= 1:
             reading.notes.append("Every value is a multiple of 1/255, so the images are measured as exactly 8-bit.")
-            x, scale = np.concatenate([np.rint(chunk * 255).astype(np.uint8) for chunk in _chunks(x)]), 255.0
+            x = np.concatenate([np.rint(chunk * 255).astype(np.uint8) for chunk in _chunks(x)])
+            scale = 255.0
         elif _on_grid(x, 1) and x.max() <= 65535:
             x = x.astype(np.uint8 if x.max() <= 255 else np.uint16)
     if options.size is not None and x.shape[1:3] != options.size:
@@ -141,7 +145,9 @@ def normalised(values: Array, scale: float, rows: Array, reading: Reading, trans
 def oddities(values: Array, shape: tuple[int, ...], scale: float, names: list[str]) -> list[str]:
     """Notes on data that is taken as it stands but may not be meant so."""
     some = values[:: max(1, values.size // 2_000_000)].astype(np.float64)
-    features, low, high = values.shape[1], some.min() / scale, some.max() / scale
+    features = values.shape[1]
+    low = some.min() / scale
+    high = some.max() / scale
     if is_image_shape(shape):
         if low >= 0 and high <= 1:
             return []

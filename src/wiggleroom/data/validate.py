@@ -11,10 +11,10 @@ from wiggleroom.data import labels as labelling
 from wiggleroom.data import transform as steps
 from wiggleroom.data.dataset import Dataset
 from wiggleroom.data.exclusions import excluded_rows
-from wiggleroom.data.features import check_last_row, table_features
+from wiggleroom.data.images.decoding import decode_all
 from wiggleroom.data.options import Reading
-from wiggleroom.data.pictures import decode_all
 from wiggleroom.data.raw import Pictures, Raw
+from wiggleroom.data.tables.features import check_last_row, table_features
 
 _OWN_OPTIONS = ("labels", "split", "sheet", "exclude")  # Held-out data does not inherit these.
 _LARGEST_COPY = 1 << 30
@@ -24,9 +24,11 @@ class _Rows:
     """The fate of each input row."""
 
     def __init__(self, raw: Raw, reading: Reading) -> None:
-        count, self._strict = len(raw.samples), reading.options.strict
+        count = len(raw.samples)
+        self._strict = reading.options.strict
         self.ids = np.array(np.arange(count).astype(str) if raw.ids is None else raw.ids, object)
-        self.status, self.reason = np.full(count, "used", object), np.full(count, None, object)
+        self.status = np.full(count, "used", object)
+        self.reason = np.full(count, None, object)
         self.status[excluded_rows(reading.options.exclude, self.ids)] = "excluded"
 
     @property
@@ -41,10 +43,12 @@ class _Rows:
         if reasons and self._strict:
             found = listing((f"{self.ids[row]} ({reason})" for row, reason in reasons.items()), 5)
             raise InputError(f"--strict refuses to skip {found}.")
-        self.status[list(reasons)], self.reason[list(reasons)] = "skipped", list(reasons.values())
+        self.status[list(reasons)] = "skipped"
+        self.reason[list(reasons)] = list(reasons.values())
 
     def notes(self) -> list[str]:
-        notes, skipped = [], np.flatnonzero(self.status == "skipped")
+        notes = []
+        skipped = np.flatnonzero(self.status == "skipped")
         if excluded := int(np.sum(self.status == "excluded")):
             notes.append(f"Excluded {counted(excluded, 'row')}.")
         if len(skipped):
@@ -103,7 +107,8 @@ def validate(raw: Raw, reading: Reading) -> Dataset:
 
 
 def _samples(raw: Raw, fates: _Rows, reading: Reading, transform: Json) -> tuple[Array, list[str]]:
-    rows, options = fates.used, reading.options
+    rows = fates.used
+    options = reading.options
     if isinstance(raw.samples, pd.DataFrame):
         return table_features(raw.samples, rows, raw.decimal, reading, transform)
     if options.categorical:

@@ -28,7 +28,8 @@ class Classes:
         order = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
         members = queries = order
         if first_query is not None:
-            members, queries = order[order < first_query], order[order >= first_query]
+            members = order[order < first_query]
+            queries = order[order >= first_query]
         return cls(labels, members, np.searchsorted(labels[members], np.arange(labels.max() + 2)), queries)
 
     @property
@@ -62,7 +63,8 @@ class Nearest(NamedTuple):
         held = self.distance[rows]
         tied = (distance == held) & (neighbor.view(np.uint64) < self.neighbor[rows].view(np.uint64))
         better = (distance < held) | tied
-        self.distance[rows[better]], self.neighbor[rows[better]] = distance[better], neighbor[better]
+        self.distance[rows[better]] = distance[better]
+        self.neighbor[rows[better]] = neighbor[better]
 
     def closest_pair(self) -> tuple[int, int]:
         known = np.flatnonzero(self.neighbor >= 0)

@@ -7,7 +7,7 @@ import hashlib
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.points import row_chunks
+from wiggleroom.geometry.products.points import row_chunks
 
 
 def duplicate_groups(values: Array) -> Array:

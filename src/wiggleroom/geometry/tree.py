@@ -35,14 +35,17 @@ class Tree:
         ordered = values[order]
         late = np.zeros(len(order), bool)
         late[k:] = (ordered[k:] == ordered[:-k]).all(axis=1)
-        self._members, self._k = order[~late], k
+        self._members = order[~late]
+        self._k = k
         self._tree = KDTree(ordered[~late].astype(np.float64), balanced_tree=False)
 
     def candidates(self, points: Array, norm: float) -> Iterator[tuple[Array, Array]]:
         """Rows of `points`, and for each an ascending list with its k nearest members and all that tie."""
-        waiting, wanted = np.lexsort(points.T), self._k + 1
+        waiting = np.lexsort(points.T)
+        wanted = self._k + 1
         while len(waiting):
-            wanted, again = min(wanted, len(self._members)), []
+            wanted = min(wanted, len(self._members))
+            again = []
             for rows in np.array_split(waiting, min(len(waiting), -(-len(waiting) * wanted // _ENTRIES))):
                 stop_if_asked()
                 distance, index = (a.reshape(len(rows), wanted) for a in self._tree.query(points[rows], wanted, p=norm))
@@ -51,4 +54,5 @@ class Tree:
                     done = distance[:, -1] > distance[:, self._k - 1] * (1 + 1e-9)
                 yield rows[done], np.sort(self._members[index[done]], axis=1)
                 again.append(rows[~done])
-            waiting, wanted = np.concatenate(again), 4 * wanted
+            waiting = np.concatenate(again)
+            wanted = 4 * wanted

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from wiggleroom.models.backends import torch_module
+from wiggleroom.adapters.backends import torch_module
 
 ATTACK_STEPS = 20
 
@@ -54,12 +54,14 @@ def attack(
 ) -> tuple[Any, Any]:
     """Which inputs have a point in their region that the model labels otherwise, and those points."""
     torch = torch_module()
-    points, found = x.clone(), torch.zeros(len(x), dtype=torch.bool, device=x.device)
+    points = x.clone()
+    found = torch.zeros(len(x), dtype=torch.bool, device=x.device)
     for step in range(steps + 1):
         active = (~found).nonzero()[:, 0]
         with torch.enable_grad():
             current = points[active].requires_grad_()
-            scores, own = logits(current), labels[active, None]
+            scores = logits(current)
+            own = labels[active, None]
             found[active] = scores.argmax(1) != own[:, 0]
             if step == steps or found.all():
                 break

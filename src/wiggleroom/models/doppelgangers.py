@@ -6,9 +6,9 @@ import numpy as np
 
 from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.types import Array, Json
+from wiggleroom.adapters.backends import torch_module
+from wiggleroom.adapters.model import Model
 from wiggleroom.models.attacks import Region, attack, box
-from wiggleroom.models.backends import torch_module
-from wiggleroom.models.model import Model
 from wiggleroom.perception.coherence import failure_rate
 from wiggleroom.perception.observer import Observer
 
@@ -41,7 +41,9 @@ def latent_depths(model: Model, observer: Observer, x: Array, own: Array) -> tup
     levels = np.arange(256) / 255
     gaps = observer._gaps(levels[:, None], levels)
     widest = int(gaps[np.isfinite(gaps)].max()) + 1
-    safe, broken, witness = np.zeros(len(x), int), np.full(len(x), widest + 1), x.copy()
+    safe = np.zeros(len(x), int)
+    broken = np.full(len(x), widest + 1)
+    witness = x.copy()
     while len(open_ := np.flatnonzero(broken - safe > 1)):
         n = np.where(broken > widest, np.clip(2 * safe, 1, widest), (safe + broken) // 2)[open_]
         low, high = np.empty((2, len(open_), *x.shape[1:]))
@@ -51,7 +53,9 @@ def latent_depths(model: Model, observer: Observer, x: Array, own: Array) -> tup
             found, points = _best_corner(*model.affine, own[open_], low, high)
         else:
             found, points = _search_box(model, observer, x[open_], own[open_], low, high)
-        broken[open_[found]], safe[open_[~found]], witness[open_[found]] = n[found], n[~found], points[found]
+        broken[open_[found]] = n[found]
+        safe[open_[~found]] = n[~found]
+        witness[open_[found]] = points[found]
     depth = np.where(broken > widest, np.nan if model.affine is None else np.inf, broken - 1.0)
     if model.affine is None:
         for number in np.flatnonzero(np.isfinite(depth)):
@@ -72,10 +76,13 @@ def labelled_chain(model: Model, observer: Observer, start: Array, end: Array) -
 
 
 def _best_corner(weights: Array, bias: Array, own: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    found, points = np.zeros(len(own), bool), low.copy()
+    found = np.zeros(len(own), bool)
+    points = low.copy()
     for label in np.unique(own):
-        rows, slopes = np.flatnonzero(own == label), weights - weights[label]
-        bottom, top = low[rows].reshape(len(rows), -1), high[rows].reshape(len(rows), -1)
+        rows = np.flatnonzero(own == label)
+        slopes = weights - weights[label]
+        bottom = low[rows].reshape(len(rows), -1)
+        top = high[rows].reshape(len(rows), -1)
         leads = top @ slopes.clip(min=0).T + bottom @ slopes.clip(max=0).T + bias - bias[label]
         found[rows] = leads.max(axis=1) > 0
         points[rows] = np.where(slopes[leads.argmax(axis=1)] > 0, top, bottom).reshape(-1, *low.shape[1:])

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from wiggleroom._core.errors import InputError, whole_number
-from wiggleroom.models import outputs
-from wiggleroom.models.backends import evaluating, tensor_of, torch_module
+from wiggleroom.adapters import outputs
+from wiggleroom.adapters.backends import evaluating, tensor_of, torch_module
 
 _FOLLOWED = 3
 _FIRST_SHARES = (1 / 3, 1 / 2)
@@ -83,9 +83,12 @@ def fool(
     torch = torch_module()
     start = x.flatten(1)
     low, high = bounds or (-torch.inf, torch.inf)
-    points, moved = start.clone(), torch.zeros_like(start)
+    points = start.clone()
+    moved = torch.zeros_like(start)
     found = torch.zeros(len(x), dtype=torch.bool, device=x.device)
-    active, label, rivals = torch.arange(len(x), device=x.device), None, None
+    active = torch.arange(len(x), device=x.device)
+    label = None
+    rivals = None
     for step in range(steps + 1):
         with torch.enable_grad():
             current = points[active].requires_grad_()
@@ -100,14 +103,19 @@ def fool(
             if done.all() or step == steps:
                 break
             if 2 * done.sum() > len(done):  # Another forward pass is cheaper than carrying the finished backwards.
-                active, label, rivals, done = active[~done], label[~done], rivals[~done], done[~done]
+                active = active[~done]
+                label = label[~done]
+                rivals = rivals[~done]
+                done = done[~done]
                 current = points[active].requires_grad_()
                 scores = logits(current.view(-1, *x.shape[1:]))
             gap, normal, reach = _nearest_boundary(scores, current, label, rivals, (low, high), step)
         stride = _stride(gap, normal, low - current.detach(), high - current.detach())
         rivals = rivals.gather(1, reach.argsort(1)[:, :_FOLLOWED])
         going = ~done & stride.isfinite().all(1) & stride.any(1)
-        active, label, rivals = active[going], label[going], rivals[going]
+        active = active[going]
+        label = label[going]
+        rivals = rivals[going]
         if not len(active):
             break
         share, stretch = (_FIRST_SHARES[step], 1) if step < min(len(_FIRST_SHARES), steps - 1) else (1, 1 + overshoot)
@@ -121,7 +129,8 @@ def _nearest_boundary(
     scores: Any, current: Any, label: Any, rivals: Any, bounds: tuple[float, float], step: int
 ) -> tuple[Any, Any, Any]:
     """The score gap and gradient of the nearest linearised boundary, and the distance to each rival's."""
-    torch, (low, high) = torch_module(), bounds
+    torch = torch_module()
+    low, high = bounds
     if not scores.requires_grad:
         raise InputError("DeepFool needs gradients, and this model's outputs have none.")
     leads = scores.gather(1, rivals) - scores.gather(1, label[:, None])
@@ -129,7 +138,8 @@ def _nearest_boundary(
         8 * torch.finfo(scores.dtype).eps * (scores.detach().nan_to_num(neginf=0).abs().amax(1, keepdim=True) + 1e-3)
     )
     gaps = (rounding * (1 + step) ** 2 - leads.detach()).clamp(min=0)  # A point exactly on the boundary is not past it.
-    reach, normal = torch.full_like(gaps, torch.inf), torch.zeros_like(current)
+    reach = torch.full_like(gaps, torch.inf)
+    normal = torch.zeros_like(current)
     for rival in range(rivals.shape[1]):
         (slope,) = torch.autograd.grad(leads[:, rival].sum(), current, retain_graph=True)
         slope = slope.masked_fill(((current <= low) & (slope < 0)) | ((current >= high) & (slope > 0)), 0)

@@ -13,6 +13,8 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Array, Arrays, Json
+from wiggleroom.adapters.backends import torch_module
+from wiggleroom.adapters.model import Model
 from wiggleroom.auditing.against import training_labels
 from wiggleroom.auditing.evidence import spaced_links, thumbnails
 from wiggleroom.auditing.result import AuditResult
@@ -20,11 +22,10 @@ from wiggleroom.auditing.settings import Epsilon
 from wiggleroom.data.dataset import Dataset
 from wiggleroom.models import doppelgangers
 from wiggleroom.models.attacks import ATTACK_STEPS, attack, ball
-from wiggleroom.models.backends import torch_module
 from wiggleroom.models.fooling import fool
-from wiggleroom.models.model import Model
 
-_MOST_CANDIDATES, _TOP_CANDIDATES = 100, 10
+_MOST_CANDIDATES = 100
+_TOP_CANDIDATES = 10
 _SHOWN_LINKS = 10
 
 
@@ -47,7 +48,10 @@ class Probe:
     """One model's measurements: `summary`, the per-sample `tables`, and the `arrays` that the report shows."""
 
     def __init__(self, name: str, model: Model, plan: Plan) -> None:
-        self._name, self._model, self._plan, self._data = name, model, plan, plan.result.data
+        self._name = name
+        self._model = model
+        self._plan = plan
+        self._data = plan.result.data
         self._set = self._data if plan.held is None else plan.held
         self._chosen = plan.choose(len(self._set))
         self._truth = training_labels(self._data, self._set)[self._chosen]
@@ -57,14 +61,18 @@ class Probe:
             "index": self._set.rows[self._chosen],
         }
         self._alignment: Any = None
-        self.summary, self.arrays = model.describe(), Arrays()
+        self.summary = model.describe()
+        self.arrays = Arrays()
         self._own = np.concatenate([model.predict(x)[0] for _, x in self._batches(self._set, self._chosen, "accuracy")])
         self._right = (model.classes_of[self._own] == self._truth) & (self._truth >= 0)
         self._accuracy()
 
     def run(self) -> None:
-        model, result, left_out = self._model, self._plan.result, []
-        observer, has_hull = result._observer, "hull" in result.summary
+        model = self._model
+        result = self._plan.result
+        left_out = []
+        observer = result._observer
+        has_hull = "hull" in result.summary
         if has_hull:
             self.summary["critical"] = {kind: self._critical(kind) for kind in ("local", "global")}
         else:
@@ -97,11 +105,11 @@ class Probe:
                 advance(len(positions[some]))
 
     def _accuracy(self) -> None:
-        right, count, present = self._right, len(self._right), np.unique(self._truth)
-        balanced, chance = (
-            np.mean([right[self._truth == label].mean() for label in present]),
-            1 / len(self._data.classes),
-        )
+        right = self._right
+        count = len(self._right)
+        present = np.unique(self._truth)
+        balanced = np.mean([right[self._truth == label].mean() for label in present])
+        chance = 1 / len(self._data.classes)
         if balanced < min(chance + 0.15 * (1 - chance), 3 * chance + count**-0.5) and not self._plan.force:
             used = self.summary["preprocessing"]
             raise InputError(
@@ -120,7 +128,8 @@ class Probe:
         self.summary |= {"accuracy_interval": clopper_pearson(int(right.sum()), count), "balanced_accuracy": balanced}
 
     def _attacked(self, epsilon: Epsilon) -> Json:
-        model, held = self._model, self._right.copy()
+        model = self._model
+        held = self._right.copy()
         for some, x in self._batches(self._set, self._chosen, f"attack at {epsilon}"):
             start = model.tensor(x)
             region = ball(start, epsilon.norm, float(epsilon.radius), self._bounds)
@@ -135,7 +144,8 @@ class Probe:
         points = self._plan.result.critical_points(kind)
         chosen = self._plan.choose(len(points))
         summary: Json = {"pairs": len(points), "probed": len(chosen)}
-        changed, confidence = np.zeros(len(chosen), bool), np.zeros(len(chosen))
+        changed = np.zeros(len(chosen), bool)
+        confidence = np.zeros(len(chosen))
         for some, x in self._batches(
             self._data, np.searchsorted(self._data.rows, points.samples[chosen]), f"{kind} critical points"
         ):
@@ -148,18 +158,20 @@ class Probe:
 
     def _deepfool(self) -> Json:
         """On training samples, since only they have projections."""
-        model, data, nearest = self._model, self._data, self._plan.result.critical_points("nearest")
-        chosen, random = self._plan.choose(len(data)), np.random.default_rng(self._plan.seed)
+        model = self._model
+        data = self._data
+        nearest = self._plan.result.critical_points("nearest")
+        chosen = self._plan.choose(len(data))
+        random = np.random.default_rng(self._plan.seed)
         candidates = None if len(model.classes_of) <= _MOST_CANDIDATES else _TOP_CANDIDATES
-        status, (distance, cosine, baseline) = (
-            np.full(len(chosen), "misclassified", object),
-            np.full((3, len(chosen)), np.nan),
-        )
+        status = np.full(len(chosen), "misclassified", object)
+        distance, cosine, baseline = np.full((3, len(chosen)), np.nan)
         for some, x in self._batches(data, chosen, "DeepFool"):
             right = np.flatnonzero(model.classes_of[model.predict(x)[0]] == data._labels[chosen[some]])
             if not len(right):
                 continue
-            rows, start = right + some.start, model.tensor(x[right])
+            rows = right + some.start
+            start = model.tensor(x[right])
             points, reach, found = (
                 part.cpu() for part in fool(model.logits, start, self._bounds, candidates=candidates)
             )
@@ -170,7 +182,8 @@ class Probe:
             distance[rows] = np.where(found.numpy(), reach.double().numpy(), np.nan)
             cosine[rows] = _cosine((points - start.cpu()).double().numpy(), towards)
             baseline[rows] = _cosine(random.normal(size=towards.shape), towards)
-        ok, rooms = status == "ok", self._plan.result.samples.loc[data.rows[chosen]]
+        ok = status == "ok"
+        rooms = self._plan.result.samples.loc[data.rows[chosen]]
         cosine[~ok] = baseline[~ok] = np.nan
         columns = {"status": status, "boundary_distance": distance, "cosine": cosine, "random_cosine": baseline}
         halves = {
@@ -196,7 +209,9 @@ class Probe:
         }
 
     def _flips(self) -> Json:
-        observer, random, plan = (self._plan.result._observer, np.random.default_rng(self._plan.seed), self._plan)
+        observer = self._plan.result._observer
+        random = np.random.default_rng(self._plan.seed)
+        plan = self._plan
         assert observer is not None
         batches = self._batches(self._set, self._chosen, "Doppelgängers")
         counts = np.concatenate(
@@ -206,7 +221,9 @@ class Probe:
         return doppelgangers.flip_summary(counts, plan.draws)
 
     def _depths(self) -> Json:
-        model, observer, depth = self._model, self._plan.result._observer, np.empty(len(self._chosen))
+        model = self._model
+        observer = self._plan.result._observer
+        depth = np.empty(len(self._chosen))
         assert observer is not None
         shown: tuple[float, int, Array, Array] | None = None
         for some, x in self._batches(self._set, self._chosen, "latent depth"):
@@ -239,6 +256,7 @@ class Probe:
 
 
 def _cosine(a: Array, b: Array) -> Array:
-    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    a = a.reshape(len(a), -1)
+    b = b.reshape(len(b), -1)
     with np.errstate(invalid="ignore"):
         return np.asarray((a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))

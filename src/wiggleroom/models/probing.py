@@ -11,13 +11,13 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import thread_count
 from wiggleroom._core.types import Json
+from wiggleroom.adapters import backends
+from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.auditing.folder import strict
 from wiggleroom.auditing.gates import enforce, parse_gates
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models import backends
 from wiggleroom.models.measures import Plan, Probe
-from wiggleroom.models.model import Model, Preparation
 
 
 def probe(
@@ -53,12 +53,15 @@ def probe(
     for option, given in (each | {"weights": weights}).items():
         if isinstance(given, Mapping) and (stray := set(given) - set(models)):
             raise InputError(f"--{option} names {listing(sorted(stray))}, but the models are {listing(models)}.")
-    gates, batch_size = parse_gates(require), whole_number(batch_size, "--batch-size")
+    gates = parse_gates(require)
+    batch_size = whole_number(batch_size, "--batch-size")
     count = None if samples == "all" else whole_number(samples, "--samples, unless it is 'all',")
     held = result._set("against") if result.against is not None else None
-    draws, seed = whole_number(draws, "--draws"), whole_number(seed, "--seed", 0)
+    draws = whole_number(draws, "--draws")
+    seed = whole_number(seed, "--seed", 0)
     plan = Plan(result, held, count, Epsilon.parse_all(epsilon), draws, seed, force, Progress(quiet))
-    data, probes = result.data, {}
+    data = result.data
+    probes = {}
 
     with ExitStack() as stack:
         for name, spec in models.items():  # Every model's accuracy is checked before anything slow starts.
@@ -89,7 +92,8 @@ def summary_with(result: AuditResult, names: Iterable[str]) -> Json:
 
 def store(result: AuditResult, name: str, measured: Probe) -> None:
     result.summary.setdefault("probe", {"models": {}})["models"][name] = strict(measured.summary)
-    result._tables[f"probe-{name}"], result._arrays[f"probe-{name}"] = measured.table(), measured.arrays
+    result._tables[f"probe-{name}"] = measured.table()
+    result._arrays[f"probe-{name}"] = measured.arrays
 
 
 @contextmanager

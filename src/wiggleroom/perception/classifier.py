@@ -25,13 +25,17 @@ class NearestInSteps:
     """
 
     def __init__(self, observer: Any = "weber", *, threads: int | None = None) -> None:
-        self.observer, self.threads = observer, threads
+        self.observer = observer
+        self.threads = threads
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        (values, scale), y = stored(X), np.asarray(y)
+        values, scale = stored(X)
+        y = np.asarray(y)
         if y.shape != (len(values),):
             raise InputError(f"There are {len(values):,} images but labels of shape {y.shape}.")
-        self._observer, self._values, self._scale = Observer.parse(self.observer), values.copy(), scale
+        self._observer = Observer.parse(self.observer)
+        self._values = values.copy()
+        self._scale = scale
         self.classes_, self._labels = np.unique(y, return_inverse=True)
         self.n_features_in_ = values.shape[1]
         self.margin_ = plain(self._search(values, scale, Classes.of(self._labels)).number.min())
@@ -75,7 +79,8 @@ class NearestInSteps:
         """The steps to the nearest training image, outside the class `unlike` if given, and its class."""
         if not hasattr(self, "classes_"):
             raise InputError("Call fit before predicting.")
-        (queries, scale), count = stored(X), len(self._values)
+        queries, scale = stored(X)
+        count = len(self._values)
         if queries.shape[1] != self.n_features_in_:
             raise InputError(
                 f"The images have {queries.shape[1]:,} values each, and those in fit had {self.n_features_in_:,}."

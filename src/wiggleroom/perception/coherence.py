@@ -33,7 +33,8 @@ def failure_rate(vulnerability: ArrayLike, weights: ArrayLike | None = None) -> 
 
 def testing_accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:
     """Equation 3: the share of labelled samples that a classifier gets right."""
-    predicted, labels = np.asarray(predicted), np.asarray(labels)
+    predicted = np.asarray(predicted)
+    labels = np.asarray(labels)
     if predicted.shape != labels.shape or not labels.size:
         raise InputError(f"There are {predicted.size:,} predictions for {labels.size:,} labels.")
     return float(np.mean(predicted == labels))

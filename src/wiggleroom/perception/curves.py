@@ -26,7 +26,8 @@ def scale_curves(values: Array, scale: float, labels: Array, observer: Observer,
     """Estimates from a seeded sample."""
     random = np.random.default_rng(0)
     chosen = np.sort(random.permutation(len(values))[: min(_SAMPLES, math.isqrt(_MOST_COMPARISONS // values.shape[1]))])
-    steps, labels = pairwise_steps(values[chosen], scale, observer, runner), labels[chosen]
+    steps = pairwise_steps(values[chosen], scale, observer, runner)
+    labels = labels[chosen]
     shuffled = random.permutation(labels)
     # Most pairs are nearly as far apart as can be, so even shares of the pairs would skip where neighbourhoods form.
     apart = np.append(steps[np.isfinite(steps) & (steps > 0)], 1)

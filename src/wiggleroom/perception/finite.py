@@ -73,7 +73,8 @@ class FiniteSpace:
     def chain(self, i: int, j: int) -> list[int]:
         """A shortest chain of Doppelgängers from i to j, both included."""
         i, j = self._points([i, j]).tolist()
-        towards, chain = csgraph.breadth_first_order(self._graph, j)[1], [i]
+        towards = csgraph.breadth_first_order(self._graph, j)[1]
+        chain = [i]
         if i != j and towards[i] < 0:
             raise InputError(f"No chain joins points {i} and {j}: they lie in different tiles.")
         while chain[-1] != j:
@@ -143,23 +144,29 @@ class FiniteSpace:
     def ouroboros_pairs(self, samples: ArrayLike, sample_labels: ArrayLike) -> list[tuple[int, int, int]]:
         """Example 4: differently labelled samples two steps apart, each pair with a common neighbour."""
         points, given = self._data(samples, sample_labels)
-        around, found = self._graph[points], set()
+        around = self._graph[points]
+        found = set()
         for a, b in zip(*(around @ around.T).nonzero(), strict=True):
-            i, j = int(points[a]), int(points[b])
+            i = int(points[a])
+            j = int(points[b])
             if i < j and given[a] != given[b] and not self._graph[i, j]:
                 found.add((i, j, int(np.intersect1d(self.neighborhood(i), self.neighborhood(j))[0])))
         return sorted(found)
 
     def ricci(self, i: int, j: int) -> float:
         """Equation 23, for indiscriminable points."""
-        a, b, w = self.neighborhood(i), self.neighborhood(j), self.weights
+        a = self.neighborhood(i)
+        b = self.neighborhood(j)
+        w = self.weights
         if self._points([j])[0] not in a:
             raise InputError(f"The Ricci curvature is defined between Doppelgängers, and {i} and {j} are not.")
         return float(w[a].sum() * w[np.setdiff1d(b, a)].sum() + w[b].sum() * w[np.setdiff1d(a, b)].sum())
 
     def curvature(self) -> Array:
         """Equation 24, at every point."""
-        near, w, m = self._adjacency, self.weights, self.mass()
+        near = self._adjacency
+        w = self.weights
+        m = self.mass()
         shared = ((near * w) @ near) * near
         whole = 2 * m * (near @ (w * m))
         curvature = whole - m * (shared @ w) - shared @ (w * m)
@@ -195,7 +202,8 @@ class FiniteSpace:
         return points.astype(np.intp)
 
     def _data(self, samples: ArrayLike, sample_labels: ArrayLike) -> tuple[Array, Array]:
-        points, labels = self._points(samples), np.asarray(sample_labels)
+        points = self._points(samples)
+        labels = np.asarray(sample_labels)
         if labels.shape != points.shape or not points.size:
             raise InputError(f"There are {points.size:,} samples and {labels.size:,} labels.")
         return points, labels

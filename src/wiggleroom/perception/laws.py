@@ -83,7 +83,8 @@ def gaps(phi: Callable[[Array], Array], x: Array, y: Array) -> Array:
     Weber's law settles such cases exactly. For any other φ they count as the whole number.
     """
     x, y = np.broadcast_arrays(x, y)
-    a, b = phi(x), phi(y)
+    a = phi(x)
+    b = phi(y)
     with np.errstate(invalid="ignore"):
         apart = np.where(x == y, 0.0, np.maximum(np.abs(a - b), np.finfo(float).tiny))
         whole = np.rint(apart)

@@ -25,7 +25,9 @@ class WeberLine:
 
     def __init__(self, k: Any = 0.02, measure: Any = None) -> None:
         self._law = laws.Weber.of(k)
-        self.k, self.w, self.measure = float(self._law.k), float(1 + self._law.k), measure
+        self.k = float(self._law.k)
+        self.w = float(1 + self._law.k)
+        self.measure = measure
         self._atoms: tuple[Array, Array] | None = None
         if measure is None:
             return
@@ -37,7 +39,8 @@ class WeberLine:
             )
         self._quantile = measure.ppf if hasattr(measure, "ppf") else measure.icdf
         if hasattr(measure, "pmf") and measure.pmf(self._quantile(0.5)) > 0:
-            first, last = self._quantile(1e-15), self._quantile(1 - 1e-15)
+            first = self._quantile(1e-15)
+            last = self._quantile(1 - 1e-15)
             points = getattr(getattr(measure, "dist", measure), "xk", None)
             if points is None and not last - first < _MOST_ATOMS:
                 raise InputError(f"A discrete measure may have at most {_MOST_ATOMS:,} points of any weight.")
@@ -46,7 +49,8 @@ class WeberLine:
 
     def neighborhood(self, x: float) -> tuple[float, float]:
         """Equation 4: the open interval of stimuli indiscriminable from x."""
-        exact, w = typed(float(_stimuli(x))), 1 + self._law.k
+        exact = typed(float(_stimuli(x)))
+        w = 1 + self._law.k
         return float(exact / w), float(exact * w)
 
     def steps(self, x: ArrayLike, y: ArrayLike) -> Any:
@@ -64,7 +68,8 @@ class WeberLine:
 
     def margin(self, samples: ArrayLike, labels: ArrayLike) -> Any:
         """Equation 14."""
-        x, labels = _stimuli(samples), np.asarray(labels)
+        x = _stimuli(samples)
+        labels = np.asarray(labels)
         if x.ndim != 1 or labels.shape != x.shape:
             raise InputError(f"There are {x.size:,} samples and {labels.size:,} labels.")
         x, labels = x[np.argsort(x)], labels[np.argsort(x)]
@@ -80,7 +85,8 @@ class WeberLine:
 
     def coverage(self, samples: ArrayLike, n: int = 1) -> float:
         """The measure of the samples' n-fold thickening (equations 12 and 19)."""
-        x, reach = np.unique(_stimuli(samples)), self.w ** whole_number(n, "n")
+        x = np.unique(_stimuli(samples))
+        reach = self.w ** whole_number(n, "n")
         starts = np.append(True, self.steps(x[:-1], x[1:]) > 2 * n)
         return float(self._between(x[starts] / reach, x[np.roll(starts, -1)] * reach).sum())
 
@@ -90,7 +96,8 @@ class WeberLine:
 
     def vulnerability(self, x: ArrayLike, threshold: float) -> Any:
         """The measure of x's adversarial Doppelgängers (equation 8)."""
-        x, edge = _stimuli(x), float(_stimuli(threshold))
+        x = _stimuli(x)
+        edge = float(_stimuli(threshold))
         closed = edge * (1 - 2e-14) if self._atoms else edge  # An atom at the threshold has the upper label.
         return np.where(x < edge, self._between(closed, x * self.w), self._between(x / self.w, edge))[()]
 
@@ -120,7 +127,8 @@ class WeberLine:
         return np.vectorize(self._curvature, otypes=[float])(_stimuli(x))[()]
 
     def _ricci(self, x: Any, y: Any) -> Array:
-        m_x, m_y = self._between(x / self.w, x * self.w), self._between(y / self.w, y * self.w)
+        m_x = self._between(x / self.w, x * self.w)
+        m_y = self._between(y / self.w, y * self.w)
         shared = self._between(np.maximum(x, y) / self.w, np.minimum(x, y) * self.w)
         return np.asarray(m_x * (m_y - shared) + m_y * (m_x - shared))
 
@@ -147,7 +155,8 @@ class WeberLine:
     def _between(self, low: Any, high: Any) -> Array:
         """The measure of an open interval. Its ends are rounded, so they are drawn in to leave out atoms there."""
         if self._atoms is not None:
-            low, high = low * (1 + 1e-14), high * (1 - 1e-14)
+            low = low * (1 + 1e-14)
+            high = high * (1 - 1e-14)
         return np.asarray(np.maximum(self._cdf(high) - self._cdf(low), 0))
 
     def _exposed(self, threshold: float, delta: float) -> float:
@@ -165,7 +174,8 @@ def _turning(holds: Callable[[Array], Array], low: float, high: float) -> float:
     for _ in range(7):
         grid = np.linspace(low, high, 257)
         first = int(np.append(holds(grid[:-1]), True).argmax())
-        low, high = grid[max(first - 1, 0)], grid[first]
+        low = grid[max(first - 1, 0)]
+        high = grid[first]
     return float(high)
 
 

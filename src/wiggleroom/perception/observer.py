@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wiggleroom._core.errors import InputError, listing, whole_number
-from wiggleroom._core.exact import spelt, typed
+from wiggleroom._core.exact import shortest_text, typed
 from wiggleroom._core.files import import_object
 from wiggleroom._core.types import Array
 from wiggleroom.perception import laws
@@ -42,7 +42,8 @@ class Observer:
     """
 
     def __init__(self, phi: Callable[[Any], Any], name: str = "custom", *, lattice: bool = False) -> None:
-        self._phi, self.lattice = _vectorised(phi, name), bool(lattice)
+        self._phi = _vectorised(phi, name)
+        self.lattice = bool(lattice)
         self._built_in = False
         self.name = name + ((",", ":")[":" not in name] + "lattice=true" if lattice else "")
         table = self._phi(TABLE_LEVELS)
@@ -67,7 +68,7 @@ class Observer:
     def weber(cls, k: Any = 0.02, dark: Any = 0.2, *, lattice: bool = False) -> Observer:
         """Weber's law on the pixel value plus `dark`. Both settings are read as the decimals typed."""
         law = laws.Weber.of(k, dark)
-        return cls._named(law, f"weber:k={spelt(law.k)},dark={spelt(law.dark)}", lattice)
+        return cls._named(law, f"weber:k={shortest_text(law.k)},dark={shortest_text(law.dark)}", lattice)
 
     @classmethod
     def masking(cls, *, lattice: bool = False) -> Observer:
@@ -77,11 +78,14 @@ class Observer:
     @classmethod
     def gsdf(cls, black: Any = 0.5, white: Any = 250, *, lattice: bool = False) -> Observer:
         """DICOM's grayscale standard display function, on an sRGB display with these luminances in cd/m²."""
-        low, high = typed(black, "black"), typed(white, "white")
+        low = typed(black, "black")
+        high = typed(white, "white")
         if not typed(laws.GSDF_RANGE[0]) <= low < high <= laws.GSDF_RANGE[1]:
             raise InputError(f"gsdf needs 0.05 <= black < white <= 4000 cd/m², not black={black} and white={white}.")
         return cls._named(
-            laws.Display(float(low), float(high)), f"gsdf:black={spelt(low)},white={spelt(high)}", lattice
+            laws.Display(float(low), float(high)),
+            f"gsdf:black={shortest_text(low)},white={shortest_text(high)}",
+            lattice,
         )
 
     @classmethod
@@ -138,15 +142,16 @@ class Observer:
             start, np.broadcast_to(as_pixels(target), np.shape(start)) if not np.ndim(target) else target
         )
         self._finite_steps(x, goal)
-        random, walk, (near_low, near_high) = np.random.default_rng(seed), [x], self.bounds(goal)
+        random = np.random.default_rng(seed)
+        walk = [x]
+        near_low, near_high = self.bounds(goal)
         while not self.indiscriminable(x := walk[-1], goal):
             low, high = self.bounds(x)
-            low, high = (np.where(x < goal, x - (x - low) / 4, low), np.where(x > goal, x + (high - x) / 4, high))
+            low = np.where(x < goal, x - (x - low) / 4, low)
+            high = np.where(x > goal, x + (high - x) / 4, high)
             near = (near_low <= x) & (x <= near_high)
-            low, high = (
-                np.where(near, np.maximum(low, near_low), low),
-                np.where(near, np.minimum(high, near_high), high),
-            )
+            low = np.where(near, np.maximum(low, near_low), low)
+            high = np.where(near, np.minimum(high, near_high), high)
             if self.lattice:
                 walk.append(
                     random.integers(np.ceil(low * 255 - 1e-6), np.floor(high * 255 + 1e-6), endpoint=True) / 255
@@ -157,18 +162,22 @@ class Observer:
 
     def bounds(self, images: ArrayLike, n: int = 1) -> tuple[Array, Array]:
         """For each pixel, the least and the greatest value within n steps of it."""
-        x, n = as_pixels(images), whole_number(n, "n", 0)
+        x = as_pixels(images)
+        n = whole_number(n, "n", 0)
         if self.lattice:
-            within, levels = self._lattice <= n, self._levels(x)
+            within = self._lattice <= n
+            levels = self._levels(x)
             return _LEVELS[within.argmax(axis=1)][levels], _LEVELS[255 - within[:, ::-1].argmax(axis=1)][levels]
         distinct, places = np.unique(x, return_inverse=True)
-        phi, places = self._phi(distinct), places.reshape(x.shape)
+        phi = self._phi(distinct)
+        places = places.reshape(x.shape)
         low, high = (np.where(np.isfinite(phi), self._inverse(phi + sign * n * _INSIDE), distinct) for sign in (-1, 1))
         return np.minimum(low, distinct)[places], np.maximum(high, distinct)[places]
 
     def doppelgangers(self, image: ArrayLike, count: int, *, seed: Any = 0) -> Array:
         """Random images indiscriminable from this one: uniform in φ or, on the lattice, over the levels."""
-        random, (low, high) = np.random.default_rng(seed), self.bounds(image)
+        random = np.random.default_rng(seed)
+        low, high = self.bounds(image)
         shape = (whole_number(count, "count"), *low.shape)
         if self.lattice:
             return np.asarray(random.integers(self._levels(low), self._levels(high), shape, endpoint=True) / 255)
@@ -180,7 +189,8 @@ class Observer:
         return np.asarray(rough.clip(low, high))
 
     def _pair(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-        x, y = as_pixels(x), as_pixels(y)
+        x = as_pixels(x)
+        y = as_pixels(y)
         if x.shape != y.shape:
             raise InputError(f"The images differ in shape: {x.shape} and {y.shape}.")
         return x, y
@@ -196,7 +206,8 @@ class Observer:
         if link in (0, count):
             return y if link else x
         if self.lattice:
-            start, stop = self._levels(x), self._levels(y)
+            start = self._levels(x)
+            stop = self._levels(y)
             taken = np.ceil(self._lattice[start, stop] * link / count)
             out = x.copy()
             for n in np.unique(taken):
@@ -232,11 +243,13 @@ class Observer:
         if isinstance(self._phi, laws.Weber):
             return np.asarray(self._phi.inverse(np.minimum(phi, self._table[-1] + 1)).clip(0, 1))
         above = np.searchsorted(self._table, phi).clip(1, 65535)
-        low, high = TABLE_LEVELS[above - 1], TABLE_LEVELS[above]
+        low = TABLE_LEVELS[above - 1]
+        high = TABLE_LEVELS[above]
         for _ in range(40):
             middle = (low + high) / 2
             under = self._phi(middle) < phi
-            low, high = np.where(under, middle, low), np.where(under, high, middle)
+            low = np.where(under, middle, low)
+            high = np.where(under, high, middle)
         return np.where(phi <= self._table[0], 0.0, high)
 
 

@@ -11,9 +11,9 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.geometry import chebyshev
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
-from wiggleroom.geometry.points import row_chunks
+from wiggleroom.geometry.linf import chebyshev
+from wiggleroom.geometry.products.points import row_chunks
 from wiggleroom.perception.laws import steps_of
 from wiggleroom.perception.observer import Observer, as_pixels
 

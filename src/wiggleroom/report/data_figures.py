@@ -20,7 +20,8 @@ _QUANTILES = np.linspace(0, 1, 201)
 
 
 def data_figures(result: AuditResult) -> Iterator[tuple[str, Figure]]:
-    summary, arrays = result.summary, result._arrays
+    summary = result.summary
+    arrays = result._arrays
     used = result.samples[result.samples["status"] == "used"]
     classes = np.array(list(summary["data"]["class_sizes"]), object)
     for norm in NORMS:
@@ -116,7 +117,8 @@ def _critical_map(kind: str, labels: Array, hulls: Array, classes: Array) -> Fig
     shown = np.sort(np.argsort(-np.bincount(pairs.ravel(), minlength=len(classes)), kind="stable")[:MOST_MAPPED])
     counts = np.zeros((len(shown), len(shown)))
     np.add.at(counts, tuple(np.searchsorted(shown, pairs[:, np.isin(pairs, shown).all(axis=0)])), 1)
-    names, axis_names = list(classes[shown]), ("class of the hull", "class of the sample")
+    names = list(classes[shown])
+    axis_names = ("class of the hull", "class of the sample")
     return heat_map(
         f"{kind.capitalize()}ly critical pairs",
         np.where(counts > 0, counts, np.nan),

@@ -18,9 +18,13 @@ from PIL import Image
 
 from wiggleroom._core.types import Array
 
-BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9720f", "#2a8c5a", "#6b7280"
+BLUE = "#1f6fb2"
+ORANGE = "#d9720f"
+GREEN = "#2a8c5a"
+GREY = "#6b7280"
 PALETTE = (BLUE, ORANGE, GREEN, "#c0392b", "#7d55b0", "#8c5a3c", "#d45fa5", GREY, "#9a9a1c", "#1aa5b5")
-_WIDTH, _LETTER = 4.8, 0.009  # inches; a letter's is for each point of its size
+_WIDTH = 4.8  # inches; a letter's is for each point of its size
+_LETTER = 0.009
 _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "axes.spines.top": False,

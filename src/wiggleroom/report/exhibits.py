@@ -27,7 +27,8 @@ class Card(NamedTuple):
 
 class Exhibits:
     def __init__(self, result: AuditResult) -> None:
-        self._result, self._evidence = result, result._arrays["evidence"]
+        self._result = result
+        self._evidence = result._arrays["evidence"]
         self._pixels = dict(zip(self._evidence.get("rows", ()), self._evidence.get("pixels", ()), strict=True))
 
     def _item(self, role: str, row: Any, pixels: Array | None = None) -> Item:
@@ -41,7 +42,8 @@ class Exhibits:
         return self._item(role, self._result.samples.loc[index], self._pixels.get(index))
 
     def hull(self, kind: str) -> list[Card]:
-        points, cards = self._result.critical_points(kind), []
+        points = self._result.critical_points(kind)
+        cards = []
         for place, n in enumerate(self._evidence[f"{kind}_pairs"]):
             pictures = self._evidence.get(f"{kind}_projections")
             image = None if pictures is None else picture_address(pictures[place])
@@ -94,7 +96,8 @@ class Exhibits:
         ]
 
     def leaks(self) -> list[Card]:
-        pictures, cards = self._evidence.get("leaks"), []
+        pictures = self._evidence.get("leaks")
+        cards = []
         for place, (_, row) in enumerate(closest_leaks(self._result).iterrows()):
             items = [
                 self._item("held out", row, None if pictures is None else pictures[place]),

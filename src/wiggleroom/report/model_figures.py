@@ -62,10 +62,8 @@ def _critical(conditions: Json) -> Iterator[tuple[str, Figure]]:
         legend(axes, loc="lower right")
         yield f"study-critical-{part}", figure
     for name, found in conditions.items():
-        values, rows = (
-            100 * np.array([part["mean"] for part in found["corruptions"].values()]),
-            list(found["corruptions"]),
-        )
+        values = 100 * np.array([part["mean"] for part in found["corruptions"].values()])
+        rows = list(found["corruptions"])
         figure = heat_map(
             f"Accuracy (%), {name}",
             values,

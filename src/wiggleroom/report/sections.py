@@ -35,7 +35,8 @@ def _text(words: str) -> Block:
 
 
 def sections(result: AuditResult) -> Iterator[Section]:
-    summary, shown = result.summary, exhibits.Exhibits(result)
+    summary = result.summary
+    shown = exhibits.Exhibits(result)
     if "l2" in summary.get("ceiling", {}):
         yield _ceiling(summary)
     if "labels" in summary or summary["duplicates"]["conflicting_groups"]:
@@ -75,7 +76,8 @@ def sections(result: AuditResult) -> Iterator[Section]:
 
 
 def _ceiling(summary: Json) -> Section:
-    ceiling, sizes = summary["ceiling"], summary["data"]["class_sizes"]
+    ceiling = summary["ceiling"]
+    sizes = summary["data"]["class_sizes"]
     names = sorted(sizes, key=lambda name: ceiling["l2"]["by_class"][name]["epsilon_95"])[:_MOST_ROWS]
     cells = [(norm, share) for norm in NORMS for share in (100, 99, 95)]
     rows = [
@@ -139,7 +141,8 @@ def _hulls(summary: Json, shown: exhibits.Exhibits) -> Section:
 
 
 def _perception(result: AuditResult) -> Section:
-    found, curves = result.summary["perception"], result._arrays["scales"]
+    found = result.summary["perception"]
+    curves = result._arrays["scales"]
     words = (
         f"One step changes every pixel by less than the observer {found['observer']} can notice. That observer is a "
         "stated model, not a measurement of people. Any classifier that labels both ends of a chain correctly must "
@@ -224,7 +227,8 @@ def _notes(result: AuditResult) -> Section:
 
 def headline(summary: Json) -> list[dict[str, str]]:
     """For each norm, the radius from which 100% is ruled out, and that below which 99% is not."""
-    tiles, clean = [], summary.get("without_conflicts")
+    tiles = []
+    clean = summary.get("without_conflicts")
     for norm, name in NORMS.items():
         if norm in summary:
             least = radius(norm, (clean or summary)[norm]["min_distance"] / 2, summary)
@@ -242,7 +246,8 @@ def headline(summary: Json) -> list[dict[str, str]]:
 
 def next_steps(result: AuditResult) -> list[tuple[str, str]]:
     """What to look at, most urgent first, each with its section."""
-    summary, steps = result.summary, []
+    summary = result.summary
+    steps = []
     if count := summary["duplicates"]["conflicting_groups"]:
         steps.append(("suspects", f"Fix {counted(count, 'group')} of identical samples with different labels."))
     if count := summary.get("against", {}).get("exact_leaks"):

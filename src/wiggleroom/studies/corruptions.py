@@ -35,7 +35,8 @@ def _gaussian_blur(x: Array, sigma: float, _: Generator) -> Any:
 
 
 def _defocus_blur(x: Array, setting: tuple[float, float], _: Generator) -> Any:
-    (radius, alias), offsets = setting, np.arange(-2, 3)
+    radius, alias = setting
+    offsets = np.arange(-2, 3)
     disk = 1.0 * (np.hypot(offsets[:, None], offsets) <= radius)
     kernel = ndimage.gaussian_filter(disk / disk.sum(), alias, radius=1, mode="constant")
     return ndimage.convolve(x, kernel[None, :, :, None], mode="mirror")
@@ -48,13 +49,15 @@ def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) ->
         for row in range(x.shape[1] - shift, shift, -1):
             for column in range(x.shape[2] - shift, shift, -1):
                 down, right = random.integers(-shift, shift, (2, len(x)))
-                here, there = (every, row, column), (every, row + down, column + right)
+                here = (every, row, column)
+                there = (every, row + down, column + right)
                 x[here], x[there] = x[there], x[here]
     return _gaussian_blur(x, sigma, random)
 
 
 def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Any:
-    (radius, sigma), angle = setting, np.radians(random.uniform(-45, 45, (len(x), 1, 1)))
+    radius, sigma = setting
+    angle = np.radians(random.uniform(-45, 45, (len(x), 1, 1)))
     weights = np.exp(-(np.arange(2 * radius + 1) ** 2) / (2 * sigma**2))
     every, rows, columns = np.ogrid[: x.shape[0], : x.shape[1], : x.shape[2]]
     out = np.zeros_like(x)
@@ -69,7 +72,8 @@ def _zoom_blur(x: Array, below: float, _: Generator) -> Any:
         source = (size - 1) / 2 + (np.arange(size) - (size - 1) / 2) / factor
         return np.asarray(np.maximum(1 - np.abs(source[:, None] - np.arange(size)), 0))
 
-    planes, factors = x.transpose(0, 3, 1, 2), np.arange(100, round(100 * below)) / 100
+    planes = x.transpose(0, 3, 1, 2)
+    factors = np.arange(100, round(100 * below)) / 100
     total = planes + sum(zoom(x.shape[1], factor) @ planes @ zoom(x.shape[2], factor).T for factor in factors)
     return total.transpose(0, 2, 3, 1) / (len(factors) + 1)
 

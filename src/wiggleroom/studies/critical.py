@@ -8,23 +8,24 @@ from typing import Any
 import numpy as np
 
 from wiggleroom._core.types import Arrays, Json
+from wiggleroom.adapters.backends import torch_module
 from wiggleroom.auditing.evidence import thumbnails
 from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models.backends import torch_module
-from wiggleroom.studies.bench import MOST_ATTACKED, Bench, spread
 from wiggleroom.studies.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment, spread
 from wiggleroom.studies.training import Images, accuracy
 
 _MOST_FOLLOWED = 5000  # training samples whose accuracy is taken after each epoch
 
 
-def added_points(bench: Bench) -> tuple[dict[str, Images | None], list[str]]:
+def added_points(experiment: Experiment) -> tuple[dict[str, Images | None], list[str]]:
     """Each condition's extra points: the projections of the samples in use, under either labelling."""
     conditions: dict[str, Images | None] = {"original": None}
-    notes, data = [], bench.data
+    notes = []
+    data = experiment.data
     for kind in ("local", "global"):
-        points = bench.result.critical_points(kind)
-        chosen = np.flatnonzero(np.isin(points.samples, data.rows[bench.chosen]))
+        points = experiment.result.critical_points(kind)
+        chosen = np.flatnonzero(np.isin(points.samples, data.rows[experiment.chosen]))
         if not len(chosen):
             cause = f"none of its {len(points):,} points belongs to a sample in use" if len(points) else "it is empty"
             notes.append(f"The {kind}ly critical set is left out: {cause}.")
@@ -38,30 +39,34 @@ def added_points(bench: Bench) -> tuple[dict[str, Images | None], list[str]]:
     return conditions, notes
 
 
-def run(bench: Bench, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
-    (conditions, notes), runs = added_points(bench), range(bench.protocol.runs)
+def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
+    conditions, notes = added_points(experiment)
+    runs = range(experiment.protocol.runs)
     added = {name: 0 if extra is None else len(extra.y) for name, extra in conditions.items()}
-    costs = {name: bench.cost(None, len(bench.chosen) + count) for name, count in added.items()}
+    costs = {name: experiment.cost(None, len(experiment.chosen) + count) for name, count in added.items()}
     summary: Json = {}
-    with bench.working("Training on critical points", list(costs.values())):
+    with experiment.working("Training on critical points", list(costs.values())):
         for name, extra in conditions.items():
-            work = partial(_one_run, bench, extra, epsilons)
+            work = partial(_one_run, experiment, extra, epsilons)
             found = [
-                bench.once(["critical", name, list(map(str, epsilons))], number, costs[name], work)[0]
+                experiment.once(["critical", name, list(map(str, epsilons))], number, costs[name], work)[0]
                 for number in runs
             ]
             summary[name] = _over_runs(found, epsilons) | {"added": added[name]}
-    example = bench.held._take(bench.tested[:1], np.float64)
+    example = experiment.held._take(experiment.tested[:1], np.float64)
     shown = [example, *(corrupt(example, name, severity) for name in CORRUPTIONS for severity in SEVERITIES)]
-    return {"conditions": summary, "notes": notes}, {"examples": thumbnails(np.concatenate(shown), bench.data)}
+    return {"conditions": summary, "notes": notes}, {"examples": thumbnails(np.concatenate(shown), experiment.data)}
 
 
-def _one_run(bench: Bench, extra: Images | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
-    network, device, torch = bench.network(), bench.device, torch_module()
-    images = bench.train if extra is None else Images(*map(torch.cat, zip(bench.train, extra, strict=True)))
-    followed = (bench.train.first(_MOST_FOLLOWED), bench.test)
-    curves = [[accuracy(network, part, device) for part in followed] for _ in bench.epochs(network, images)]
-    few, clean = bench.test.first(MOST_ATTACKED), bench.held._take(bench.tested[:MOST_ATTACKED], np.float64)
+def _one_run(experiment: Experiment, extra: Images | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
+    network = experiment.network()
+    device = experiment.device
+    torch = torch_module()
+    images = experiment.train if extra is None else Images(*map(torch.cat, zip(experiment.train, extra, strict=True)))
+    followed = (experiment.train.first(_MOST_FOLLOWED), experiment.test)
+    curves = [[accuracy(network, part, device) for part in followed] for _ in experiment.epochs(network, images)]
+    few = experiment.test.first(MOST_ATTACKED)
+    clean = experiment.held._take(experiment.tested[:MOST_ATTACKED], np.float64)
     corrupted = [
         [accuracy(network, Images.of(corrupt(clean, name, severity), few.y.numpy()), device) for severity in SEVERITIES]
         for name in CORRUPTIONS

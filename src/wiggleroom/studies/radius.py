@@ -12,8 +12,8 @@ from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays, Json
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.geometry.independent import bracket
-from wiggleroom.studies.bench import MOST_ATTACKED, Bench, digest, spread
+from wiggleroom.geometry.conflicts.independent import bracket
+from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment, digest, spread
 from wiggleroom.studies.training import Threat, accuracy
 
 
@@ -33,20 +33,24 @@ def class_radii(result: AuditResult) -> Json:
     return {name: float(least.get(name, 0)) for name in result.summary["data"]["class_sizes"]}
 
 
-def run(bench: Bench, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
-    data, by_class = bench.data, class_radii(bench.result)
+def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
+    data = experiment.data
+    by_class = class_radii(experiment.result)
     cap = max((float(epsilon.radius) for epsilon in epsilons if epsilon.norm == "l2"), default=None)
     threats = {"plain": None} | {
-        str(epsilon): bench.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons
+        str(epsilon): experiment.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons
     }
-    threats["per-class"] = bench.threat("l2", np.array(list(by_class.values()))[data._labels[bench.chosen]])
-    threats["per-sample"] = bench.threat("l2", sample_radii(bench.result, cap)[data.rows[bench.chosen]])
+    threats["per-class"] = experiment.threat("l2", np.array(list(by_class.values()))[data._labels[experiment.chosen]])
+    threats["per-sample"] = experiment.threat("l2", sample_radii(experiment.result, cap)[data.rows[experiment.chosen]])
     conditions: Json = {}
-    with bench.working("Training at each radius", [bench.cost(threat) for threat in threats.values()]):
+    with experiment.working("Training at each radius", [experiment.cost(threat) for threat in threats.values()]):
         for name, threat in threats.items():
             key = ["radius", threat and (threat.norm, digest(np.array(threat.radius))), list(map(str, epsilons))]
-            work = partial(_one_run, bench, threat, epsilons)
-            found = [bench.once(key, number, bench.cost(threat), work)[0] for number in range(bench.protocol.runs)]
+            work = partial(_one_run, experiment, threat, epsilons)
+            found = [
+                experiment.once(key, number, experiment.cost(threat), work)[0]
+                for number in range(experiment.protocol.runs)
+            ]
             attacked = np.array([run["attacked"] for run in found])
             conditions[name] = {
                 "mean_radius": np.mean(threat.radius) if threat else 0.0,
@@ -64,7 +68,7 @@ def run(bench: Bench, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
     return {
         "conditions": conditions,
         "class_radii": by_class,
-        "ceiling": [_ceiling(bench, e) for e in epsilons],
+        "ceiling": [_ceiling(experiment, e) for e in epsilons],
         "notes": [],
     }, {}
 
@@ -73,19 +77,22 @@ def around(least: float) -> tuple[Epsilon, ...]:
     return tuple(Epsilon("l2", typed(f"{least * factor:.4g}")) for factor in (0.5, 1, 2))
 
 
-def _one_run(bench: Bench, threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
-    network, parts = (
-        bench.fit(bench.network(), threat),
-        (bench.test.first(MOST_ATTACKED), bench.train.first(MOST_ATTACKED)),
-    )
-    attacked = [[accuracy(network, part, bench.device, e.norm, float(e.radius)) for part in parts] for e in epsilons]
-    return {"clean": accuracy(network, bench.test, bench.device), "attacked": attacked}, None
+def _one_run(experiment: Experiment, threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
+    network = experiment.fit(experiment.network(), threat)
+    parts = (experiment.test.first(MOST_ATTACKED), experiment.train.first(MOST_ATTACKED))
+    attacked = [
+        [accuracy(network, part, experiment.device, e.norm, float(e.radius)) for part in parts] for e in epsilons
+    ]
+    return {"clean": accuracy(network, experiment.test, experiment.device), "attacked": attacked}, None
 
 
-def _ceiling(bench: Bench, epsilon: Epsilon) -> Json:
+def _ceiling(experiment: Experiment, epsilon: Epsilon) -> Json:
     """On the training samples in use."""
-    data, count = bench.data, len(bench.chosen)
-    runner = Runner(bench.result._reading.threads, progress=bench.progress, title=f"Conflicts at {epsilon}")
-    found = bracket(data._values[bench.chosen], data._labels[bench.chosen], epsilon.reach(data._scale), runner)
+    data = experiment.data
+    count = len(experiment.chosen)
+    runner = Runner(experiment.result._reading.threads, progress=experiment.progress, title=f"Conflicts at {epsilon}")
+    found = bracket(
+        data._values[experiment.chosen], data._labels[experiment.chosen], epsilon.reach(data._scale), runner
+    )
     assert found is not None  # Nothing is protected.
     return epsilon.summary() | {"at_most": found.at_most / count, "at_least": found.kept.sum() / count}

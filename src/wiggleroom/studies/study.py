@@ -10,14 +10,14 @@ from typing import Any
 
 from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
+from wiggleroom.adapters import backends
+from wiggleroom.adapters.model import normalisation
 from wiggleroom.auditing.folder import strict
 from wiggleroom.auditing.result import AuditResult
 from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models import backends
-from wiggleroom.models.model import normalisation
 from wiggleroom.models.probing import torch_threads
 from wiggleroom.studies import critical, radius, twins
-from wiggleroom.studies.bench import Bench, Protocol, least_hull_distance
+from wiggleroom.studies.experiment import Experiment, Protocol, least_hull_distance
 from wiggleroom.studies.network import cnn
 
 STUDIES = ("twins", "critical", "radius")
@@ -60,7 +60,9 @@ def study(
         whole_number(attack_steps, "--attack-steps"),
         whole_number(seed, "--seed", 0),
     )
-    epsilons, progress, device = Epsilon.parse_all(epsilon), Progress(quiet), backends.device_named(device)
+    epsilons = Epsilon.parse_all(epsilon)
+    progress = Progress(quiet)
+    device = backends.device_named(device)
     if "hull" not in result.summary:
         raise InputError("A study needs the hull part, and this audit has none. Audit with --only hull.")
     if not result.data._is_picture:
@@ -71,15 +73,17 @@ def study(
         raise InputError("R* is 0, since a sample lies inside another class's hull. Choose a radius with --epsilon.")
 
     with torch_threads(threads), nullcontext() if result._folder is None else result._folder.locked():
-        bench = Bench(result, protocol, _factory(result, protocol, model, robust, weights, normalize), device, progress)
+        experiment = Experiment(
+            result, protocol, _factory(result, protocol, model, robust, weights, normalize), device, progress
+        )
         if name == "twins":
-            summary, arrays = twins.run(bench, epsilons, robust is not None)
+            summary, arrays = twins.run(experiment, epsilons, robust is not None)
         else:
-            summary, arrays = (critical if name == "critical" else radius).run(bench, epsilons)
+            summary, arrays = (critical if name == "critical" else radius).run(experiment, epsilons)
     for note in summary["notes"]:
         progress.say(f"Note: {note}")
     network = {"network": "cnn" if model is None and robust is None else "own"}
-    result.summary.setdefault("study", {})[name] = strict({"protocol": bench.describe() | network} | summary)
+    result.summary.setdefault("study", {})[name] = strict({"protocol": experiment.describe() | network} | summary)
     result._arrays[f"study-{name}"] = arrays
     return result
 

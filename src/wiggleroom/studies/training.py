@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wiggleroom._core.types import Array
+from wiggleroom.adapters.backends import tensor_of, torch_module
 from wiggleroom.models.attacks import attack, ball, hardest
-from wiggleroom.models.backends import tensor_of, torch_module
 
 BATCH_SIZE = 128
 UNIT = (0.0, 1.0)
@@ -58,7 +58,8 @@ def train(network: Any, images: Images, epochs: int, device: Any, threat: Threat
         for batch in torch.randperm(len(images.y)).split(BATCH_SIZE):
             if len(batch) == 1:  # Batch normalisation needs two.
                 continue
-            x, y = images.x[batch].to(device), images.y[batch].to(device)
+            x = images.x[batch].to(device)
+            y = images.y[batch].to(device)
             if threat is not None and radii is not None:
                 network.eval()  # The attack must not move the batch statistics.
                 x = hardest(logits, x, y, ball(x, threat.norm, radii[batch], UNIT), threat.steps)
@@ -74,11 +75,13 @@ def accuracy(network: Any, images: Images, device: Any, norm: str = "l2", radius
     """Clean, or with a radius under a projected-gradient attack, which gives an upper bound."""
     right = []
     for x, y in zip(images.x.split(BATCH_SIZE), images.y.split(BATCH_SIZE), strict=True):
-        x, y = x.to(device), y.to(device)
+        x = x.to(device)
+        y = y.to(device)
         with torch_module().no_grad():
             correct = tensor_of(network(x)).argmax(1) == y
         if radius and correct.any():
-            x, y = x[correct], y[correct]
+            x = x[correct]
+            y = y[correct]
             correct = ~attack(lambda points: tensor_of(network(points)), x, y, ball(x, norm, radius, UNIT))[0]
         right.append(int(correct.sum()))
     return float(np.sum(right) / len(images.y))

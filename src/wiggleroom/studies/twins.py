@@ -11,12 +11,12 @@ from typing import Any
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Arrays, Json
+from wiggleroom.adapters import backends
+from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models import backends
 from wiggleroom.models.measures import Plan, Probe
-from wiggleroom.models.model import Model, Preparation
 from wiggleroom.models.probing import store
-from wiggleroom.studies.bench import MOST_ATTACKED, Bench, spread
+from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment, spread
 from wiggleroom.studies.training import Threat
 
 _TWINS = ("robust", "non_robust")
@@ -36,23 +36,28 @@ _COMPARED = {
 }
 
 
-def run(bench: Bench, epsilons: tuple[Epsilon, ...], given: bool) -> tuple[Json, Arrays]:
-    """With `given`, the bench's networks are already robust. The first run's pair is saved and shown."""
+def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], given: bool) -> tuple[Json, Arrays]:
+    """With `given`, the experiment's networks are already robust. The first run's pair is saved and shown."""
     if len(epsilons) > 1:
         raise InputError("The twins study trains at one radius: give --epsilon once.")
-    result, threat = (bench.result, None if given else bench.threat(epsilons[0].norm, float(epsilons[0].radius)))
-    plan = Plan(result, bench.held, MOST_ATTACKED, epsilons, 32, bench.protocol.seed, True, Progress(quiet=True))
-    cost = bench.cost(None) + (0 if given else bench.cost(threat))
-    found, work = [], partial(_one_run, bench, threat, given, plan)
-    with bench.working("Training twins", [cost]):
-        for number in range(bench.protocol.runs):
-            numbers, weights = bench.once(["twins", given, str(epsilons[0])], number, cost, work)
+    result = experiment.result
+    threat = None if given else experiment.threat(epsilons[0].norm, float(epsilons[0].radius))
+    plan = Plan(
+        result, experiment.held, MOST_ATTACKED, epsilons, 32, experiment.protocol.seed, True, Progress(quiet=True)
+    )
+    cost = experiment.cost(None) + (0 if given else experiment.cost(threat))
+    found = []
+    work = partial(_one_run, experiment, threat, given, plan)
+    with experiment.working("Training twins", [cost]):
+        for number in range(experiment.protocol.runs):
+            numbers, weights = experiment.once(["twins", given, str(epsilons[0])], number, cost, work)
             found.append(numbers)
             for twin in _TWINS if number == 0 else ():
-                network, name = bench.network(), f"twins-{twin.replace('_', '-')}"
+                network = experiment.network()
+                name = f"twins-{twin.replace('_', '-')}"
                 network.load_state_dict(weights[twin])
-                store(result, name, _probed(bench, network, plan))
-                result._files[f"{name}.pt2"] = _exported(network, bench)
+                store(result, name, _probed(experiment, network, plan))
+                result._files[f"{name}.pt2"] = _exported(network, experiment)
     models = {
         twin: {key: spread([_at(run[twin], path) for run in found]) for key, path in _COMPARED.items()}
         for twin in _TWINS
@@ -65,16 +70,16 @@ def run(bench: Bench, epsilons: tuple[Epsilon, ...], given: bool) -> tuple[Json,
     return epsilons[0].summary() | {"trained_robust": not given, "models": models, "notes": notes}, {}
 
 
-def _one_run(bench: Bench, threat: Threat | None, given: bool, plan: Plan) -> tuple[Json, Any]:
-    robust = bench.network() if given else bench.fit(bench.network(), threat)
-    pair = dict(zip(_TWINS, (robust, bench.fit(copy.deepcopy(robust))), strict=True))
-    return {twin: _probed(bench, network, plan).summary for twin, network in pair.items()}, {
+def _one_run(experiment: Experiment, threat: Threat | None, given: bool, plan: Plan) -> tuple[Json, Any]:
+    robust = experiment.network() if given else experiment.fit(experiment.network(), threat)
+    pair = dict(zip(_TWINS, (robust, experiment.fit(copy.deepcopy(robust))), strict=True))
+    return {twin: _probed(experiment, network, plan).summary for twin, network in pair.items()}, {
         t: n.state_dict() for t, n in pair.items()
     }
 
 
-def _probed(bench: Bench, network: Any, plan: Plan) -> Probe:
-    with Model.ready(backends.load(network), bench.data, Preparation(layout="nchw")) as model:
+def _probed(experiment: Experiment, network: Any, plan: Plan) -> Probe:
+    with Model.ready(backends.load(network), experiment.data, Preparation(layout="nchw")) as model:
         measured = Probe("twin", model, plan)
         measured.run()
     return measured
@@ -86,10 +91,11 @@ def _at(summary: Any, path: tuple[Any, ...]) -> float:
     return float("nan" if summary is None else summary)
 
 
-def _exported(network: Any, bench: Bench) -> bytes:
-    torch, file = backends.torch_module(), io.BytesIO()
+def _exported(network: Any, experiment: Experiment) -> bytes:
+    torch = backends.torch_module()
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        example = torch.zeros(2, *bench.train.x.shape[1:])
+        example = torch.zeros(2, *experiment.train.x.shape[1:])
         torch.export.save(
             torch.export.export(network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},)), file
         )

@@ -52,7 +52,8 @@ def read_npy(path: Path) -> Array:
 
 def splits_of(keys: list[str]) -> dict[str, tuple[str, str | None]]:
     """The keys of each split's samples and labels. The split of plain x and y is ""."""
-    spelt, found = {key.lower(): key for key in keys}, dict[str, tuple[str, str | None]]()
+    spelt = {key.lower(): key for key in keys}
+    found = dict[str, tuple[str, str | None]]()
     for x, y in _KEYS:
         for key, original in spelt.items():
             if key == x or key.startswith(f"{x}_") or key.endswith(f"_{x}"):

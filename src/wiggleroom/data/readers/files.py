@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.data.columns import label_column, named, split_table
 from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw, reading_as
-from wiggleroom.data.readers import arrays, cifar, excel, folders, idx, parquet, svhn, text
+from wiggleroom.data.readers import arrays, cifar, folders, idx, parquet, svhn
+from wiggleroom.data.tables import delimited, excel
+from wiggleroom.data.tables.columns import label_column, named, split_table
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".data")
 
@@ -58,7 +59,7 @@ def _table(path: Path, reading: Reading, least_columns: int = 2) -> Any:
     if suffix in parquet.SUFFIXES:
         return parquet.read_frame(path)
     if suffix in _TEXT:
-        return text.read_frame(path, reading, least_columns if reading.options.labels is None else 1)
+        return delimited.read_frame(path, reading, least_columns if reading.options.labels is None else 1)
     raise InputError(
         f"{path} is not in a format that wiggleroom reads. Give .npz, .npy, .csv, .tsv, .xlsx, .parquet or .mat, "
         "or a folder of images, IDX files or CIFAR batches. Unpack an archive first."
@@ -86,6 +87,7 @@ def given_labels(reading: Reading) -> Any:
 
 def relabelled(raw: Raw, reading: Reading) -> Raw:
     if reading.options.labels is not None:
-        raw.labels, raw.names = given_labels(reading), None
+        raw.labels = given_labels(reading)
+        raw.names = None
         reading.notes.append("The labels given replace the data's own.")
     return raw

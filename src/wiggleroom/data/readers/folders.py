@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wiggleroom._core.errors import InputError, counted, listing
-from wiggleroom.data.columns import find, label_column
+from wiggleroom.data.images.decoding import SUFFIXES
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.options import Reading
-from wiggleroom.data.pictures import SUFFIXES
 from wiggleroom.data.raw import Pictures, Raw
+from wiggleroom.data.tables.columns import find, label_column
 
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir")
 _SPLITS = ("train", "test", "val", "valid", "validation")
@@ -55,7 +55,8 @@ def read_classes(root: Path, reading: Reading) -> Raw:
             raise InputError(
                 f"The train and test folders of {root} hold no class folders. Give the labels with --labels."
             )
-    prefix, others = f"{_text(top.name)}/" if splits else "", list[str]()
+    prefix = f"{_text(top.name)}/" if splits else ""
+    others = list[str]()
     images = _walk(top, prefix, others)
     labels = [name.removeprefix(prefix).rpartition("/")[0].partition("/")[0] for name in images]
     if not images:

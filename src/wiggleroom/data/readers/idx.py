@@ -59,7 +59,8 @@ def _read_array(path: Path) -> Array:
         zero, code, axes = struct.unpack(">HBB", file.read(4))
         if zero or code not in _TYPES or not 1 <= axes <= 4:
             raise InputError(f"{path} is damaged, or is not an IDX file: its first bytes are wrong.")
-        shape, dtype = struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_TYPES[code])
+        shape = struct.unpack(f">{axes}I", file.read(4 * axes))
+        dtype = np.dtype(_TYPES[code])
         claimed = math.prod(shape) * dtype.itemsize
         mismatch = InputError(
             f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds."

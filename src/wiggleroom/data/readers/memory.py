@@ -13,12 +13,12 @@ import pyarrow as pa
 from PIL import Image
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.data.columns import LABEL_NAMES, split_table
 from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Pictures, Raw, check_size
 from wiggleroom.data.readers.arrays import chosen_keys, from_tensors
 from wiggleroom.data.readers.files import given_labels
 from wiggleroom.data.readers.parquet import from_arrow
+from wiggleroom.data.tables.columns import LABEL_NAMES, split_table
 
 
 def read(source: Any, reading: Reading) -> Raw:
@@ -68,7 +68,8 @@ def _items(source: Any, labels: Any, reading: Reading) -> Raw:
     """A data set whose items are (sample, label), or mappings with both."""
     indexed = hasattr(source, "__len__") and hasattr(source, "__getitem__") and not hasattr(source, "__iter__")
     count = len(source) if hasattr(source, "__len__") else 0
-    samples, found = [], []
+    samples = []
+    found = []
     with reading.progress.bar("Reading samples", count) as advance:
         for item in (source[row] for row in range(count)) if indexed else source:
             sample, label = _pair(item, reading)

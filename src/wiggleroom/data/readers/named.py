@@ -67,7 +67,8 @@ def read(name: str, reading: Reading) -> Raw:
         reading.no_splits(name)
         return replace(files.read(Path(__file__).with_name("digits.npz"), reading), scale=16)
     split = reading.split(list(REMOTES[name].splits), name)
-    wanted, folder = REMOTES[name].splits[split], _DEBIAN_FASHION
+    wanted = REMOTES[name].splits[split]
+    folder = _DEBIAN_FASHION
     if not (name == "fashion-mnist" and all((folder / file).is_file() for file in wanted)):
         folder = _fetch(name, wanted, reading.progress)
     options = replace(reading.options, split=split if name == "cifar10" else None)  # One file holds both there.
@@ -85,7 +86,8 @@ def _fetch(name: str, wanted: dict[str, str], progress: Progress) -> Path:
         if (folder / file).is_file() and pooch.file_hash(folder / file, "md5") == checksum:
             continue
         progress.say(f"Downloading {address}{file} to {folder}")
-        logger, level = pooch.get_logger(), pooch.get_logger().level
+        logger = pooch.get_logger()
+        level = pooch.get_logger().level
         logger.setLevel("ERROR")
         try:
             with ExitStack() as stack:
@@ -111,7 +113,9 @@ class _Bar:
     total = 0
 
     def __init__(self, progress: Progress, title: str, stack: ExitStack) -> None:
-        self._progress, self._title, self._stack = progress, title, stack
+        self._progress = progress
+        self._title = title
+        self._stack = stack
         self._advance: Callable[[float], None] | None = None
 
     def update(self, amount: int) -> None:

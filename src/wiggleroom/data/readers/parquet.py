@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.data.columns import split_table
 from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Pictures, Raw, check_size, reading_as
+from wiggleroom.data.tables.columns import split_table
 
 SUFFIXES = (".parquet", ".pq")
 

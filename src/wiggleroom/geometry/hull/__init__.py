@@ -1,0 +1,1 @@
+"""Projections on convex hulls, each with its certificate."""

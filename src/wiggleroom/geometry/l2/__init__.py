@@ -1,0 +1,1 @@
+"""The exact L2 search for nearest samples and nearest hulls."""

@@ -1,0 +1,238 @@
+"""The exact L2 search: every sample's nearest samples and nearest local hulls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wiggleroom._core.cache import Cache
+from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.geometry.classes import Classes, Margins, Nearest
+from wiggleroom.geometry.hull.pairs import Pairs
+from wiggleroom.geometry.l2.plan import Plan, Task, make_plan
+from wiggleroom.geometry.l2.sweep import (
+    Measurements,
+    Output,
+    Panel,
+    Request,
+    Workspace,
+    sweep_block,
+    sweep_listed,
+    transpose,
+)
+from wiggleroom.geometry.products.points import Points
+from wiggleroom.geometry.tree import Tree
+
+_BACK = "back_"  # marks the results of a block's second direction
+_SPARE_OUTPUT = np.array([1 << 14, 1 << 17])  # pairs, and weights
+
+
+@dataclass(frozen=True, eq=False)
+class L2Result:
+    other: Nearest
+    own: Nearest
+    margins: Margins
+    hull: Array  # each sample's least distance to another class's hull
+    own_hull: Array
+    pairs: Pairs  # ordered by sample and class
+
+
+def search(values: Array, classes: Classes, request: Request, runner: Runner, scale: float = 1.0) -> L2Result:
+    """Measure the queries of `classes`. Distances come back divided by `scale`."""
+    points = Points.of(values, runner.memory)
+    plan = make_plan(points.values, classes, request, runner.memory)
+    job = _Job(points, classes, request, replace(plan, tasks=[]), Cache(plan.grams_held))
+    total = _Total(job)
+    runner.run(job, plan.tasks, total.merge, hint=total.hint, workers=plan.workers(runner.memory))
+    return total.result(points.factor / scale)
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    points: Points
+    classes: Classes
+    request: Request
+    plan: Plan
+    cache: Cache
+
+    def __call__(self, task: Task) -> Arrays:
+        queries = self.classes.queries[task.start : task.stop]
+        if self.plan.use_tree:
+            return self._by_tree(queries, task)
+        panel = self._panel(task.panel)
+        if task.prepares >= 0:
+            self._panel(task.prepares)
+        if task.mirror < 0:
+            return self._one_way(queries, task, panel)
+        mirror = self._panel(task.mirror)  # Building its Gram matrix may use the buffer that the block will.
+        block = self.points.block(queries, panel.members)
+        forth = _Sweep(self, queries, task.bounds[0], panel)
+        forth.rows(0, len(queries), lambda top, _: block[top:])
+        back = _Sweep(self, panel.members, task.bounds[1], mirror)
+        strip = np.empty((back.step, len(queries)), block.dtype)
+
+        def columns(first: int, count: int) -> Array:
+            transpose(block, len(queries), first, count, strip)
+            return strip
+
+        back.rows(0, len(panel.members), columns)
+        return forth.arrays() | {_BACK + name: array for name, array in back.arrays().items()}
+
+    def _one_way(self, queries: Array, task: Task, panel: Panel) -> Arrays:
+        sweep = _Sweep(self, queries, task.bounds[0], panel)
+        if len(panel.gram) and np.array_equal(queries, panel.members):
+            sweep.rows(0, len(queries), lambda top, _: panel.gram[top:])
+            return sweep.arrays()
+        row_bytes = 4 * len(panel.members) + self.points.values.shape[1]
+        step = int(np.clip(self.plan.strip_bytes // row_bytes, 1, 1024))
+        for top in range(0, len(queries), step):
+            sweep.strip(top, min(top + step, len(queries)))
+        return sweep.arrays()
+
+    def _by_tree(self, queries: Array, task: Task) -> Arrays:
+        values = self.points.values
+        panel = self._panel(task.panel)
+        tree = self.cache.get(
+            task.panel, lambda: Tree(values, panel.members, max(self.request.neighbors, 1) + self.request.own)
+        )
+        sweep = _Sweep(self, queries, task.bounds[0], panel)
+        for rows, listed in tree.candidates(values[queries], 2):
+            for top in range(0, len(rows), 1024):
+                some = slice(top, top + 1024)
+                out = sweep.output(1024)
+                sweep_listed(rows[some], listed[some], values, task.panel, self.request, sweep.found, sweep.work, out)
+        return sweep.arrays()
+
+    def _panel(self, number: int) -> Panel:
+        first, last = self.plan.edges[number : number + 2].tolist()
+        starts = self.classes.starts[first : last + 1]
+        members = self.classes.members[starts[0] : starts[-1]]
+        gram = np.empty((0, 0), self.points.block_type)
+        if self.plan.with_gram[number]:
+            gram = self.cache.get(number, lambda: self.points.gram(members))
+        return Panel(members, starts - starts[0], first, gram)
+
+
+class _Sweep:
+    """Some queries against one panel: owns the buffers, and calls the kernel a few rows at a time."""
+
+    def __init__(self, job: _Job, queries: Array, bounds: Array, panel: Panel) -> None:
+        self._job = job
+        self._panel = panel
+        count = len(queries)
+        labels = job.classes.labels[queries]
+        sizes = np.diff(panel.starts)
+        features = job.points.values.shape[1]
+        margins = Margins.corner(job.classes, labels, len(sizes))
+        self.found = Measurements(
+            queries,
+            labels,
+            Nearest.unknown(count),
+            Nearest.unknown(count),
+            bounds.copy(),
+            np.full(count, np.nan),
+            margins,
+        )
+        self.work = Workspace.allocate(int(sizes.max()), job.request.neighbors, features, job.points.block_type)
+        self.step = int(np.clip(4e8 // (len(panel.members) * features), 1, 64))
+        self._row_needs = np.array([len(sizes), np.minimum(sizes, len(self.work.active.support)).sum()])
+        self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))
+        self._solved: list[Pairs] = []
+
+    def output(self, rows: int) -> Output:
+        """A buffer with room for all that this many rows could yield."""
+        pairs, entries = self._out.used + rows * self._row_needs
+        if pairs > len(self._out.pairs.sample) or entries > len(self._out.pairs.weights):
+            self._flush()
+            pairs, entries = rows * self._row_needs + _SPARE_OUTPUT
+            self._out = Output(Pairs.allocate(pairs, entries), np.zeros(2, np.int64))
+        return self._out
+
+    def _flush(self) -> None:
+        pairs = self._out.pairs.take(np.arange(self._out.used[0]))
+        if not self._job.request.all_pairs:
+            best = np.empty(len(self._job.classes.labels))
+            best[self.found.queries] = self.found.hull
+            pairs = pairs.worth_keeping(best)
+        self._solved.append(pairs)
+
+    def rows(self, start: int, stop: int, block_from: Callable[[int, int], Array]) -> None:
+        points = self._job.points
+        space = points.values, points.centre, points.unit, points.rounding
+        for top in range(start, stop, self.step):
+            stop_if_asked()
+            count = min(self.step, stop - top)
+            block = block_from(top - start, count)
+            out = self.output(count)
+            sweep_block(block, top, count, space, self._panel, self._job.request, self.found, self.work, out)
+
+    def strip(self, start: int, stop: int) -> None:
+        block = self._job.points.block(self.found.queries[start:stop], self._panel.members)
+        self.rows(start, stop, lambda top, _: block[top:])
+
+    def arrays(self) -> Arrays:
+        self._flush()
+        found = self.found
+        pairs = Pairs.join(self._solved)
+        arrays = {"other": found.other.distance, "other_neighbor": found.other.neighbor, "own_hull": found.own_hull}
+        arrays |= {"own": found.own.distance, "own_neighbor": found.own.neighbor}
+        return arrays | found.margins.arrays() | pairs._asdict()
+
+
+class _Total:
+    """Merges the tasks' results, and hands the least hull distances so far to later tasks as bounds."""
+
+    def __init__(self, job: _Job) -> None:
+        self._classes = job.classes
+        self._edges = job.plan.edges
+        self._all_pairs = job.request.all_pairs
+        count = len(job.classes.labels)
+        self._other = Nearest.unknown(count)
+        self._own = Nearest.unknown(count)
+        self._margins = Margins.among(job.classes)
+        self._hull = np.full(count, np.inf)
+        self._own_hull = np.full(count, np.nan)
+        self._pairs: list[Pairs] = []
+        self._held = 0
+        self._room = 2 * count
+
+    def _sides(self, task: Task) -> list[tuple[str, Array, int]]:
+        sides = [("", self._classes.queries[task.start : task.stop], task.panel)]
+        if task.mirror >= 0:
+            start, stop = self._classes.starts[self._edges[task.panel : task.panel + 2]]
+            sides.append((_BACK, self._classes.members[start:stop], task.mirror))
+        return sides
+
+    def hint(self, task: Task) -> Task:
+        return task._replace(bounds=tuple(self._hull[rows] for _, rows, _ in self._sides(task)))
+
+    def merge(self, task: Task, result: Arrays) -> None:
+        for prefix, rows, panel in self._sides(task):
+            found = {name.removeprefix(prefix): array for name, array in result.items() if name.startswith(prefix)}
+            self._other.merge(rows, found["other"], found["other_neighbor"])
+            self._own.merge(rows, found["own"], found["own_neighbor"])
+            self._own_hull[rows] = np.fmin(self._own_hull[rows], found["own_hull"])
+            self._margins.merge(self._classes.labels[rows[0]], self._edges[panel], found)
+            pairs = Pairs(*(found[name] for name in Pairs._fields))
+            np.minimum.at(self._hull, pairs.sample, pairs.distance)
+            self._pairs.append(pairs)
+            self._held += len(pairs.sample)
+        if self._held > self._room:
+            self._compact()
+
+    def _compact(self) -> Pairs:
+        pairs = Pairs.join(self._pairs if self._all_pairs else [p.worth_keeping(self._hull) for p in self._pairs])
+        self._pairs = [pairs]
+        self._held = len(pairs.sample)
+        self._room = max(self._room, 2 * self._held)
+        return pairs
+
+    def result(self, factor: float) -> L2Result:
+        pairs = self._compact()
+        for squared in (self._other.distance, self._own.distance, self._margins.distance):
+            squared[:] = np.sqrt(squared) * factor
+        pairs = pairs.take(np.lexsort((pairs.hull_class, pairs.sample))).scaled(factor)
+        return L2Result(self._other, self._own, self._margins, self._hull * factor, self._own_hull * factor, pairs)

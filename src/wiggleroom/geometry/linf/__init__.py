@@ -1,0 +1,1 @@
+"""The exact Chebyshev search, for L∞ and for observers."""

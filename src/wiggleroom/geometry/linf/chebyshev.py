@@ -1,0 +1,134 @@
+"""The exact search in the largest difference over the features: L∞, and perceptual distance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.cache import Cache
+from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.geometry import tree
+from wiggleroom.geometry.classes import Classes, Margins, Nearest
+from wiggleroom.geometry.linf import sieve
+from wiggleroom.geometry.linf.codes import Codes, encode
+
+_TASK_PAIRS = 1 << 27
+
+
+class Task(NamedTuple):
+    start: int  # of the queries
+    stop: int
+    cost: float
+
+
+def search(
+    values: Array,
+    classes: Classes,
+    runner: Runner,
+    *,
+    gaps: Array | None = None,
+    seeds: Array | None = None,
+    own: bool = False,
+) -> tuple[Nearest, Margins]:
+    """Each query's nearest member of another class or, for held-out queries with `own`, of its own.
+
+    `gaps` is a table of distances between byte values, as `encode` takes it. `seeds` names a likely neighbour
+    for each sample, or -1; good seeds save time and change nothing else.
+    """
+    count = len(classes.labels)
+    use_tree = tree.can_search(classes, values, gaps)
+    job = _Job(values, gaps, classes, np.full(count, -1) if seeds is None else seeds, own, use_tree, runner.memory)
+    step = int(np.clip(_TASK_PAIRS // len(classes.members), 256, 2048))
+    nearest = Nearest.unknown(count)
+    margins = Margins.among(classes)
+
+    def merge(task: Task, found: Arrays) -> None:
+        rows = classes.queries[task.start : task.stop]
+        nearest.merge(rows, found["distance"], found["neighbor"])
+        margins.merge(classes.labels[rows[0]], 0, found)
+
+    runner.run(job, _tasks(len(classes.queries), tree.QUERIES_PER_TASK if use_tree else step), merge)
+    return nearest, margins
+
+
+def pairwise(values: Array, gaps: Array | None, runner: Runner) -> Array:
+    """All distances among a few samples."""
+    codes = encode(values, gaps, np.zeros(1, np.int64), runner.memory)
+    table = np.zeros((len(values), len(values)))
+
+    def strip(task: Task) -> Arrays:
+        out = np.zeros((task.stop - task.start, len(values)))
+        sieve.lower_triangle(codes, task.start, out)
+        return {"distance": out}
+
+    def merge(task: Task, found: Arrays) -> None:
+        table[task.start : task.stop] = found["distance"]
+
+    Runner(runner.threads).run(strip, _tasks(len(values), 32), merge)
+    return table + table.T
+
+
+def _tasks(count: int, step: int) -> list[Task]:
+    return [Task(start, min(start + step, count), min(step, count - start)) for start in range(0, count, step)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    values: Array
+    gaps: Array | None
+    classes: Classes
+    seeds: Array
+    own: bool
+    use_tree: bool
+    memory: int
+    cache: Cache = field(default_factory=Cache)
+
+    def __call__(self, task: Task) -> Arrays:
+        queries = self.classes.queries[task.start : task.stop]
+        labels = self.classes.labels[queries]
+        best = Nearest.unknown(len(queries))
+        margins = Margins.corner(self.classes, labels, self.classes.count)
+        (self._by_tree if self.use_tree else self._by_sieve)(queries, labels, best, margins)
+        return best._asdict() | margins.arrays()
+
+    def _by_sieve(self, queries: Array, labels: Array, best: Nearest, margins: Margins) -> None:
+        members = self.classes.members
+        codes: Codes = self.cache.get("codes", lambda: encode(self.values, self.gaps, members, self.memory))
+        best.neighbor[:] = self.seeds[queries]
+        sieve.seed(codes, queries, best)
+        sieves = sieve.Sieves.allocate(len(queries), self.values.shape[1])
+        for spans in _tiles(self.classes.starts):
+            stop_if_asked()
+            sieve.improve(codes, members, spans, queries, labels, self.own, best, margins, sieves)
+
+    def _by_tree(self, queries: Array, labels: Array, best: Nearest, margins: Margins) -> None:
+        for number in np.flatnonzero(self.classes.sizes).tolist():
+            chosen = np.flatnonzero((labels == number) == self.own)
+            points = self.values[queries[chosen]].astype(np.float64)
+            found = Nearest.unknown(len(chosen))
+            for rows, listed in self._tree(number).candidates(points, np.inf):
+                distances = np.abs(self.values[listed] - points[rows, None]).max(axis=2)
+                found.merge(rows, distances.min(axis=1), listed[np.arange(len(rows)), distances.argmin(axis=1)])
+            best.merge(chosen, *found)
+            for label in np.unique(labels[chosen]) if len(margins.distance) else ():
+                start, stop = np.searchsorted(labels[chosen], [label, label + 1])
+                at = start + found.distance[start:stop].argmin()
+                cell = (label - labels[0], number)
+                margins.distance[cell] = found.distance[at]
+                margins.neighbor[cell] = found.neighbor[at]
+                margins.sample[cell] = queries[chosen[at]]
+
+    def _tree(self, number: int) -> tree.Tree:
+        return self.cache.get(number, lambda: tree.Tree(self.values, self.classes.of_class(number), 1))
+
+
+def _tiles(starts: Array) -> Iterator[Array]:
+    """For each tile of the members, the (class, start, stop) spans that lie in it."""
+    for left in range(0, starts[-1], sieve.TILE):
+        cuts = np.clip(starts, left, left + sieve.TILE)
+        present = np.flatnonzero(np.diff(cuts))
+        yield np.stack([present, cuts[present], cuts[present + 1]], axis=1)

@@ -1,0 +1,206 @@
+"""Samples as the kernels see them, and blocks of their squared L2 distances.
+
+Byte data gives exact int32 blocks. Other data is centred, brought near unit size and multiplied in float32;
+entry (x, y) of such a block is within `rounding * (|x|² + |y|²)` of the truth, and the kernels settle
+whatever that leaves open in float64, from differences.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.memory import data_sized
+from wiggleroom._core.runner import stop_if_asked
+from wiggleroom._core.types import Array
+from wiggleroom.geometry.products import byte_product
+
+_FEATURE_CHUNK = 1024  # So many products of bytes shifted by 128 sum exactly in float32.
+_TILE = 1024
+MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
+_EXTREME = 2.0**200
+SCRATCH_BYTES = 4 * _TILE * (2 * _FEATURE_CHUNK + _TILE)
+_thread = threading.local()
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    values: Array  # (samples, features); uint8, float32 or float64; C order, read-only
+    centre: Array
+    unit: float  # Blocks hold squared distances times unit², a power of two.
+    rounding: float  # 0 for exact blocks
+    factor: float = 1.0  # A distance between `values`, times this, is one between the caller's samples.
+
+    @classmethod
+    def of(cls, values: Array, memory: int) -> Points:
+        values, factor = _narrowed(values, memory)
+        features = values.shape[1]
+        if values.dtype == np.uint8 and features <= MOST_EXACT_FEATURES:
+            return cls(read_only(values), np.full(features, 128.0), 1.0, 0.0)
+        # Any centre is valid. The median of a few rows keeps most samples near it despite outliers.
+        centre = np.median(values[:: max(1, len(values) // 63)], axis=0).astype(np.float64)
+        reach = max((values.max(axis=0) - centre).max(), (centre - values.min(axis=0)).max())
+        terms = min(features, _FEATURE_CHUNK) + 2 * math.ceil(features / _FEATURE_CHUNK) + 16
+        return cls(read_only(values), centre, 2.0 ** -math.frexp(reach)[1], 1.1 * terms * 2.0**-24, factor)
+
+    @property
+    def block_type(self) -> type[np.generic]:
+        return np.float32 if self.rounding else np.int32
+
+    def block(self, rows: Array, columns: Array) -> Array:
+        """Squared distances from `rows` to `columns`, in the top left of a possibly larger array.
+
+        The array is this thread's one buffer, so it holds only until the next call: fresh pages can cost
+        more than the product that fills them.
+        """
+        if not self.rounding and byte_product.AVAILABLE:
+            out = _buffer(byte_product.padded(len(rows), len(columns)), np.int32)
+            return byte_product.squared_distances(self.values, rows, columns, out)
+        out = _buffer((len(rows), len(columns)), self.block_type)
+        dots = np.empty(min(_TILE, len(rows)) * min(_TILE, len(columns)), np.float32)
+        for first in range(0, self.values.shape[1], _FEATURE_CHUNK):
+            for top, left, left_norms in self._tiles(rows, first):
+                for start, right, right_norms in self._tiles(columns, first):
+                    stop_if_asked()
+                    tile = dots[: len(left) * len(right)].reshape(len(left), len(right))
+                    np.matmul(left, right.T, out=tile)
+                    _add_distances(tile, left_norms, right_norms, out[top:], start, first > 0)
+        return out
+
+    def gram(self, rows: Array) -> Array:
+        """All squared distances among `rows`, in an array of its own."""
+        if not self.rounding and byte_product.AVAILABLE and byte_product.VNNI:  # Mirroring would cost more.
+            out = np.empty(byte_product.padded(len(rows), len(rows)), np.int32)
+            return byte_product.squared_distances(self.values, rows, rows, out)
+        out = np.empty((len(rows), len(rows)), self.block_type)
+        for top in range(0, len(rows), _TILE):
+            strip = self.block(rows[top : top + _TILE], rows[top:])[: len(rows) - top, : len(rows) - top][:_TILE]
+            out[top:, top : top + _TILE] = strip.T
+            out[top : top + _TILE, top:] = strip
+        return out
+
+    def _tiles(self, rows: Array, first: int) -> Iterator[tuple[int, Array, Array]]:
+        centre = self.centre[first : first + _FEATURE_CHUNK]
+        for top in range(0, len(rows), _TILE):
+            some = rows[top : top + _TILE]
+            tile = np.empty((len(some), len(centre)), np.float32)
+            norms = np.empty(len(some), self.block_type)
+            _centred(self.values, some, first, centre, self.unit, tile, norms)
+            yield top, tile, norms
+
+
+def _buffer(shape: tuple[int, int], kind: type[np.generic]) -> Array:
+    size = shape[0] * shape[1]
+    if len(getattr(_thread, "buffer", ())) < size:
+        _thread.buffer = np.empty(size, np.int32)
+    return np.asarray(_thread.buffer[:size].view(kind).reshape(shape))
+
+
+def read_only(array: Array) -> Array:
+    """A C-ordered, read-only view, so that every caller's array has the one type that kernels compile for."""
+    view = np.ascontiguousarray(array).view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def row_chunks(values: Array, elements: int = 1 << 20) -> Iterator[slice]:
+    step = max(1, elements // values.shape[1])
+    return (slice(top, top + step) for top in range(0, len(values), step))
+
+
+def as_bytes(values: Array, memory: int) -> Array | None:
+    """The data less each column's minimum, if that is exactly bytes."""
+    if values.dtype == np.uint8:
+        return values
+    low = values.min(axis=0).astype(np.float64)
+    if np.any(values.max(axis=0) > low + 255):
+        return None
+    out = data_sized(values.shape, np.uint8, memory)
+    for chunk in row_chunks(values):
+        out[chunk] = shifted = values[chunk] - low
+        if not (np.array_equal(out[chunk], shifted) and np.array_equal(shifted + low, values[chunk])):
+            return None
+    return out
+
+
+def as_floats(values: Array, memory: int) -> Array:
+    """The data in the narrowest floating-point type that holds it exactly."""
+    if values.dtype in (np.float32, np.float64):
+        return values
+    out = data_sized(values.shape, np.promote_types(values.dtype, np.float32), memory)
+    out[:] = values
+    return out
+
+
+def _narrowed(values: Array, memory: int) -> tuple[Array, float]:
+    if (small := as_bytes(values, memory)) is not None:
+        return small, 1.0
+    values = as_floats(values, memory)
+    largest = max(abs(float(values.max())), abs(float(values.min())))
+    if 1 / _EXTREME < largest < _EXTREME:
+        return values, 1.0
+    exponent = math.frexp(largest)[1] - 1  # Squares would leave float64's range.
+    return np.ldexp(values, -exponent), 2.0**exponent
+
+
+@kernel
+def _centred(values: Array, rows: Array, first: int, centre: Array, unit: float, out: Array, norms: Array) -> None:
+    for i in range(len(rows)):
+        source = values[rows[i], first:]
+        target = out[i]
+        for f in range(len(centre)):
+            target[f] = (source[f] - centre[f]) * unit
+        norms[i] = _squared_length(target)
+
+
+@reduction
+def _squared_length(row: Array) -> float:
+    total = 0.0
+    for f in range(len(row)):
+        total += np.float64(row[f]) ** 2
+    return total
+
+
+@kernel
+def _add_distances(dots: Array, left: Array, right: Array, out: Array, start: int, add: bool) -> None:
+    kind: Any = out.dtype.type
+    for i in range(len(left)):
+        source = dots[i]
+        target = out[i, start:]
+        norm = left[i]
+        for j in range(len(right)):
+            dot = kind(source[j])
+            value = max(kind(norm + right[j] - dot - dot), kind(0))
+            target[j] = target[j] + value if add else value
+
+
+@reduction
+def squared_distance(values: Array, i: int, j: int) -> float:
+    """In float64, from differences."""
+    a = values[i]
+    b = values[j]
+    total = 0.0
+    for f in range(len(a)):
+        difference = np.float64(a[f]) - np.float64(b[f])
+        total += difference * difference
+    return total
+
+
+@reduction
+def error_scale(values: Array, i: int, centre: Array, unit: float, rounding: float) -> float:
+    """`rounding * |x|²` for sample i, with room for underflow.
+
+    Since |y|² ≤ 2|x|² + 2δ, a block's entry δ in row i is off by at most `3 * error_scale + 2 * rounding * δ`.
+    """
+    total = 0.0
+    if rounding:
+        sample = values[i]
+        for f in range(len(centre)):
+            total += (sample[f] - centre[f]) ** 2
+    return rounding * (total * unit * unit + 1e-25)
