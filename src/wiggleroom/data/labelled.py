@@ -1,0 +1,86 @@
+"""Validated, labelled samples, as the rest of the package sees them.
+
+The *inputs* are what the user knows: a photo, a text, a row of a table. The *features* are the numbers on which
+distances are measured. A *row* counts the input as given, and a *position* only the samples in use.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.types import Array
+from wiggleroom.data.inputs import Inputs
+from wiggleroom.data.provenance import Source, Transform
+
+
+def is_image_shape(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Features:
+    values: Array  # (samples, features), read-only and as stored: divide by `scale`
+    scale: float
+    shape: tuple[int, ...]  # of one sample; an image has its channels last
+
+    @property
+    def count(self) -> int:
+        """How many features a sample has."""
+        return int(self.values.shape[1])
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        return float(self.values.min()) / self.scale, float(self.values.max()) / self.scale
+
+    def take(self, positions: Array | slice | int, dtype: type[np.floating] = np.float32) -> Array:
+        """Some samples in their shape, on the scale on which distances are measured."""
+        return np.asarray(np.divide(self.values[positions], self.scale, dtype=dtype).reshape(-1, *self.shape))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelledData:
+    inputs: Inputs
+    features: Features
+    labels: Array  # positions in `classes`
+    classes: tuple[str, ...]
+    class_numbers: tuple[int, ...] | None  # the classes' integer labels, where they have them
+    rows: Array  # each sample's row
+    table: pd.DataFrame  # one line for each row: index, id, status, label, and maybe reason and shown
+    notes: tuple[str, ...]  # every conversion, and whatever looks wrong
+    transform: Transform  # what held-out data needs to be read alike
+    source: Source | None = None  # how to read it again; None for data from memory
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def positions(self, rows: Array | list[int] | tuple[int, ...]) -> Array:
+        """Where these rows, which must be in use, stand among the samples."""
+        return np.asarray(np.searchsorted(self.rows, rows))
+
+    def labels_among(self, classes: tuple[str, ...]) -> Array:
+        """The labels as positions among another set's classes; -1 for a class that it lacks."""
+        return np.asarray(pd.Index(classes).get_indexer(pd.Index(self.classes))[self.labels])
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether the features are images in [0, 1], to which an observer applies."""
+        if not is_image_shape(self.features.shape) or self.transform.mean is not None or self.transform.unit_norm:
+            return False
+        low, high = self.features.range
+        return low >= 0 and high <= 1
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Result folders hold this, so its definition never changes."""
+        features = self.features
+        digest = hashlib.sha256(
+            repr((features.shape, features.scale, self.classes, features.values.dtype.name)).encode()
+        )
+        for array in (self.labels.astype("<i8"), self.rows.astype("<i8"), features.values):
+            digest.update(array.data)
+        return digest.hexdigest()

@@ -1,0 +1,37 @@
+"""The options of `audit`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+from wiggleroom.options.declaring import Flag
+from wiggleroom.options.reading import LoadOptions
+from wiggleroom.options.shared import Memory, Names, PathLike, Radii, Require
+
+_flag = partial(Flag, panel="Measuring")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(LoadOptions):
+    only: Annotated[
+        Names | None, _flag("Only these parts, with commas, such as hull,linf or labels.", "PARTS", "repeated")
+    ] = None
+    neighbors: Annotated[int | str | None, _flag("k of the hulls, or all; by default the number of features.", "K")] = (
+        None
+    )
+    all_pairs: Annotated[bool, _flag("Solve and keep every (sample, class) pair.", kind="switch")] = False
+    observer: Annotated[object, _flag("weber, weber:k=0.05,dark=0.1, masking, gsdf or file.py:function.", "SPEC")] = (
+        None
+    )
+    epsilon: Annotated[
+        Radii, _flag("The ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E", "repeated")
+    ] = ()
+    against: Annotated[object, _flag("Also measure this test set against the data.", "DATA")] = None
+    against_labels: Annotated[object, _flag("The test set's labels, if they are apart.", "FILE")] = None
+    against_split: Annotated[str | None, _flag("The test set's split; by default test, if it has one.", "NAME")] = None
+    require: Require = ()
+    out: Annotated[PathLike | None, Flag("The result folder; by default NAME-audit here.", "DIR")] = None
+    overwrite: Annotated[bool, Flag("Replace what that folder holds, and measure afresh.", kind="switch")] = False
+    memory: Memory = None
+    scheduler: Annotated[str | None, Flag("Run on the Dask cluster at this address.", "ADDRESS")] = None
+    client: object = None

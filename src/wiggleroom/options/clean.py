@@ -1,0 +1,20 @@
+"""The options of `clean`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from wiggleroom.options.declaring import Flag
+from wiggleroom.options.shared import Memory, Quiet, Radii, Threads
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanOptions:
+    duplicates: Annotated[bool, Flag("Drop repeats, and every copy with conflicting labels.", kind="switch")] = False
+    suspects: Annotated[int | None, Flag("Drop this many of the most suspect labels.", "N", "whole")] = None
+    epsilon: Annotated[Radii, Flag("Leave no conflict at this radius, as l2:0.5.", "NORM:E", "repeated")] = ()
+    steps: Annotated[int | None, Flag("Reach a conceptual margin of at least this.", "N", "whole")] = None
+    protect: Annotated[object, Flag("A class that must lose nothing. Repeatable.", "CLASS", "repeated")] = ()
+    balance: Annotated[bool, Flag("Count samples alike, not classes alike.", kind="negated")] = True
+    memory: Memory = None
+    threads: Threads = None
+    quiet: Quiet = False

@@ -1,0 +1,82 @@
+"""How an option is declared, and how a function gets a class of options as its keywords.
+
+An option is a field of a frozen dataclass. If its annotation holds a `Flag`, the command has it too.
+"""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Concatenate, Literal, ParamSpec, Protocol, TypeVar, get_args, overload
+
+from wiggleroom._core.errors import InputError, listing
+
+P = ParamSpec("P")
+Options = TypeVar("Options")
+Options_co = TypeVar("Options_co", covariant=True)
+First = TypeVar("First")
+Second = TypeVar("Second")
+Returned = TypeVar("Returned")
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    """How an option is typed on the command line. A negated one is a switch, `--no-NAME`, that turns it off."""
+
+    help: str
+    metavar: str | None = None
+    kind: Literal["text", "repeated", "whole", "switch", "negated"] = "text"
+    panel: str | None = None
+
+
+def flags_of(options: type) -> Iterator[tuple[str, Flag]]:
+    for field in dataclasses.fields(options):
+        for extra in get_args(field.type):
+            if isinstance(extra, Flag):
+                yield field.name, extra
+
+
+def flag_name(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+class _Decorator(Protocol[P, Options_co]):
+    @overload
+    def __call__(
+        self, function: Callable[[First, Options_co], Returned]
+    ) -> Callable[Concatenate[First, P], Returned]: ...
+
+    @overload
+    def __call__(
+        self, function: Callable[[First, Second, Options_co], Returned]
+    ) -> Callable[Concatenate[First, Second, P], Returned]: ...
+
+
+def keywords_of(options: Callable[P, Options]) -> _Decorator[P, Options]:
+    """Replace a function's last parameter by the fields of `options`. A keyword given as None takes its default."""
+
+    def decorate(function: Callable[..., object]) -> Callable[..., object]:
+        own = inspect.signature(function)
+        leading = list(own.parameters.values())[:-1]
+        fields = inspect.signature(options).parameters
+        bare = [field.replace(annotation=field.empty) for field in fields.values()]
+        unknown = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)  # These get a message of ours.
+        signature = own.replace(parameters=[*leading, *bare, unknown])
+
+        @functools.wraps(function)
+        def call(*arguments: object, **keywords: object) -> object:
+            given = signature.bind(*arguments, **keywords).arguments
+            if stray := given.pop("options", None):
+                raise _UnknownOptionError(f"Unknown option {listing(stray)}. The options are {listing(fields, 99)}.")
+            first = [given.pop(parameter.name) for parameter in leading]
+            chosen = {name: value for name, value in given.items() if value is not None}
+            return function(*first, options(**chosen))  # type: ignore[call-arg]
+
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+    return decorate  # type: ignore[return-value]
+
+
+class _UnknownOptionError(InputError, TypeError):
+    """Bad input to us, and to Python a wrong call."""

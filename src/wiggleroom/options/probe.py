@@ -1,0 +1,36 @@
+"""The options of `probe`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+from wiggleroom.options.declaring import Flag
+from wiggleroom.options.shared import Device, PathLike, Quiet, Radii, Require, Seed, Threads
+
+_FOR_ONE = "Prefix NAME= for one model."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeOptions:
+    weights: Annotated[Mapping[str, PathLike] | None, Flag("A state dict for that model.", "NAME=FILE", "repeated")] = (
+        None
+    )
+    normalize: Annotated[object, Flag(f"imagenet or MEAN:STD. {_FOR_ONE}", "HOW", "repeated")] = None
+    layout: Annotated[
+        str | Mapping[str, str] | None, Flag(f"nchw, nhwc, nhw, flat or flat-chw. {_FOR_ONE}", "HOW", "repeated")
+    ] = None
+    classes: Annotated[
+        object, Flag(f"The label of each output, with commas or in a file. {_FOR_ONE}", "LABELS", "repeated")
+    ] = None
+    epsilon: Annotated[
+        Radii, Flag("Accuracy under attack at this radius, as linf:8/255. Repeatable.", "NORM:E", "repeated")
+    ] = ()
+    samples: Annotated[int | str, Flag("How many samples to probe, or all; by default 1000.", "N")] = 1000
+    draws: Annotated[int, Flag("Random Doppelgängers for each sample; by default 32.", "N", "whole")] = 32
+    seed: Seed = 0
+    device: Device = None
+    batch_size: Annotated[int, Flag("By default 128.", "N", "whole")] = 128
+    force: Annotated[bool, Flag("Go on even if accuracy is near chance.", kind="switch")] = False
+    require: Require = ()
+    threads: Threads = None
+    quiet: Quiet = False

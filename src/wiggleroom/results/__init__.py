@@ -1,0 +1,1 @@
+"""What has been measured: its schema, the result in memory, the folder on disk, and gates."""

@@ -1,0 +1,117 @@
+"""A result in memory: its entries, and the summary, tables and arrays that they make together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from wiggleroom._core.errors import InputError
+from wiggleroom._core.types import Arrays, Json
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.results.data_sets import DATA, HELD_OUT, DataSets
+from wiggleroom.results.entry import Entry
+from wiggleroom.results.schema.section import Section
+
+FORMAT_VERSION = 2
+
+S = TypeVar("S", bound=Section)
+
+
+class Result:
+    def __init__(self, entries: Mapping[str, Entry] | None = None, sets: DataSets | None = None) -> None:
+        self.sets = sets or DataSets()
+        self.folder: Path | None = None  # where it was last opened or saved
+        self.format_version = FORMAT_VERSION
+        self.unsaved: set[str] = set()  # the entries added since then
+        self.summary: Json = {}
+        self._entries: dict[str, Entry] = {}
+        self._tables: dict[str, pd.DataFrame] = {}
+        self.adopt(entries or {})
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        return self._entries
+
+    def add(self, name: str, entry: Entry) -> None:
+        """Add an entry, in place of any of that name."""
+        if earlier := self._entries.get(name):  # Machines' clocks differ, and this one must count as the later.
+            entry = replace(entry, made=max(entry.made, earlier.made + 1))
+        self.adopt(self._entries | {name: entry})
+        self.unsaved.add(name)
+
+    def adopt(self, entries: Mapping[str, Entry]) -> None:
+        """Make these the entries. `summary` stays the same dict, since the user may hold it."""
+        self._entries = dict(entries)
+        self._tables.clear()
+        self.summary.clear()
+        self.summary["format_version"] = self.format_version
+        for entry in entries.values():
+            _merge(self.summary, entry.summary)
+        self.summary["notes"] = list(dict.fromkeys(note for entry in entries.values() for note in entry.notes))
+
+    def find(self, section: type[S]) -> S | None:
+        node: Json | None = self.summary
+        for key in section.place.split("."):
+            node = None if node is None else node.get(key)
+        return None if node is None else section.model_validate(node)
+
+    def __getitem__(self, section: type[S]) -> S:
+        found = self.find(section)
+        if found is None:
+            raise KeyError(section.place)
+        return found
+
+    def __contains__(self, section: type[Section]) -> bool:
+        return self.find(section) is not None
+
+    def has_table(self, name: str) -> bool:
+        return any(name in entry.tables for entry in self._entries.values())
+
+    def table(self, name: str) -> pd.DataFrame:
+        """The columns of all entries. A later entry fills a column that an earlier one left empty."""
+        if name not in self._tables:
+            shares = [entry.tables[name] for entry in self._entries.values() if name in entry.tables]
+            self._tables[name] = pd.DataFrame({column: share[column] for share in shares for column in share.columns})
+        return self._tables[name]
+
+    def arrays(self, name: str) -> Arrays:
+        """The members from all entries; empty if there are none."""
+        return {key: array for entry in self._entries.values() for key, array in entry.arrays.get(name, {}).items()}
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        return self.table("samples")
+
+    @property
+    def data(self) -> LabelledData:
+        """The audited data. An opened result reads it again on first use, and notices if it has changed."""
+        return self.sets.load(DATA, self._entries)
+
+    @property
+    def held_out(self) -> LabelledData | None:
+        return self.sets.load(HELD_OUT, self._entries) if HELD_OUT in self._entries else None
+
+
+def _merge(target: Json, source: Json) -> None:
+    for key, value in source.items():
+        if isinstance(value, dict):
+            _merge(target.setdefault(key, {}), value)
+        else:
+            target[key] = list(value) if isinstance(value, list) else value
+
+
+class ResultHandle:
+    """The base of the public AuditResult, which shows the user only what is promised."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+
+def result_of(handle: ResultHandle) -> Result:
+    if not isinstance(handle, ResultHandle):
+        raise InputError(f"Give what audit or open_audit returned, not a {type(handle).__name__}.")
+    return handle._result
