@@ -4,19 +4,25 @@ The public names load on first use, so importing the package, and `wiggleroom --
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from wiggleroom._core.version import VERSION
 
 if TYPE_CHECKING:
+    from wiggleroom import models as models
+    from wiggleroom import perception as perception
+    from wiggleroom import studies as studies
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
-    from wiggleroom.auditing.audit import audit
-    from wiggleroom.auditing.cleaning import clean
-    from wiggleroom.auditing.result import AuditResult, CriticalPoints, open_audit
+    from wiggleroom.api.auditing import audit, open_audit
+    from wiggleroom.api.cleaning import clean
+    from wiggleroom.api.reporting import figures, write_report
+    from wiggleroom.api.result import AuditResult
     from wiggleroom.data.dataset import Dataset
     from wiggleroom.data.loading import load
     from wiggleroom.geometry.l2.projection import Projection, project
-    from wiggleroom.report.page import figures, write_report
+    from wiggleroom.results.critical import CriticalPoints
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "AuditResult",
     "CriticalPoints",
@@ -36,17 +42,18 @@ __all__ = [
 
 _HOMES = {
     "_core.errors": ("InputError", "RequirementError", "WiggleroomError"),
-    "auditing.audit": ("audit",),
-    "auditing.cleaning": ("clean",),
-    "auditing.result": ("AuditResult", "CriticalPoints", "open_audit"),
+    "api.auditing": ("audit", "open_audit"),
+    "api.cleaning": ("clean",),
+    "api.reporting": ("figures", "write_report"),
+    "api.result": ("AuditResult",),
     "data.dataset": ("Dataset",),
     "data.loading": ("load",),
     "geometry.l2.projection": ("Projection", "project"),
-    "report.page": ("figures", "write_report"),
+    "results.critical": ("CriticalPoints",),
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in ("perception", "models", "studies"):
         return import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():

@@ -1,1 +1,1 @@
-"""Runs the parts of an audit over a Dataset; the result and its folder."""
+"""The audit: its parts, and the pipeline that orders and caches them."""

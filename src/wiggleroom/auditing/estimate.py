@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.memory import format_size, free_memory
 from wiggleroom._core.progress import duration
-from wiggleroom._core.runner import Runner
-from wiggleroom.auditing.margins import wanted_in_l2
-from wiggleroom.auditing.settings import Settings
-from wiggleroom.data.dataset import Dataset
+from wiggleroom.auditing.part import Audit, Cost, Part
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.l2.plan import make_plan
+from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.products import byte_product
 
 _LONG_SECONDS = 15
@@ -26,52 +22,54 @@ _PER_SOLVED_VERTEX = 1.5e-7
 _PER_CHEBYSHEV_PAIR = 2e-9
 _PER_TREE_QUERY = 6e-6
 _BYTES_PER_SAMPLE = 1000
+_BYTES_PER_PAIR = 300
 
 
-class Estimate(NamedTuple):
-    seconds: float
-    results: int  # bytes
-    working: int
-
-
-def estimate(data: Dataset, settings: Settings, runner: Runner) -> Estimate:
-    values = data._values
-    classes = Classes.of(data._labels)
-    count, features = values.shape
-    is_bytes = values.dtype == np.uint8
-    seconds = 0.0
-    working = 0
-    by_tree = count * classes.count * _PER_TREE_QUERY
-    if (wanted := wanted_in_l2(data, settings, "labels" in settings)) is not None:
-        plan = make_plan(values, classes, wanted, runner.memory)
-        entries = sum(task.cost / (2 if task.mirror >= 0 else 1) for task in plan.tasks)
-        rate = _BYTE_PRODUCTS if is_bytes and byte_product.AVAILABLE else _FLOAT_PRODUCTS
-        seconds = (
-            by_tree
-            if plan.use_tree
-            else entries * features / rate + count**2 * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
-        )
-        solved = count * (classes.count if wanted.all_pairs else 1 + wanted.own)
-        seconds += solved * min(wanted.neighbors, classes.sizes.mean()) * _PER_SOLVED_VERTEX
-        working = plan.shared_bytes + plan.thread_bytes * min(runner.threads, plan.workers(runner.memory))
-    if passes := ("linf" in settings) + ("perception" in settings):
-        seconds += passes * (by_tree if tree.suits(classes, features) else count**2 * _PER_CHEBYSHEV_PAIR)
-        working = max(working, min(values.size * (1 if is_bytes else 10), runner.memory))
-    results = count * (_BYTES_PER_SAMPLE + 300 * classes.count * settings.all_pairs)
-    return Estimate(seconds / runner.threads, results, working)
-
-
-def announce(data: Dataset, settings: Settings, runner: Runner) -> None:
+def announce(audit: Audit, pending: list[Part]) -> None:
     """Refuse what cannot fit, and say what a long run will take."""
-    expected = estimate(data, settings, runner)
-    if expected.results > (free := free_memory()):
+    runner = audit.runner
+    request = audit.l2_request
+    kept_pairs = len(audit.data.classes) if request is not None and request.all_pairs else 0
+    results = len(audit.data) * (_BYTES_PER_SAMPLE + _BYTES_PER_PAIR * kept_pairs)
+    free = free_memory()
+    if results > free:
         raise InputError(
-            f"The results of this audit need {format_size(expected.results)} of memory, and {format_size(free)} is "
+            f"The results of this audit need {format_size(results)} of memory, and {format_size(free)} is "
             "free. Leave out --all-pairs, or --exclude some rows."
         )
-    if expected.seconds > _LONG_SECONDS:
+    costs = [part.cost(audit) for part in pending]
+    costs.append(Cost() if request is None else _l2_cost(audit, request))
+    seconds = sum(cost.seconds for cost in costs) / runner.threads
+    if seconds > _LONG_SECONDS:
         where = "here, less on a larger cluster" if runner.cluster else f"on {runner.threads} threads"
-        memory = format_size(expected.results + expected.working)
-        runner.progress.say(
-            f"Expect roughly {duration(expected.seconds)} {where}, and {memory} of memory beyond the data."
-        )
+        memory = format_size(results + max(cost.working_bytes for cost in costs))
+        runner.progress.say(f"Expect roughly {duration(seconds)} {where}, and {memory} of memory beyond the data.")
+
+
+def chebyshev_cost(audit: Audit) -> Cost:
+    values = audit.data.features.values
+    classes = Classes.of(audit.data.labels)
+    if tree.suits(classes, values.shape[1]):
+        seconds = len(values) * classes.count * _PER_TREE_QUERY
+    else:
+        seconds = len(values) ** 2 * _PER_CHEBYSHEV_PAIR
+    return Cost(seconds, min(values.size * (1 if values.dtype == np.uint8 else 10), audit.runner.memory))
+
+
+def _l2_cost(audit: Audit, request: Request) -> Cost:
+    values = audit.data.features.values
+    count, features = values.shape
+    classes = Classes.of(audit.data.labels)
+    runner = audit.runner
+    plan = make_plan(values, classes, request, runner.memory)
+    distances = sum(task.cost for task in plan.tasks)
+    if plan.use_tree:
+        seconds = distances * _PER_TREE_QUERY
+    else:
+        products = features * sum(task.cost / (2 if task.mirror >= 0 else 1) for task in plan.tasks)
+        rate = _BYTE_PRODUCTS if values.dtype == np.uint8 and byte_product.AVAILABLE else _FLOAT_PRODUCTS
+        seconds = products / rate + distances * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
+    solved = count * (classes.count if request.all_pairs else request.others + request.own)
+    seconds += solved * min(request.neighbors, classes.sizes.mean()) * _PER_SOLVED_VERTEX
+    workers = min(runner.threads, plan.workers(runner.memory))
+    return Cost(seconds, plan.shared_bytes + plan.thread_bytes * workers)

@@ -1,38 +1,53 @@
-"""The label score, and the list of samples to look at."""
+"""suspects.csv: the list of samples to look at."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.types import Array
+from wiggleroom._core.spreadsheet import to_csv
+from wiggleroom.results.result import Result
+from wiggleroom.results.store import View
 
 SUSPECT = 0.5  # Above this score a sample is nearer to another class's hull than to its own.
+SHOWN_SUSPECTS = 24
 _LEAST_LISTED = 100
+_COLUMNS = ("index", "id", "label", "suggested_label", "label_score", "rank_in_class", "reason", "neighbor_id", "shown")
 
 
-def label_score(own_hull: Array, other_hull: Array) -> Array:
-    """h / (h + r'), with 0/0 as 0.5. It is NaN where the sample is alone in its class."""
-    total = own_hull + other_hull
-    return np.where(total == 0, 0.5, own_hull / np.where(total == 0, 1, total))
-
-
-def ranked(samples: Any) -> Any:
+def ranked(samples: pd.DataFrame) -> pd.DataFrame:
     """The scored samples, most suspect first."""
     return samples[samples["label_score"].notna()].sort_values("label_score", ascending=False, kind="stable")
 
 
-def suspects(samples: Any) -> Any:
-    conflict = samples["conflict"].fillna(False).astype(bool)
-    scored = ranked(samples[~conflict])
+def in_conflict(samples: pd.DataFrame) -> pd.Series[bool]:
+    return samples["conflict"].fillna(False).astype(bool)
+
+
+def conflicting_duplicates(samples: pd.DataFrame) -> pd.DataFrame:
+    return samples[in_conflict(samples)].sort_values("duplicate_of", kind="stable")
+
+
+def conflict_examples(samples: pd.DataFrame) -> list[tuple[int, int]]:
+    """For the first groups of conflicting duplicates, two rows whose labels differ."""
+    one_of_each_label = conflicting_duplicates(samples).drop_duplicates(["duplicate_of", "label"])
+    rows = one_of_each_label.groupby("duplicate_of").head(2)["index"].tolist()[: 2 * SHOWN_SUSPECTS]
+    return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def suspects(samples: pd.DataFrame) -> pd.DataFrame:
+    scored = ranked(samples[~in_conflict(samples)])
     scored = scored.assign(rank_in_class=scored.groupby("label").cumcount() + 1, reason="label score")
-    listed = (
-        (scored["label_score"] > SUSPECT) | (np.arange(len(scored)) < _LEAST_LISTED) | (scored["rank_in_class"] == 1)
-    )
-    first = samples[conflict].sort_values("duplicate_of", kind="stable").assign(reason="conflicting duplicate")
-    table = pd.concat([first, scored[listed]], ignore_index=True).astype({"rank_in_class": "Int64"})
+    is_high = scored["label_score"] > SUSPECT
+    is_listed = is_high | (np.arange(len(scored)) < _LEAST_LISTED) | (scored["rank_in_class"] == 1)
+    conflicts = conflicting_duplicates(samples).assign(reason="conflicting duplicate")
+    table = pd.concat([conflicts, scored[is_listed]], ignore_index=True).astype({"rank_in_class": "Int64"})
     table["neighbor_id"] = samples["id"].reindex(table["l2_neighbor"]).to_numpy()
-    columns = ["index", "id", "label", "suggested_label", "label_score", "rank_in_class", "reason", "neighbor_id"]
-    return table[columns + ["shown"] * ("shown" in table)]
+    return table[[column for column in _COLUMNS if column in table]]
+
+
+def _suspects_csv(result: Result) -> str | None:
+    return to_csv(suspects(result.samples)) if "labels" in result.entries else None
+
+
+VIEWS: dict[str, View] = {"suspects.csv": _suspects_csv}

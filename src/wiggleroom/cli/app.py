@@ -10,8 +10,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from wiggleroom import __version__
 from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
+from wiggleroom._core.version import VERSION
 from wiggleroom.cli import audit, clean, probe, report, study
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
@@ -21,7 +21,7 @@ for command in (audit.audit, clean.clean, probe.probe, study.study, report.repor
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"wiggleroom {__version__}")
+        print(f"wiggleroom {VERSION}")
         raise typer.Exit
 
 

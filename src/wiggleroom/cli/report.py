@@ -1,32 +1,34 @@
 """`wiggleroom report`."""
 
-from typing import Annotated
+from pathlib import Path
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.cli import common
-from wiggleroom.cli.common import AsJson, Moved, Quiet, Result, Threads, option
+from wiggleroom.cli.declaring import AsJson, Moved, ResultFolder, with_flags
+from wiggleroom.options.report import ReportOptions
 
 
-def report(
-    result: Result,
-    out: Annotated[str | None, option("Write the page here, and leave the result folder as it is.", "FILE")] = None,
-    figures: Annotated[str | None, option("Also write each figure into this folder.", "DIR")] = None,
-    file_format: Annotated[str, option("Of the figures: pdf (the default), svg or png.", "TYPE", "--format")] = "pdf",
-    data: Moved = None,
-    threads: Threads = None,
-    as_json: AsJson = False,
-    quiet: Quiet = False,
-) -> None:
+@with_flags
+def report(result: ResultFolder, options: ReportOptions, data: Moved = None, as_json: AsJson = False) -> None:
     """Draw the report again from a result folder."""
-    from wiggleroom.report.page import save_figures, write_report
+    from wiggleroom._core.files import check_writable
+    from wiggleroom.api.reporting import write_report
+    from wiggleroom.api.result import AuditResult
+    from wiggleroom.api.saving import REPORT
+    from wiggleroom.cli.results import changing, opened, show
+    from wiggleroom.report.page import save_figures
+    from wiggleroom.results.store import Store
 
-    if file_format not in ("pdf", "svg", "png"):
-        raise InputError(f"--format is pdf, svg or png, not {file_format!r}.")
-    if out is None:
-        with common.changing(result, data, threads, quiet) as audited:
-            common.draw(audited)
+    if options.format not in ("pdf", "svg", "png"):
+        raise InputError(f"--format is pdf, svg or png, not {options.format!r}.")
+    if options.figures is not None:
+        check_writable(Path(options.figures), "the figures")
+    store = Store(result)
+    if options.out is None:
+        with changing(store, data, options.threads, options.quiet) as audited:
+            page = write_report(AuditResult(audited), store.path / REPORT)
     else:
-        write_report(audited := common.opened(result, data, threads, quiet), out)
-    if figures is not None:
-        save_figures(audited, figures, file_format)
-    common.show(audited.summary, [], f"Report: {out}" if out else common.location(audited), as_json, quiet)
+        audited = opened(store, data, options.threads, options.quiet)
+        page = write_report(AuditResult(audited), options.out)
+    if options.figures is not None:
+        save_figures(audited, Path(options.figures), options.format)
+    show(audited.summary, [], f"Report: {page}", as_json, options.quiet)

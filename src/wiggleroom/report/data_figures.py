@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from wiggleroom._core.types import Array
-from wiggleroom.auditing.answers import NORMS
-from wiggleroom.auditing.result import AuditResult
-from wiggleroom.report.drawing import BLUE, GREEN, GREY, ORANGE, canvas, heat_map, in_percent, legend, short
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.auditing.parts.coverage import Coverage
+from wiggleroom.auditing.parts.hull import Hull, critical_points
+from wiggleroom.auditing.parts.radii import Radii
+from wiggleroom.report.drawing import BLUE, GREEN, GREY, ORANGE, canvas, density, heat_map, in_percent, legend, short
+from wiggleroom.report.wording import NORMS
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.data import DataSummary
 
 MOST_MAPPED = 25
 MOST_CURVES = 10
@@ -19,36 +23,40 @@ _MAP_TITLES = {"l2": "Least L2 distance", "linf": "Least L∞ distance", "steps"
 _QUANTILES = np.linspace(0, 1, 201)
 
 
-def data_figures(result: AuditResult) -> Iterator[tuple[str, Figure]]:
-    summary = result.summary
-    arrays = result._arrays
-    used = result.samples[result.samples["status"] == "used"]
-    classes = np.array(list(summary["data"]["class_sizes"]), object)
+def data_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    classes = np.array(list(result[DataSummary].class_sizes), object)
     for norm in NORMS:
-        if f"ceiling-{norm}" in arrays:
-            yield f"ceiling-{norm}", _ceiling(norm, arrays[f"ceiling-{norm}"], summary["ceiling"])
-    if "hull" in summary:
-        yield "densities", _densities(used, summary["hull"]["neighbors"])
+        if curve := result.arrays(f"ceiling-{norm}"):
+            yield f"ceiling-{norm}", _ceiling(norm, curve, result[Radii])
+    if hull := result.find(Hull):
+        used = _in_use(result.samples)
+        yield "densities", _densities(used, hull.neighbors)
         yield "ratios", _ratios(used)
         for kind in ("local", "global"):
-            if len(points := result.critical_points(kind)):
+            points = critical_points(result, kind)
+            if len(points):
                 yield f"critical-{kind}", _critical_map(kind, points.labels, points.hull_classes, classes)
+    margins = result.arrays("margins")
     for name, title in _MAP_TITLES.items():
-        if name in arrays["margins"]:
-            distances = arrays["margins"][name]
-            shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
-            names = list(classes[shown])
-            yield (
-                f"margins-{name}",
-                heat_map(title, distances[np.ix_(shown, shown)], names, names, "YlOrRd_r", ("class", "class")),
-            )
-    if "scales" in arrays:
-        yield from _scales(arrays["scales"])
-    if result.against is not None:
-        yield from _against(result.against[result.against["status"] == "used"], summary["against"])
+        if name in margins:
+            yield f"margins-{name}", _margin_map(title, margins[name], classes)
+    if scales := result.arrays("scales"):
+        yield from _scales(scales)
+    if "against" in result.entries:
+        yield from _held_out(_in_use(result.table("against")), result.find(Coverage))
 
 
-def _ceiling(norm: str, curve: dict[str, Array], ceiling: dict[str, Any]) -> Figure:
+def _in_use(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["status"] == "used"]
+
+
+def _margin_map(title: str, distances: Array, classes: Array) -> Figure:
+    shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
+    names = list(classes[shown])
+    return heat_map(title, distances[np.ix_(shown, shown)], names, names, "YlOrRd_r", ("class", "class"))
+
+
+def _ceiling(norm: str, curve: Arrays, radii: Radii) -> Figure:
     figure, axes = canvas(
         f"Best possible robust accuracy, {NORMS[norm]}", f"attack radius ε ({NORMS[norm]})", "robust accuracy"
     )
@@ -59,35 +67,17 @@ def _ceiling(norm: str, curve: dict[str, Array], ceiling: dict[str, Any]) -> Fig
     )
     axes.plot(epsilon, curve["at_most"], color=ORANGE)
     axes.plot(epsilon, curve["at_least"], color=BLUE)
-    axes.axhline(ceiling["largest_class_share"], color=GREY, linestyle=":", label="always the largest class")
-    for number, entry in enumerate(entry for entry in ceiling["requested"] if entry["norm"] == norm):
-        axes.plot(
-            [entry["epsilon"]] * 2,
-            [entry["at_least"], entry["at_most"]],
-            "k_-",
-            label=None if number else "from the whole graph",
-        )
+    axes.axhline(radii.largest_class_share, color=GREY, linestyle=":", label="always the largest class")
+    for number, found in enumerate(found for found in radii.requested if found.norm == norm):
+        label = None if number else "from the whole graph"
+        axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "k_-", label=label)
     axes.set(xlim=(0, None), ylim=(0, 1.02))
     in_percent(axes)
     legend(axes, loc="below")
     return figure
 
 
-def density(axes: Any, series: dict[str, Any], edges: Array | None = None) -> None:
-    values = {name: np.asarray(part, float)[np.isfinite(np.asarray(part, float))] for name, part in series.items()}
-    if edges is None:
-        edges = np.linspace(
-            0, max((np.quantile(part, 0.998) for part in values.values() if len(part)), default=1) * 1.02 or 1, 61
-        )
-    for number, (name, part) in enumerate(values.items()):
-        heights = np.histogram(part, edges)[0] / max(len(part), 1) / np.diff(edges)
-        axes.stairs(heights, edges, fill=True, alpha=0.15, color=f"C{number}")
-        axes.stairs(heights, edges, color=f"C{number}", linewidth=1.4, label=name)
-    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
-    legend(axes, loc="upper right")
-
-
-def _densities(used: Any, neighbors: Any) -> Figure:
+def _densities(used: pd.DataFrame, neighbors: int | str) -> Figure:
     figure, axes = canvas("Distance to another class", "L2 distance", "density")
     density(
         axes,
@@ -96,7 +86,7 @@ def _densities(used: Any, neighbors: Any) -> Figure:
     return figure
 
 
-def _ratios(used: Any) -> Figure:
+def _ratios(used: pd.DataFrame) -> Figure:
     figure, axes = canvas("How much nearer the hull is, by class", "r / r'", "share of the class up to that ratio")
     ratio = (used["l2_distance"] / used["hull_distance"]).fillna(1)
     finite = ratio[np.isfinite(ratio)]
@@ -129,7 +119,7 @@ def _critical_map(kind: str, labels: Array, hulls: Array, classes: Array) -> Fig
     )
 
 
-def _scales(curves: dict[str, Array]) -> Iterator[tuple[str, Figure]]:
+def _scales(curves: Arrays) -> Iterator[tuple[str, Figure]]:
     figure, axes = canvas("Failure rate over scale", "scale n (steps that count as one)", "")
     axes.plot(curves["n"], curves["isolated"], color=GREY, linestyle=":", label="samples with no neighbour")
     axes.plot(curves["n"], curves["failure_rate"], color=BLUE, label="failure rate of the labels")
@@ -143,17 +133,17 @@ def _scales(curves: dict[str, Array]) -> Iterator[tuple[str, Figure]]:
     yield "scale-curvature", figure
 
 
-def _against(held: Any, summary: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
+def _held_out(held: pd.DataFrame, coverage: Coverage | None) -> Iterator[tuple[str, Figure]]:
     figure, axes = canvas("Held-out samples to the training set", "L2 distance", "density")
     density(axes, {"to their own class": held["own_l2_distance"], "to another class": held["l2_distance"]})
     yield "against", figure
-    if "perception" in summary:
+    if coverage is not None:
         figure, axes = canvas("Held-out coverage", "steps n from the training set", "share covered")
         steps, counts = np.unique(held["steps_to_training"], return_counts=True)
         finite = np.isfinite(steps)
         axes.step([0, *steps[finite]], [0, *counts[finite].cumsum() / len(held)], where="post")
-        if isinstance(order := summary["perception"]["order"], int):
-            axes.axvline(order, color=ORANGE, linestyle="--", label="largest n that the margin allows")
+        if isinstance(coverage.order, int):
+            axes.axvline(coverage.order, color=ORANGE, linestyle="--", label="largest n that the margin allows")
             legend(axes, loc="below")
         in_percent(axes)
         yield "coverage", figure

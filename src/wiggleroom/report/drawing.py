@@ -6,14 +6,16 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from wiggleroom._core.types import Array
@@ -48,7 +50,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def canvas(title: str, x: str, y: str, height: float = 3.3) -> tuple[Figure, Any]:
+def canvas(title: str, x: str, y: str, height: float = 3.3) -> tuple[Figure, Axes]:
     # Fixed margins, since a layout engine draws each figure twice.
     figure = Figure(figsize=(_WIDTH, height))
     figure.subplots_adjust(left=0.16, right=0.97, top=1 - 0.3 / height, bottom=0.52 / height)
@@ -57,7 +59,7 @@ def canvas(title: str, x: str, y: str, height: float = 3.3) -> tuple[Figure, Any
     return figure, axes
 
 
-def in_percent(axes: Any) -> None:
+def in_percent(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
     axes.grid(alpha=0.25)
 
@@ -67,23 +69,33 @@ def short(label: str, most: int = 16) -> str:
     return label if len(label) <= most else label[: most - 1] + "…"
 
 
-def legend(axes: Any, loc: str) -> None:
+def legend(axes: Axes, loc: str) -> None:
     """With every label, also those that start with an underscore, which Matplotlib would hide."""
-    handles = [
-        artist
-        for artist in (*axes.collections, *axes.patches, *axes.lines)
-        if not re.fullmatch(r"(_child\d+)?", artist.get_label() or "")
-    ]
-    place: dict[str, Any] = {"loc": loc}
-    if loc == "below":
-        place = {
-            "loc": "lower center",
-            "ncols": 2,
-            "bbox_to_anchor": (0.53, 0),
-            "bbox_transform": axes.figure.transFigure,
-        }
-        axes.figure.subplots_adjust(bottom=0.3)
-    axes.legend(handles, [f" {handle.get_label()}" for handle in handles], **place)
+    artists = (*axes.collections, *axes.patches, *axes.lines)
+    handles = [artist for artist in artists if not re.fullmatch(r"(_child\d+)?", str(artist.get_label() or ""))]
+    labels = [f" {handle.get_label()}" for handle in handles]
+    if loc != "below":
+        axes.legend(handles, labels, loc=loc)
+        return
+    axes.figure.subplots_adjust(bottom=0.3)
+    axes.legend(
+        handles, labels, loc="lower center", ncols=2, bbox_to_anchor=(0.53, 0), bbox_transform=axes.figure.transFigure
+    )
+
+
+def density(axes: Axes, series: Mapping[str, ArrayLike], edges: Array | None = None) -> None:
+    """Histograms of the finite values, each with an area of 1."""
+    floats = {name: np.asarray(values, float) for name, values in series.items()}
+    finite = {name: values[np.isfinite(values)] for name, values in floats.items()}
+    if edges is None:
+        right = max((np.quantile(values, 0.998) for values in finite.values() if len(values)), default=1)
+        edges = np.linspace(0, 1.02 * right or 1, 61)
+    for number, (name, values) in enumerate(finite.items()):
+        heights = np.histogram(values, edges)[0] / max(len(values), 1) / np.diff(edges)
+        axes.stairs(heights, edges, fill=True, alpha=0.15, color=f"C{number}")
+        axes.stairs(heights, edges, color=f"C{number}", linewidth=1.4, label=name)
+    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
+    legend(axes, loc="upper right")
 
 
 def heat_map(

@@ -12,6 +12,8 @@ import pandas as pd
 
 from wiggleroom._core.types import Array, Arrays, Json
 
+UNLIMITED = 1 << 62  # the extent of work that more memory would not improve
+
 
 class StoredFile(NamedTuple):
     """A file of a result folder that is read only when it is needed."""

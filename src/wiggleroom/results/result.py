@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +18,16 @@ from wiggleroom.results.entry import Entry
 from wiggleroom.results.schema.section import Section
 
 FORMAT_VERSION = 2
+_LAST_COLUMNS = ("reason", "shown")
 
 S = TypeVar("S", bound=Section)
 
 
 class Result:
-    def __init__(self, entries: Mapping[str, Entry] | None = None, sets: DataSets | None = None) -> None:
-        self.sets = sets or DataSets()
+    def __init__(self, entries: Mapping[str, Entry] | None = None, format_version: int = FORMAT_VERSION) -> None:
+        self.sets = DataSets()
         self.folder: Path | None = None  # where it was last opened or saved
-        self.format_version = FORMAT_VERSION
+        self.format_version = format_version
         self.unsaved: set[str] = set()  # the entries added since then
         self.summary: Json = {}
         self._entries: dict[str, Entry] = {}
@@ -45,13 +47,14 @@ class Result:
 
     def adopt(self, entries: Mapping[str, Entry]) -> None:
         """Make these the entries. `summary` stays the same dict, since the user may hold it."""
-        self._entries = dict(entries)
+        sets_first = {name: entries[name] for name in (DATA, HELD_OUT) if name in entries}
+        self._entries = sets_first | dict(entries)
         self._tables.clear()
         self.summary.clear()
         self.summary["format_version"] = self.format_version
-        for entry in entries.values():
-            _merge(self.summary, entry.summary)
-        self.summary["notes"] = list(dict.fromkeys(note for entry in entries.values() for note in entry.notes))
+        for entry in self._entries.values():
+            merge_into(self.summary, entry.summary)
+        self.summary["notes"] = list(dict.fromkeys(note for entry in self._entries.values() for note in entry.notes))
 
     def find(self, section: type[S]) -> S | None:
         node: Json | None = self.summary
@@ -75,7 +78,9 @@ class Result:
         """The columns of all entries. A later entry fills a column that an earlier one left empty."""
         if name not in self._tables:
             shares = [entry.tables[name] for entry in self._entries.values() if name in entry.tables]
-            self._tables[name] = pd.DataFrame({column: share[column] for share in shares for column in share.columns})
+            columns = {column: share[column] for share in shares for column in share.columns}
+            last = {column: columns.pop(column) for column in _LAST_COLUMNS if column in columns}
+            self._tables[name] = pd.DataFrame(columns | last)
         return self._tables[name]
 
     def arrays(self, name: str) -> Arrays:
@@ -96,12 +101,12 @@ class Result:
         return self.sets.load(HELD_OUT, self._entries) if HELD_OUT in self._entries else None
 
 
-def _merge(target: Json, source: Json) -> None:
+def merge_into(target: Json, source: Json) -> None:
     for key, value in source.items():
         if isinstance(value, dict):
-            _merge(target.setdefault(key, {}), value)
+            merge_into(target.setdefault(key, {}), value)
         else:
-            target[key] = list(value) if isinstance(value, list) else value
+            target[key] = copy.deepcopy(value)
 
 
 class ResultHandle:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Json
@@ -19,3 +19,8 @@ class Section(Record):
 def placed(place: str, value: Json | None) -> Json:
     first, _, rest = place.partition(".")
     return {first: placed(rest, value) if rest else value}
+
+
+class AtRadius(Record):
+    norm: Annotated[str, "l2 or linf."]
+    epsilon: Annotated[float, "The radius."]

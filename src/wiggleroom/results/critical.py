@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from wiggleroom._core.types import Array
-from wiggleroom.data.dataset import Dataset
+from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.hull.pairs import Pairs
+
+Index: TypeAlias = int | slice | Array | Sequence[int]
+_BATCH = 256
 
 
 class Projections:
     """An array that is built only as far as it is indexed. `numpy.asarray` builds all of it."""
 
-    def __init__(self, pairs: Pairs, shape: tuple[int, ...], data: Callable[[], Dataset]) -> None:
+    def __init__(self, pairs: Pairs, shape: tuple[int, ...], data: Callable[[], LabelledData]) -> None:
         self._pairs = pairs
         self._data = data
         self.shape = (len(pairs.sample), *shape)
@@ -23,18 +27,19 @@ class Projections:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, which: Any) -> Array:
-        chosen = np.arange(len(self))[which]
+    def __getitem__(self, which: Index) -> Array:
         data = self._data()
+        chosen = np.arange(len(self))[which]
         pairs = self._pairs.take(np.atleast_1d(chosen))
-        points = pairs._replace(vertices=np.searchsorted(data.rows, pairs.vertices)).points(data._values) / data._scale
-        return np.asarray(points.clip(*data._range).reshape((*np.shape(chosen), *self.shape[1:])))
+        pairs = pairs._replace(vertices=data.positions(pairs.vertices))
+        points = pairs.points(data.features.values) / data.features.scale
+        return np.asarray(points.clip(*data.features.range).reshape((*np.shape(chosen), *self.shape[1:])))
 
     def __iter__(self) -> Iterator[Array]:
-        for start in range(0, len(self), 256):
-            yield from self[start : start + 256]
+        for start in range(0, len(self), _BATCH):
+            yield from self[start : start + _BATCH]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
 
@@ -47,7 +52,7 @@ class CriticalPoints:
     """
 
     def __init__(
-        self, pairs: Pairs, labels: Array, classes: Array, shape: tuple[int, ...], data: Callable[[], Dataset]
+        self, pairs: Pairs, labels: Array, classes: Array, shape: tuple[int, ...], data: Callable[[], LabelledData]
     ) -> None:
         self._pairs = pairs
         self.samples = pairs.sample
@@ -65,10 +70,15 @@ class CriticalPoints:
     def __repr__(self) -> str:
         return f"<CriticalPoints: {len(self):,} pairs>"
 
-    def __getitem__(self, which: Any) -> Array:
+    def __getitem__(self, which: Index) -> Array:
         return self.projections[which]
 
     def weights(self, number: int) -> tuple[Array, Array]:
         """The input rows whose convex combination is one projection, and their weights."""
         pair = self._pairs.take(np.arange(len(self))[[number]])
         return pair.vertices, pair.weights
+
+
+def hull_class_positions(points: CriticalPoints) -> Array:
+    """Each pair's hull class, as a position among the data's classes."""
+    return points._pairs.hull_class

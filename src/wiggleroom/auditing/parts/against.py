@@ -1,0 +1,104 @@
+"""Each held-out sample's nearest training samples in L2: of its own class, and of another."""
+
+from typing import Annotated, Self
+
+import numpy as np
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.runner import Runner
+from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.stacking import Stacked, stacked
+from wiggleroom.data.provenance import title_of
+from wiggleroom.geometry.classes import Nearest
+from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.results.schema.section import Section
+
+_OTHER_SCALE = 50
+
+
+class Against(Section):
+    place = "against"
+    name: Annotated[str, "The name of the held-out set."]
+    samples: Annotated[int, "How many of its samples are in use."]
+
+
+class HeldOutSeparation(Section):
+    min_distance: Annotated[float, "The least distance from a held-out sample to another class of the data."]
+    pair: Annotated[tuple[int, int], "The held-out row and the training row."]
+    median_distance: Annotated[float, "The median of those distances."]
+    median_own_distance: Annotated[float, "The median distance to the sample's own class."]
+    nearer_other_share: Annotated[float, "The share that is nearer to another class than to its own."]
+
+    @classmethod
+    def of(cls, own: Nearest, other: Nearest, both: Stacked) -> Self:
+        held, training = other.closest_pair() if (other.neighbor >= 0).any() else (0, 0)
+        return cls(
+            min_distance=other.distance.min(),
+            pair=(int(both.held_out.rows[held]), int(both.data.rows[training])),
+            median_distance=float(np.median(other.distance)),
+            median_own_distance=float(np.median(own.distance)),
+            nearer_other_share=np.mean(other.distance < own.distance),
+        )
+
+
+class HeldOutL2(HeldOutSeparation):
+    place = "against.l2"
+
+
+def _compute(audit: Audit, runner: Runner) -> Output:
+    both = stacked(audit)
+    step = runner.step("l2", "Held-out neighbours")
+    found = euclidean.search(both.values, both.classes, Request(own=True), step, both.scale)
+    own = both.held_out_part(found.own)
+    other = both.held_out_part(found.other)
+    columns = both.columns()
+    columns.add_nearest("own_l2", own)
+    columns.add_nearest("l2", other)
+    about = Against(name=title_of(both.held_out.source), samples=len(both.held_out))
+    return Output(sections=[about, HeldOutL2.of(own, other, both)], held_out_columns=columns)
+
+
+def _joins(audit: Audit) -> bool:
+    data = audit.data
+    held_out = audit.held_out
+    if held_out is None:
+        return False
+    if held_out.features.shape != data.features.shape:
+        raise InputError(
+            f"The held-out samples have the shape {held_out.features.shape}, and the training set's "
+            f"{data.features.shape}."
+        )
+    if not set(held_out.classes) & set(data.classes):
+        raise InputError(
+            f"The held-out labels ({listing(held_out.classes, 4)}) are not the training set's "
+            f"({listing(data.classes, 4)})."
+        )
+    return True
+
+
+def _warnings(audit: Audit) -> list[str]:
+    data = audit.data
+    held_out = audit.held_out
+    assert held_out is not None
+    notes = [f"Held-out set: {note}" for note in held_out.notes if note not in data.notes]
+    unknown = [name for name in held_out.classes if name not in data.classes]
+    if unknown:
+        notes.append(f"The held-out set has classes that the training set lacks: {listing(unknown)}.")
+    ranges = [data.features.range, held_out.features.range]
+    smaller, larger = sorted(max(map(abs, ends)) for ends in ranges)
+    if larger > _OTHER_SCALE * smaller or (data.is_picture and not held_out.is_picture):
+        both = " and ".join(f"[{low:g}, {high:g}]" for low, high in ranges)
+        notes.append(f"The training and the held-out set seem to be on different scales: {both}.")
+    return notes
+
+
+PART = Part(
+    name="against",
+    compute=_compute,
+    sections=(Against, HeldOutL2),
+    selectable=False,
+    joins=_joins,
+    needs=("l2",),
+    warnings=_warnings,
+)

@@ -1,0 +1,78 @@
+"""The ceiling at each --epsilon, from the whole conflict graph.
+
+Each radius is kept as an entry of its own, so none is computed twice. The summary lists those of the latest call.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from wiggleroom._core.runner import Runner
+from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.geometry.conflicts.graph import edge_room
+from wiggleroom.geometry.conflicts.independent import bracket
+from wiggleroom.results.entry import UNLIMITED, Entry
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.schema.section import AtRadius, Section
+
+
+class CeilingAt(AtRadius):
+    edges: Annotated[int, "How many pairs of samples are in conflict."]
+    at_most: Annotated[float, "No classifier is robustly right on a greater share."]
+    at_least: Annotated[float, "One classifier is robustly right on this share."]
+    whole_graph: Annotated[bool, "Whether at_most is from all the conflicts, or only from those that fit in memory."]
+
+
+class Radii(Section):
+    place = "ceiling"
+    largest_class_share: Annotated[float, "The accuracy of always answering the largest class."]
+    requested: Annotated[tuple[CeilingAt, ...], "One for each --epsilon of the latest call, in its order."]
+
+
+def _compute(audit: Audit, runner: Runner) -> Output:
+    requested = tuple(_remembered(epsilon, audit, runner) for epsilon in audit.settings.epsilons)
+    notes = [
+        f"At {found.norm}:{found.epsilon:g} the conflict graph has {found.edges:,} edges, more than the "
+        "memory budget holds, so the upper bound is from a subgraph. It is valid, but may be loose."
+        for found in requested
+        if not found.whole_graph
+    ]
+    largest = np.bincount(audit.data.labels).max() / len(audit.data)
+    return Output(sections=[Radii(largest_class_share=largest, requested=requested)], notes=notes)
+
+
+def _remembered(epsilon: Epsilon, audit: Audit, runner: Runner) -> CeilingAt:
+    """A bound from a subgraph serves again only while there is no room for a larger one."""
+    name = f"radii/{epsilon}"
+    room = edge_room(runner.memory)
+    stored = audit.result.entries.get(name)
+    if stored is not None and stored.extent >= room:
+        return CeilingAt.model_validate(stored.details)
+    found = _at_radius(epsilon, audit, runner)
+    audit.result.add(name, Entry(details=found.as_json(), extent=UNLIMITED if found.whole_graph else room))
+    return found
+
+
+def _at_radius(epsilon: Epsilon, audit: Audit, runner: Runner) -> CeilingAt:
+    data = audit.data
+    step = runner.step(f"{epsilon.norm}-{float(epsilon.radius)!r}", f"Conflicts at {epsilon}")
+    found = bracket(data.features.values, data.labels, epsilon.reach(data.features.scale), step)
+    assert found is not None  # Nothing is protected.
+    return CeilingAt(
+        norm=epsilon.norm,
+        epsilon=float(epsilon.radius),
+        edges=found.edges,
+        at_most=found.at_most / len(data),
+        at_least=found.kept.sum() / len(data),
+        whole_graph=found.complete,
+    )
+
+
+PART = Part(
+    name="radii",
+    compute=_compute,
+    sections=(Radii,),
+    selectable=False,
+    joins=lambda audit: bool(audit.settings.epsilons) or audit.has("ceiling") or audit.has("radii"),
+    cached=False,
+)

@@ -1,0 +1,191 @@
+"""An audit from start to end: check what is asked, read the data, and compute what the result lacks."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from wiggleroom._core.cluster import Cluster, connected
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.memory import budget, free_memory
+from wiggleroom._core.progress import Progress
+from wiggleroom._core.records import strict_dict, to_json
+from wiggleroom._core.runner import Runner, thread_count
+from wiggleroom._core.types import Json
+from wiggleroom.auditing import parts, planning
+from wiggleroom.auditing.columns import in_table_order
+from wiggleroom.auditing.estimate import announce
+from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.settings import Settings
+from wiggleroom.auditing.suspects import VIEWS
+from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.loading import read, read_held_out
+from wiggleroom.data.provenance import title_of
+from wiggleroom.data.reading import Reading
+from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES
+from wiggleroom.options.audit import AuditOptions
+from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, entry_for, worker_values
+from wiggleroom.results.entry import Entry
+from wiggleroom.results.previews import PREVIEWS, previews_of
+from wiggleroom.results.result import Result, merge_into
+from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema.section import placed
+from wiggleroom.results.store import Store
+
+
+def run_audit(source: object, options: AuditOptions, save: Callable[[Result, Store], None]) -> Result:
+    """With `options.out`, this builds on what that folder holds, and calls `save` while it still has the lock."""
+    settings = Settings.of(options)
+    planning.check_names(settings.only)
+    runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
+    store = None if options.out is None else Store(options.out)
+    if store is not None:
+        store.check_usable(VIEWS)
+    with connected(options.scheduler, options.client) as cluster:
+        data, held_out = _read(source, options, runner)
+        audit = Audit(data, held_out, settings, Result(), runner)
+        _add_data_sets(audit)
+        planning.plan(audit)  # What cannot be done is refused before a folder is made.
+        if store is None:
+            _measure(audit, cluster, Path())
+        else:
+            with store.locked():
+                _measure_into(store, audit, cluster, options)
+                save(audit.result, store)
+                store.checkpoints.discard()
+    return audit.result
+
+
+def _read(source: object, options: AuditOptions, runner: Runner) -> tuple[LabelledData, LabelledData | None]:
+    if isinstance(source, Dataset) and options.given():
+        raise InputError(f"A Dataset has already been read. Pass {listing(options.given())} to load instead.")
+    if options.against is None and (options.against_labels is not None or options.against_split is not None):
+        raise InputError("--against-labels and --against-split need --against.")
+    reading = Reading(options.for_reading(), runner.progress, runner.threads)
+    data = data_of(source) if isinstance(source, Dataset) else read(source, reading)
+    if options.against is None:
+        return data, None
+    held_out = read_held_out(
+        options.against, data.transform, reading, labels=options.against_labels, split=options.against_split
+    )
+    return data, held_out
+
+
+def _add_data_sets(audit: Audit) -> None:
+    data = audit.data
+    status = data.table["status"]
+    summary = DataSummary(
+        samples=len(data),
+        classes=len(data.classes),
+        shape=data.features.shape,
+        skipped=int((status == "skipped").sum()),
+        excluded=int((status == "excluded").sum()),
+        name=title_of(data.source),
+        scale=data.features.scale,
+        range=data.features.range,
+        class_sizes=dict(zip(data.classes, np.bincount(data.labels).tolist(), strict=True)),
+    )
+    notes = data.notes
+    if len(data.classes) > MOST_MARGIN_CLASSES:
+        notes += (f"With over {MOST_MARGIN_CLASSES:,} classes, the margins of class pairs are not kept.",)
+    columns = in_table_order({name: kind for part in parts.PARTS for name, kind in part.columns.items()})
+    audit.result.add(DATA, replace(entry_for(DATA, data, columns), summary=summary.as_summary(), notes=notes))
+    audit.result.sets.loaded[DATA] = data
+    if audit.held_out is not None:
+        audit.result.add(HELD_OUT, entry_for(HELD_OUT, audit.held_out, {}))
+        audit.result.sets.loaded[HELD_OUT] = audit.held_out
+
+
+def _measure_into(store: Store, audit: Audit, cluster: Cluster | None, options: AuditOptions) -> None:
+    if not options.overwrite:
+        _take_stored_work(store, audit)
+        planning.outstanding(planning.plan(audit), audit, store.path)  # A refusal must leave the folder as it is.
+    runner = replace(audit.runner, checkpoints=store.checkpoints.path)
+    earlier_budget = store.checkpoints.start(audit.result.entries[DATA].settings, runner.memory, options.overwrite)
+    if earlier_budget is not None:
+        runner.progress.say("Resuming from the finished blocks.")
+        if options.memory is None and earlier_budget <= free_memory():  # The same budget cuts the same blocks.
+            runner = replace(runner, memory=earlier_budget)
+    audit.runner = runner
+    _measure(audit, cluster, store.path)
+
+
+def _take_stored_work(store: Store, audit: Audit) -> None:
+    store.check_same_data(audit.result)
+    stored, damaged, _ = store.salvage(thorough=True)
+    entries = dict(stored.entries)
+    for name, fresh in audit.result.entries.items():
+        earlier = entries.get(name)
+        if earlier is None or (fresh.extent >= earlier.extent and not _says_the_same(fresh, earlier)):
+            entries[name] = fresh if earlier is None else replace(fresh, made=max(fresh.made, earlier.made + 1))
+    audit.result.adopt(entries)
+    if damaged:
+        audit.runner.progress.say(
+            f"Note: {listing(damaged)} in {store.path} is missing or damaged. What this command writes is restored; "
+            "for the rest, run the command that wrote it again."
+        )
+
+
+def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
+    progress = audit.runner.progress
+    planned = planning.plan(audit)
+    pending = planning.outstanding(planned, audit, where)
+    said = [*audit.result.entries[DATA].notes, *(note for part in planned for note in part.warnings(audit))]
+    for note in said:
+        progress.say(f"Note: {note}")
+    reused = [part.name for part in planned if part.selectable and part not in pending]
+    if reused:
+        progress.say(f"{where} already holds {listing(reused, 99)}; reusing that.")
+
+    audit.runner = replace(audit.runner, cluster=cluster)
+    audit.l2_request = planning.joint_request(pending, audit)
+    announce(audit, pending)
+    if cluster is not None:
+        read_again = partial(worker_values, Description.of(audit.data)) if audit.data.source else None
+        cluster.share(audit.data.features.values, read_again)
+    for part in pending:
+        _compute(part, audit)
+    for note in audit.result.summary["notes"]:
+        if note not in said:
+            progress.say(f"Note: {note}")
+
+
+def _compute(part: Part, audit: Audit) -> None:
+    # Checkpoints serve only a part that rests on the same settings.
+    rests_on = [part.settings(audit), *(entry.settings for entry in audit.result.entries.values() if entry.settings)]
+    key = hashlib.sha256("".join(sorted(map(to_json, rests_on))).encode()).hexdigest()[:16]
+    entry = _as_entry(part, part.compute(audit, audit.runner.step(f"{part.name}-{key}")), audit)
+    stored = audit.result.entries.get(part.name)
+    if part.cached or stored is None or not _says_the_same(entry, stored):
+        audit.result.add(part.name, entry)
+
+
+def _as_entry(part: Part, output: Output, audit: Audit) -> Entry:
+    summary: Json = {}
+    for section in output.sections:
+        merge_into(summary, section.as_summary())
+    for kind in output.empty_sections:
+        merge_into(summary, placed(kind.place, None))
+    previews = dict(output.arrays.get(PREVIEWS, {})) | previews_of(part.name, output.shown_rows, audit.data)
+    if audit.held_out is not None:
+        previews |= previews_of(part.name, output.shown_held_out_rows, audit.held_out, held_out=True)
+    columns = {"samples": output.columns, "against": output.held_out_columns}
+    return Entry(
+        summary=summary,
+        notes=(*part.warnings(audit), *output.notes),
+        tables={name: found.frame for name, found in columns.items() if found is not None},
+        arrays={**output.arrays, PREVIEWS: previews} if previews else output.arrays,
+        details=output.details,
+        settings=strict_dict(part.settings(audit)),
+        extent=part.extent(audit),
+    )
+
+
+def _says_the_same(a: Entry, b: Entry) -> bool:
+    return (a.summary, a.notes, a.details) == (b.summary, b.notes, b.details)

@@ -1,0 +1,16 @@
+"""The options of the command `report`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from wiggleroom.options.declaring import Flag
+from wiggleroom.options.shared import Quiet, Threads
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    out: Annotated[str | None, Flag("Write the page here, and leave the result folder as it is.", "FILE")] = None
+    figures: Annotated[str | None, Flag("Also write each figure into this folder.", "DIR")] = None
+    format: Annotated[str, Flag("Of the figures: pdf (the default), svg or png.", "TYPE")] = "pdf"
+    threads: Threads = None
+    quiet: Quiet = False

@@ -1,0 +1,174 @@
+"""An audit in plain sentences, for the terminal, the notebook and the top of the report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from wiggleroom._core.errors import counted
+from wiggleroom.auditing.parts.against import Against, HeldOutL2
+from wiggleroom.auditing.parts.ceiling import CEILINGS
+from wiggleroom.auditing.parts.coverage import Coverage
+from wiggleroom.auditing.parts.duplicates import Duplicates
+from wiggleroom.auditing.parts.hull import Hull
+from wiggleroom.auditing.parts.l2 import L2
+from wiggleroom.auditing.parts.labels import Labels
+from wiggleroom.auditing.parts.leaks import Leaks
+from wiggleroom.auditing.parts.linf import Linf
+from wiggleroom.auditing.parts.perception import Perception
+from wiggleroom.auditing.parts.radii import Radii
+from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
+from wiggleroom.report.wording import NORMS, Statement, features_of, number, percent, radius
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.data import DataSummary
+
+SEPARATIONS = {"l2": L2, "linf": Linf}
+_LEAST_TELLING_COVERAGE = 0.05
+
+
+def statements(result: Result) -> list[Statement]:
+    """The first is about the data."""
+    topics = (_data, _duplicates, _room, _radii, _hull, _perception, _labels, _held_out, _coverage)
+    return [statement for topic in topics for statement in topic(result)]
+
+
+def labels_stand_out(result: Result) -> bool:
+    """Where a quarter of the samples are suspect, the features are at fault more than the labels."""
+    return 4 * result[Labels].suspects < result[DataSummary].samples
+
+
+def _data(result: Result) -> Iterator[Statement]:
+    data = result[DataSummary]
+    left_out = {"skipped": data.skipped, "excluded": data.excluded}
+    others = "".join(f", {count:,} {how}" for how, count in left_out.items() if count)
+    yield Statement(
+        "Data",
+        f"{counted(data.samples, 'sample')} in {data.classes:,} classes{others}. "
+        f"Distances are measured on {features_of(data)}.",
+    )
+
+
+def _labels(result: Result) -> Iterator[Statement]:
+    labels = result.find(Labels)
+    if labels is None:
+        return
+    share = percent(labels.suspects / result[DataSummary].samples)
+    text = f"{labels.suspects:,} of the samples ({share}) lie nearer another class's hull than their own."
+    if not labels_stand_out(result):
+        text += " So many means that these features barely separate the classes: audit embeddings to find wrong labels."
+    elif labels.suspects:
+        text += " suspects.csv ranks them, most doubtful first."
+    yield Statement("Suspect labels", text, "exact")
+
+
+def _duplicates(result: Result) -> Iterator[Statement]:
+    found = result[Duplicates]
+    if not found.groups:
+        return
+    text = f"{counted(found.samples, 'sample')} are identical to another, in {counted(found.groups, 'group')}"
+    if not found.conflicting_groups:
+        yield Statement("Duplicates", f"{text}, each with one label.", "exact")
+        return
+    text += (
+        f". The labels conflict in {counted(found.conflicting_groups, 'group')}, which makes every least distance 0."
+    )
+    rest = result.find(WithoutConflicts)
+    if rest is not None:
+        margins = {"L2": rest.l2, "L∞": rest.linf, "hull": rest.hull}
+        least = [f"{name} {number(margin.min_distance)}" for name, margin in margins.items() if margin]
+        if rest.perception:
+            least.append(f"{number(rest.perception.conceptual_margin)} steps")
+        text += f" Without those {found.conflicting_samples:,} samples they are: {', '.join(least)}."
+    yield Statement("Conflicting duplicates", text, "exact")
+
+
+def _room(result: Result) -> Iterator[Statement]:
+    data = result[DataSummary]
+    for norm, name in NORMS.items():
+        separation = result.find(SEPARATIONS[norm])
+        if separation is None:
+            continue
+        first, second = separation.pair
+        symbol = "R = " if norm == "l2" else ""
+        text = (
+            f"Rows {first} and {second} differ in label and are {symbol}{radius(norm, separation.min_distance, data)} "
+            f"apart. At ε = {radius(norm, separation.min_distance / 2, data)} or more, no classifier is robustly "
+            "right on every sample."
+        )
+        if ceiling := result.find(CEILINGS[norm]):
+            text += (
+                f" The data does not rule out 99% robust accuracy below ε = {radius(norm, ceiling.epsilon_99, data)}, "
+                f"nor 95% below {radius(norm, ceiling.epsilon_95, data)}."
+            )
+        yield Statement(f"Room in {name}", text, "exact")
+
+
+def _radii(result: Result) -> Iterator[Statement]:
+    radii = result.find(Radii)
+    if radii is None:
+        return
+    for found in radii.requested:
+        is_exact = found.at_most == found.at_least
+        best = percent(found.at_most) if is_exact else f"between {percent(found.at_least)} and {percent(found.at_most)}"
+        caveat = "" if found.whole_graph else "; the upper bound is from a subgraph"
+        yield Statement(
+            f"At {NORMS[found.norm]} ε = {radius(found.norm, found.epsilon, result[DataSummary])}",
+            f"The best robust accuracy on these samples is {best} ({counted(found.edges, 'conflict')}{caveat}). "
+            f"Always answering the largest class gives {percent(radii.largest_class_share)}.",
+            "exact" if is_exact else "bounds",
+        )
+
+
+def _hull(result: Result) -> Iterator[Statement]:
+    hull = result.find(Hull)
+    if hull is None:
+        return
+    is_whole = isinstance(hull.neighbors, str) or hull.neighbors >= result[DataSummary].class_sizes[hull.hull_class]
+    text = (
+        f"Row {hull.sample} is R* = {number(hull.min_distance)} in L2 from the hull of "
+        f"{'the whole of' if is_whole else 'its nearest samples of'} class {hull.hull_class} (k = {hull.neighbors}; "
+        f"the median is {number(hull.median_distance)}). Training at R* or more reaches into another class, and the "
+        f"robust radius R*/2 is {number(hull.robust_radius)}. Critical pairs: {hull.local_critical:,} locally, "
+        f"{hull.global_critical:,} globally. Samples inside another class's hull: {percent(hull.inside_share)}."
+    )
+    yield Statement("Hull margin", text, "upper bound" if hull.unconverged else "exact")
+
+
+def _perception(result: Result) -> Iterator[Statement]:
+    found = result.find(Perception)
+    if found is None:
+        return
+    if math.isinf(found.conceptual_margin):
+        text = "No chain of unnoticeable changes joins two classes"
+    else:
+        changes = counted(int(found.conceptual_margin), "unnoticeable change")
+        text = f"It takes {changes} to turn row {found.pair[0]} into row {found.pair[1]}, of another class"
+    text += f" (observer {found.observer}). The data is {'' if found.regular else 'not '}perceptually regular"
+    text += f", and allows generalisation to order {number(found.max_order)}." if found.max_order else "."
+    yield Statement("Conceptual margin", text, "exact")
+
+
+def _held_out(result: Result) -> Iterator[Statement]:
+    leaks = result.find(Leaks)
+    if leaks is None:
+        return
+    text = (
+        f"Of {counted(result[Against].samples, 'held-out sample')}, {leaks.exact_leaks:,} are also in the training "
+        f"set ({leaks.conflicting_leaks:,} with another label), and {leaks.near_leaks:,} more are within "
+        f"{number(leaks.near_leak_distance)} of it in L2. {percent(result[HeldOutL2].nearer_other_share)} are nearer "
+        "to another class than to their own."
+    )
+    yield Statement("Held-out set", text, "exact")
+
+
+def _coverage(result: Result) -> Iterator[Statement]:
+    found = result.find(Coverage)
+    if found is None or found.coverage is None or found.coverage_interval is None:
+        return
+    low, high = map(percent, found.coverage_interval)
+    text = f"{percent(found.coverage)} ({low} to {high}) of them lie within {number(found.order)} steps of the training set, "
+    if found.coverage < _LEAST_TELLING_COVERAGE:
+        text += f"so the theory bounds the failure rate only by {number(found.coherence_bound)}, which says nothing."
+    else:
+        text += f"so a classifier that generalises that far fails at a rate of at most {number(found.coherence_bound)}."
+    yield Statement("Perceptual coverage", text, "estimate")

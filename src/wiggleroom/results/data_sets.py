@@ -1,0 +1,183 @@
+"""How a result remembers its data and its held-out set, and finds them again."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.errors import InputError
+from wiggleroom._core.records import Record
+from wiggleroom._core.types import Array, Json
+from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.inputs import Numbers
+from wiggleroom.data.labelled import Features, LabelledData
+from wiggleroom.data.loading import options_from, read, reread
+from wiggleroom.data.provenance import Source, Transform, title_of
+from wiggleroom.data.raw import reading_as
+from wiggleroom.data.reading import Reading
+from wiggleroom.options.reading import ReadingOptions
+from wiggleroom.results.entry import Entry, StoredFile
+
+# The names of the two sets' entries.
+DATA = "data"
+HELD_OUT = "held-out"
+
+TABLE_OF = {DATA: "samples", HELD_OUT: "against"}
+VALUES_FILE_OF = {DATA: "data.npy", HELD_OUT: "against.npy"}
+ROW_COLUMNS = ("index", "id", "status", "label", "reason", "shown")
+
+
+class Description(Record):
+    fingerprint: str
+    source: Source | None
+    shape: tuple[int, ...]
+    scale: float
+    classes: tuple[str, ...]
+    numbers: tuple[int, ...] | None
+    notes: tuple[str, ...]
+    transform: Transform
+
+    @classmethod
+    def of(cls, data: LabelledData) -> Description:
+        return cls(
+            fingerprint=data.fingerprint,
+            source=data.source,
+            shape=data.features.shape,
+            scale=data.features.scale,
+            classes=data.classes,
+            numbers=data.class_numbers,
+            notes=data.notes,
+            transform=data.transform,
+        )
+
+    @classmethod
+    def in_entry(cls, entry: Entry) -> Description:
+        return cls.model_validate(entry.details)
+
+
+def identity(fingerprint: str, table: pd.DataFrame) -> Json:
+    """The fingerprint, and all else of the data that a result shows."""
+    digest = hashlib.sha256()
+    for column in ("id", "status", "label", "shown"):
+        cells = table[column].astype("string").fillna("").tolist() if column in table else []
+        digest.update("\0".join([column, *cells]).encode(errors="backslashreplace"))
+    return {"fingerprint": fingerprint, "rows": digest.hexdigest()}
+
+
+def entry_for(name: str, data: LabelledData, empty_columns: Mapping[str, str]) -> Entry:
+    """The entry that stands for a set. It holds the values themselves if they cannot be read again."""
+    table = data.table.astype({"id": "string", "status": "string"})
+    empty = {column: pd.Series(index=table.index, dtype=kind) for column, kind in empty_columns.items()}
+    return Entry(
+        tables={TABLE_OF[name]: table.assign(**empty)},
+        files={} if data.source else {VALUES_FILE_OF[name]: data.features.values},
+        details=Description.of(data).as_json(),
+        settings=identity(data.fingerprint, table),
+        extent=int(data.source is not None),
+    )
+
+
+@dataclass
+class DataSets:
+    """The sets that a result has at hand, and how it reads the others."""
+
+    loaded: dict[str, LabelledData] = field(default_factory=dict)
+    moved: object = None  # where the data is now, or the data itself
+    reading: Reading = field(default_factory=lambda: Reading(ReadingOptions()))
+
+    def load(self, name: str, entries: Mapping[str, Entry]) -> LabelledData:
+        if name not in self.loaded:
+            self.loaded[name] = self._read(name, entries)
+        return self.loaded[name]
+
+    def _read(self, name: str, entries: Mapping[str, Entry]) -> LabelledData:
+        entry = entries[name]
+        described = Description.in_entry(entry)
+        saved = entry.files.get(VALUES_FILE_OF[name])
+        if isinstance(saved, StoredFile) and (name == HELD_OUT or self.moved is None):
+            with reading_as("a .npy file", saved.path):
+                return _rebuilt(described, entry.tables[TABLE_OF[name]], np.load(saved.path, allow_pickle=False))
+        if name == DATA:
+            return found_again(described, self.reading, self.moved)
+        data = Description.in_entry(entries[DATA])
+        return found_again(described, self.reading, self._moved_along(described, data), data.transform)
+
+    def _moved_along(self, held: Description, data: Description) -> str | None:
+        """If the held-out set is gone from its place, it may have moved along with the data."""
+        path = held.source.path if held.source else None
+        if path is None or Path(path).exists():
+            return None
+        if data.source and data.source.path and isinstance(self.moved, str | os.PathLike):
+            now = moved_along(path, data.source.path, self.moved)
+            if now is not None:
+                return str(now)
+        raise InputError(f"The held-out set is no longer at {path}. Put it back, or move it along with --data.")
+
+
+def moved_along(path: str, before: str, after: str | os.PathLike[str]) -> Path | None:
+    """Where `path` is, if it went the way that `before` did."""
+    try:
+        now = Path(os.path.normpath(Path(after, os.path.relpath(path, before))))
+    except ValueError:  # They were on different drives.
+        return None
+    return now if now.exists() else None
+
+
+def found_again(
+    described: Description, reading: Reading, moved: object = None, fitted: Transform | None = None
+) -> LabelledData:
+    """Read the data from its source, or from where it has `moved`, which may also be the data itself."""
+    if isinstance(moved, Dataset):
+        return _checked(data_of(moved), described, "The data given")
+    reading = replace(reading, notes=[], fitted=fitted)
+    place = moved if isinstance(moved, str | os.PathLike) else None
+    if described.source is not None and (moved is None or place is not None):
+        data = reread(described.source, reading, place)
+    elif moved is not None:
+        data = read(moved, replace(reading, options=options_from(described.transform.options)))
+    else:
+        raise InputError("The data that was saved with this result is gone. Run the audit again to restore it.")
+    return _checked(data, described, f"The data in {os.fspath(place) if place else title_of(described.source)}")
+
+
+def worker_values(described: Description) -> Array | None:
+    """On a cluster's worker: the values from the same source, if it is there and is the same."""
+    if described.source is None or described.source.path is None:
+        return None  # A name could start a download on every worker.
+    try:
+        return found_again(described, Reading(ReadingOptions())).features.values
+    except InputError:
+        return None
+
+
+def _rebuilt(described: Description, table: pd.DataFrame, values: Array) -> LabelledData:
+    used = (table["status"] == "used").to_numpy(bool)
+    labels = pd.Index(described.classes).get_indexer(pd.Index(table["label"][used]))
+    values.flags.writeable = False
+    data = LabelledData(
+        inputs=Numbers(),
+        features=Features(values, described.scale, described.shape),
+        labels=labels.astype(np.int64),
+        classes=described.classes,
+        class_numbers=described.numbers,
+        rows=np.flatnonzero(used),
+        table=table[[column for column in ROW_COLUMNS if column in table]],
+        notes=described.notes,
+        transform=described.transform,
+    )
+    return _checked(data, described, "The data saved with the result")
+
+
+def _checked(data: LabelledData, described: Description, what: str) -> LabelledData:
+    if data.fingerprint != described.fingerprint:
+        raise InputError(
+            f"{what} has changed since the audit: its fingerprint differs. Audit it again, or point to the "
+            "audited data with --data."
+        )
+    return data

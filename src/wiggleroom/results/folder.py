@@ -1,0 +1,84 @@
+"""A folder with one writer at a time, whose writes are all or nothing.
+
+The folder may hold the user's files too, so it cannot be swapped as a whole. New files are written to
+`.staging`. Renaming that to `.commit` is the moment at which the result changes, and its files then move into
+place. Readers look in `.commit` first, and the next writer finishes a move that was cut short.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wiggleroom._core.errors import InputError
+from wiggleroom._core.files import check_writable
+
+PLAIN_NAME = re.compile(r"\w[\w.-]*")
+_REMOVALS = ".gone"
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self._staging = self.path / ".staging"
+        self._commit = self.path / ".commit"
+
+    def locate(self, name: str) -> Path:
+        return self._commit / name if (self._commit / name).exists() else self.path / name
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the folder's only writer. One thread may nest this."""
+        check_writable(self.path, "a result folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0, is_singleton=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another run is writing to {self.path}. Wait for it, or choose another --out.") from None
+        except PermissionError as error:
+            raise InputError(f"Cannot lock {self.path}: {error.strerror}. Choose another --out.") from error
+        try:
+            self._finish()
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def changing(self, remove: Iterable[str]) -> Iterator[Path]:
+        """Yields a folder for new files, which take effect together with the removals. The caller holds the lock."""
+        self._staging.mkdir()
+        try:
+            yield self._staging
+            (self._staging / _REMOVALS).write_text("\n".join(remove), "utf-8")
+            for path in self._staging.iterdir():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+            self._staging.rename(self._commit)
+        finally:
+            self._finish()
+
+    def _finish(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+        if not self._commit.is_dir():
+            return
+        removals = self._commit / _REMOVALS
+        if removals.exists():
+            for name in filter(PLAIN_NAME.fullmatch, removals.read_text("utf-8").split()):
+                (self.path / name).unlink(missing_ok=True)
+            removals.unlink()
+        for path in self._commit.iterdir():
+            path.replace(self.path / path.name)
+        self._commit.rmdir()

@@ -1,0 +1,107 @@
+"""The pictures and texts that the report shows, kept with the result so that it can be drawn without the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.images.resizing import resized
+from wiggleroom.data.inputs import TableRows
+from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.results.result import Result
+
+PREVIEWS = "evidence"  # the name of their arrays
+SHOWN = 12
+_SIDE = 72
+_MOST_CELLS = 12
+_MOST_LETTERS = 400
+_HELD = "held_"
+
+
+class Preview(NamedTuple):
+    pixels: Array | None = None
+    text: str = ""
+
+
+def thumbnails(images: Array, data: LabelledData) -> Array:
+    """8-bit grey or RGB, at most 72 pixels on a side. Other ranges than [0, 1] are stretched to it."""
+    shape = data.features.shape
+    low, high = (0.0, 1.0) if data.is_picture else data.features.range
+    pixels = np.rint(255 * ((images - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8)
+    pixels = pixels.reshape(len(images), *shape[:2], shape[2] if len(shape) > 2 else 1)
+    pixels = pixels[..., : 3 if pixels.shape[3] >= 3 else 1]
+    shrink = _SIDE / max(shape[:2])
+    if shrink >= 1 or not len(pixels):
+        return np.asarray(pixels)
+    size = (max(1, round(shape[0] * shrink)), max(1, round(shape[1] * shrink)))
+    return np.stack([resized(image, size, "stretch") for image in pixels])
+
+
+def spaced_links(steps: int, most: int) -> Array:
+    """Which images of a chain to show: both ends, and evenly spaced ones between."""
+    return np.unique(np.linspace(0, steps, most).round().astype(int))
+
+
+def previews_of(owner: str, rows: Iterable[int], data: LabelledData, *, held_out: bool = False) -> Arrays:
+    """The arrays that show these rows, under names that begin with their owner's."""
+    chosen = np.unique(np.array(list(rows), np.int64))
+    prefix = f"{owner}_{_HELD if held_out else ''}"
+    if not len(chosen):
+        return {}
+    if is_image_shape(data.features.shape):
+        return {
+            f"{prefix}rows": chosen,
+            f"{prefix}pixels": thumbnails(data.features.take(data.positions(chosen)), data),
+        }
+    if isinstance(data.inputs, TableRows):
+        texts = [_row_text(data.inputs.frame, row) for row in chosen]
+        return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
+    return {}
+
+
+def _row_text(frame: pd.DataFrame, row: int) -> str:
+    cells = []
+    for number, name in enumerate(frame.columns[:_MOST_CELLS]):
+        cell = frame.iat[row, number]
+        if pd.api.types.is_scalar(cell):
+            cells.append(f"{name} = {cell:.6g}" if isinstance(cell, float | np.floating) else f"{name} = {cell!s}")
+    more = ", …" if cells and len(frame.columns) > _MOST_CELLS else ""
+    return ", ".join(cells)[:_MOST_LETTERS] + more
+
+
+class Previews:
+    def __init__(self, result: Result) -> None:
+        self.arrays = result.arrays(PREVIEWS)
+        self._data: dict[int, Preview] = {}
+        self._held: dict[int, Preview] = {}
+        if "leaks" in self.arrays:  # Format 1 kept these pictures without their rows.
+            rows = closest_leaks(result.table("against"))["index"]
+            self._held = {row: Preview(pixels) for row, pixels in zip(rows, self.arrays["leaks"], strict=False)}
+        for name, rows_array in self.arrays.items():
+            if name.endswith("rows"):
+                self._collect(name.removesuffix("rows"), rows_array)
+
+    def of_row(self, row: int, *, held_out: bool = False) -> Preview:
+        return (self._held if held_out else self._data).get(row, Preview())
+
+    def _collect(self, prefix: str, rows: Array) -> None:
+        target = self._held if prefix.endswith(_HELD) else self._data
+        pixels = self.arrays.get(f"{prefix}pixels")
+        texts = self.arrays.get(f"{prefix}texts")
+        for place, row in enumerate(rows.tolist()):
+            target[row] = Preview(None if pixels is None else pixels[place], "" if texts is None else str(texts[place]))
+
+
+def closest_leaks(held: pd.DataFrame) -> pd.DataFrame:
+    """The leaks that are nearest to a training sample, with that `twin` and the `distance`."""
+    leaks = held[held["leak"].notna()]
+    other_is_nearer = ~(leaks["own_l2_distance"] < leaks["l2_distance"]) & leaks["l2_distance"].notna()
+    twins = leaks.assign(
+        twin=leaks["l2_neighbor"].where(other_is_nearer, leaks["own_l2_neighbor"]),
+        distance=leaks["l2_distance"].where(other_is_nearer, leaks["own_l2_distance"]),
+    )
+    return twins.sort_values("distance", kind="stable").head(SHOWN)

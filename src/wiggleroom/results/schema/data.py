@@ -1,0 +1,18 @@
+"""What the summary says of the data itself."""
+
+from typing import Annotated
+
+from wiggleroom.results.schema.section import Section
+
+
+class DataSummary(Section):
+    place = "data"
+    samples: Annotated[int, "How many samples are in use."]
+    classes: Annotated[int, "How many classes they have."]
+    shape: Annotated[tuple[int, ...], "The shape of one sample's features."]
+    skipped: Annotated[int, "Rows that could not be used."]
+    excluded: Annotated[int, "Rows that --exclude left out."]
+    name: Annotated[str, "The name of the file, folder or data set."]
+    scale: Annotated[float, "What the stored values are divided by."]
+    range: Annotated[tuple[float, float], "The least and the greatest value, after that."]
+    class_sizes: Annotated[dict[str, int], "How many samples each class has."]

@@ -1,0 +1,223 @@
+"""The result folder. Nothing outside this package knows its files, its lock or its formats."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.files import check_writable, write_arrays
+from wiggleroom._core.records import to_json
+from wiggleroom._core.version import VERSION
+from wiggleroom.results.checkpoints import Checkpoints
+from wiggleroom.results.contents import Contents, read_manifest
+from wiggleroom.results.entry import Content, Entry, StoredFile
+from wiggleroom.results.folder import Folder, checksum
+from wiggleroom.results.manifest import MANIFEST, SUMMARY, Listing, Manifest
+from wiggleroom.results.merging import check_same_data, is_same, merged
+from wiggleroom.results.result import FORMAT_VERSION, Result
+
+# A file for people, which is made from the result and never read back. None if it has nothing to show.
+View: TypeAlias = Callable[[Result], str | None]
+
+
+class Salvage(NamedTuple):
+    result: Result  # all that could be read
+    damaged: list[str]  # files
+    lost: list[str]  # entries, which an audit can compute again
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = Folder(path)
+        self.path = self._folder.path
+        self.checkpoints = Checkpoints(self.path / ".checkpoints")
+
+    def locked(self) -> AbstractContextManager[None]:
+        return self._folder.locked()
+
+    def scratch(self, name: str) -> Path:
+        """A hidden folder for work that may be reused, and that no result depends on."""
+        (self.path / name).mkdir(exist_ok=True)
+        return self.path / name
+
+    def holds_result(self) -> bool:
+        return self._folder.locate(MANIFEST).is_file()
+
+    def lists(self, name: str) -> bool:
+        """Whether a file belongs to the result, even if it has been damaged or deleted."""
+        manifest = read_manifest(self._folder)
+        return manifest is not None and name in manifest.files
+
+    def has_intact(self, name: str) -> bool:
+        contents = self._contents()
+        return contents is not None and contents.is_intact(name)
+
+    def check_usable(self, names: Iterable[str] = ()) -> None:
+        """Before any work: refuse a folder that cannot be written, or has the user's files under these names."""
+        check_writable(self.path, "a result folder")
+        self._check_free([SUMMARY, "samples.parquet", *names], read_manifest(self._folder))
+
+    def check_same_data(self, result: Result) -> None:
+        if manifest := read_manifest(self._folder):
+            check_same_data(result, manifest.entries, self.path)
+
+    def check_mergeable(self, result: Result) -> None:
+        """Before any work: refuse a folder that saving this result would not be allowed to change."""
+        if contents := self._contents():
+            merged(result, contents, self.path)
+
+    def salvage(self, *, thorough: bool = False) -> Salvage:
+        contents = self._contents()
+        if contents is None:
+            return Salvage(Result(), [], [])
+        entries = {name: contents.entry(name, thorough=thorough) for name in contents.manifest.entries}
+        whole = {name: entry for name, entry in entries.items() if entry is not None}
+        result = Result(whole, format_version=contents.manifest.format_version)
+        result.folder = self.path
+        damaged = contents.damaged & set(contents.manifest.files)
+        if not self._has_summary():
+            damaged.add(SUMMARY)
+        return Salvage(result, sorted(damaged), [name for name in entries if name not in whole])
+
+    def open(self, *, mending: bool = False) -> Result:
+        """The whole result. A caller that is `mending` will save it, and so restore what can be."""
+        if not self.holds_result():
+            raise InputError(f"{self.path} is not the folder of a finished audit: it has no {MANIFEST}.")
+        result, damaged, lost = self.salvage()
+        if lost or (damaged and not mending):
+            raise InputError(
+                f"{self.path} is not a whole result: {listing(damaged or [SUMMARY])} is missing or damaged. "
+                "Run the command that wrote it again to restore it."
+            )
+        return result
+
+    def save(self, result: Result, views: Mapping[str, View], *, overwrite: bool = False) -> None:
+        """Write a result, whole or not at all. Unless told to overwrite, it takes on what else the folder holds.
+
+        Once anything has changed, views that are not among `views` are out of date, and are removed.
+        """
+        with self.locked():
+            contents = self._contents()
+            keeping = None if overwrite else contents
+            entries = result.entries if keeping is None else merged(result, keeping, self.path)
+            whole = Result(entries)
+            files = self._write(whole, views, contents, keeping)
+        result.format_version = FORMAT_VERSION
+        result.adopt({name: self._stored(entry, files) for name, entry in whole.entries.items()})
+        result.folder = self.path
+        result.unsaved.clear()
+
+    def attach(self, name: str, text: str) -> None:
+        """Add a view of the result that has just been saved. The caller has held the lock since."""
+        manifest = read_manifest(self._folder)
+        assert manifest is not None and manifest.format_version == FORMAT_VERSION
+        self._check_free([name], manifest)
+        with self._folder.changing(remove=()) as staging:
+            (staging / name).write_bytes(text.encode())
+            manifest = manifest.changed(files=manifest.files | {name: checksum(staging / name)})
+            (staging / MANIFEST).write_text(to_json(manifest), "utf-8")
+
+    def _contents(self) -> Contents | None:
+        manifest = read_manifest(self._folder)
+        return None if manifest is None else Contents(self._folder, manifest)
+
+    def _has_summary(self) -> bool:
+        try:
+            return bool(json.loads(self._folder.locate(SUMMARY).read_bytes())["data"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    def _check_free(self, names: Iterable[str], manifest: Manifest | None) -> None:
+        ours = manifest.files if manifest else {}
+        foreign = [name for name in names if name not in ours and os.path.lexists(self.path / name)]
+        if foreign:
+            raise InputError(
+                f"{self.path} holds {listing(foreign)}, which wiggleroom did not write and will not replace. "
+                "Move that away, or choose another --out."
+            )
+
+    def _write(
+        self, result: Result, views: Mapping[str, View], contents: Contents | None, keeping: Contents | None
+    ) -> dict[str, str | None]:
+        """Write the files that are not there as they should be. Returns every file's checksum."""
+        listings = {name: Listing.of(entry) for name, entry in result.entries.items()}
+        kept = {} if keeping is None else _up_to_date(result, listings, keeping)
+        writers = {name: writer for name, writer in _writers(result).items() if name not in kept}
+        for name, view in {SUMMARY: _summary, **views}.items():
+            text = None if name in kept else view(result)
+            if text is not None:
+                writers[name] = _content_writer(text.encode())
+        before = contents.manifest if contents else None
+        if before is not None and not writers and kept == before.files:
+            return kept
+        self._check_free(writers, before)
+        stale = [name for name in (before.files if before else ()) if name not in kept and name not in writers]
+        with self._folder.changing(remove=stale) as staging:
+            for name, write in writers.items():
+                write(staging / name)
+            files = dict(sorted((kept | {name: checksum(staging / name) for name in writers}).items()))
+            manifest = Manifest(format_version=FORMAT_VERSION, version=VERSION, files=files, entries=listings)
+            (staging / MANIFEST).write_text(to_json(manifest), "utf-8")
+        return files
+
+    def _stored(self, entry: Entry, files: Mapping[str, str | None]) -> Entry:
+        return replace(entry, files={name: StoredFile(self.path / name, files[name]) for name in entry.files})
+
+
+def _summary(result: Result) -> str:
+    return to_json(result.summary)
+
+
+def _up_to_date(result: Result, listings: Mapping[str, Listing], contents: Contents) -> dict[str, str | None]:
+    """The folder's files that saving this result would write just as they are."""
+    before = contents.manifest
+    if before.format_version != FORMAT_VERSION:
+        return {}
+    same = {
+        name
+        for name, entry in result.entries.items()
+        if name in before.entries
+        and is_same(entry, before.entries[name])
+        and listings[name].file_names() == before.entries[name].file_names()
+    }
+    changed = [found for side in (listings, before.entries) for name, found in side.items() if name not in same]
+    touched = {file for found in changed for file in found.file_names()}
+    of_entries = {file for found in listings.values() for file in found.file_names()}
+    wanted = of_entries - touched if changed else set(before.files)
+    return {name: before.files[name] for name in wanted if contents.is_intact(name)}
+
+
+def _writers(result: Result) -> dict[str, Callable[[Path], object]]:
+    writers: dict[str, Callable[[Path], object]] = {}
+    for entry in result.entries.values():
+        for name in entry.tables:
+            writers[f"{name}.parquet"] = lambda path: result.table(path.stem).to_parquet(path, index=False)
+        for name in entry.arrays:
+            writers[f"{name}.npz"] = lambda path: write_arrays(path, result.arrays(path.stem))
+        writers |= {name: _content_writer(content) for name, content in entry.files.items()}
+    return writers
+
+
+def _content_writer(content: Content) -> Callable[[Path], object]:
+    def write(path: Path) -> None:
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        elif isinstance(content, np.ndarray):
+            np.save(path, content)
+        elif content.path.is_file() and content.checksum in (None, checksum(content.path)):
+            shutil.copyfile(content.path, path)
+        else:
+            raise InputError(
+                f"{content.path} has changed or gone since this result was opened. Run the command that wrote it again."
+            )
+
+    return write
