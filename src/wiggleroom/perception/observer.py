@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -251,6 +251,28 @@ class Observer:
             low = np.where(under, middle, low)
             high = np.where(under, high, middle)
         return np.where(phi <= self._table[0], 0.0, high)
+
+
+def tabulated(observer: Observer) -> Array | None:
+    """φ at `TABLE_LEVELS`, from which `from_table` rebuilds the observer. None if its name alone does that."""
+    return None if observer._built_in else observer._table
+
+
+def from_table(name: str, table: Array, lattice: bool) -> Observer:
+    """The observer that interpolates a table from `tabulated`. `name` is taken as it stands."""
+    observer = Observer(partial(np.interp, xp=TABLE_LEVELS, fp=table), lattice=lattice)
+    observer.name = name
+    return observer
+
+
+def gaps(observer: Observer, x: Array, y: Array) -> Array:
+    """For each pair of pixel values in [0, 1], a number whose floor plus one is the steps, or 0 if they are equal."""
+    return observer._gaps(x, y)
+
+
+def chain_link(observer: Observer, x: Array, y: Array, link: int, count: int) -> Array:
+    """Image number `link` of a chain of `count` steps from x to y, which hold pixel values in [0, 1]."""
+    return observer._between(x, y, link, count)
 
 
 def _vectorised(phi: Any, name: str) -> Callable[[Array], Array]:

@@ -57,6 +57,11 @@ class Task(NamedTuple):
     priority: float = np.inf  # edges from here on would not be kept
 
 
+def edge_room(memory: int) -> int:
+    """The number of edges that a memory budget holds."""
+    return min(memory // _BYTES_PER_EDGE, _MOST_EDGES)
+
+
 def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -> Graph:
     classes = Classes.of(labels)
     use_tree = tree.can_search(classes, values, reach.gaps)
@@ -73,7 +78,7 @@ def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -
             else [*range(first, count, _COLUMNS), count]
         )
         tasks += [Task(start, stop, a, b, (stop - start) * (b - a)) for a, b in pairwise(cuts)]
-    kept = _Kept(min(runner.memory // _BYTES_PER_EDGE, _MOST_EDGES))
+    kept = _Kept(edge_room(runner.memory))
     runner.step(f"{kept.room}-edges-{tile}").run(
         job,
         tasks,

@@ -107,24 +107,40 @@ def _one_way(classes: Classes, edges: Array, request: Request, steps: Array) -> 
     labels = classes.labels[classes.queries]
     for panel, (first, last) in enumerate(pairwise(edges)):
         size = int(classes.starts[last] - classes.starts[first])
+        if size == 0:
+            continue
         step = int(steps[panel])
-        spans = [(0, len(labels))]
-        if last - first == 1 and not request.own:
-            own_start, own_stop = np.searchsorted(labels, [first, last]).tolist()
-            spans = [(0, own_start), (own_stop, len(labels))]
-        for start, stop in spans if size else []:
+        for start, stop in _query_spans(labels, first, last, request):
             cuts = [*range(start, stop, step), stop]
             tasks += [Task(a, b, panel, (b - a) * size) for a, b in pairwise(cuts)]
     return tasks
 
 
+def _query_spans(labels: Array, first: int, last: int, request: Request) -> list[tuple[int, int]]:
+    """The runs of queries to measure against the panel of the classes from `first` up to `last`.
+
+    The panel's own queries are a run of their own, so they meet the same blocks with or without the others.
+    """
+    start, stop = np.searchsorted(labels, [first, last]).tolist()
+    inside = [(start, stop)] if _looks_within(last - first, request) else []
+    if not request.others:
+        return inside
+    return [(0, start), *inside, (stop, len(labels))]
+
+
+def _looks_within(class_count: int, request: Request) -> bool:
+    """Whether a panel of this many classes is measured against itself."""
+    return request.own or (request.others and class_count > 1)
+
+
 def _both_ways(values: Array, classes: Classes, edges: Array, request: Request) -> list[Task]:
     spans = list(pairwise(classes.starts[edges].tolist()))
-    tasks = [
-        Task(start, stop, panel, (stop - start) ** 2)
-        for panel, (start, stop) in enumerate(spans)
-        if request.own or edges[panel + 1] - edges[panel] > 1
-    ]
+    tasks = []
+    for panel, (start, stop) in enumerate(spans):
+        if _looks_within(edges[panel + 1] - edges[panel], request):
+            tasks.append(Task(start, stop, panel, (stop - start) ** 2))
+    if not request.others:
+        return tasks
     some = (classes.members[start : stop : max(1, (stop - start) // 256)] for start, stop in spans)
     centres = np.array(
         [values[rows, :: max(1, values.shape[1] // 1024)].mean(axis=0, dtype=np.float64) for rows in some]

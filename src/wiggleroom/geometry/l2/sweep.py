@@ -24,6 +24,7 @@ class Request(NamedTuple):
     neighbors: int = 0  # k of the hulls; 0 for no hulls
     all_pairs: bool = False
     own: bool = False  # also measure each query against its own class, itself left out
+    others: bool = True  # measure each query against the other classes
 
 
 class Panel(NamedTuple):
@@ -220,9 +221,10 @@ def sweep_block(
             members = panel.members[start:stop]
             row = block[i - first, start:stop]
             available = len(members)
-            if number == found.labels[i]:
-                if not request.own:
-                    continue
+            own = number == found.labels[i]
+            if not (request.own if own else request.others):
+                continue
+            if own:
                 for t in range(len(row)):
                     work.row[t] = 2**31 - 1 if members[t] == query else row[t]
                     available -= members[t] == query
