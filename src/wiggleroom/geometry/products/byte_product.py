@@ -7,19 +7,17 @@ processors take the float32 product, with identical results.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from wiggleroom._core.jit import kernel
+from wiggleroom._core.jit import CPU_FEATURES, Untyped, kernel
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_FEATURES = CPU_FEATURES.split(",")
 VNNI = "+avx512vnni" in _FEATURES
 AVAILABLE = VNNI or ("+avx2" in _FEATURES and "+avx512f" not in _FEATURES)  # 512-bit floats match AVX2's integers.
 
@@ -82,11 +80,20 @@ def _multiply(left: Array, left_terms: Array, packed: Array, right_terms: Array,
                 _tile(left[row], packed[panel], left_terms[row:], right_terms[column:], corner, words, out.shape[1])
 
 
-def _type_tile(_: Any, left: Any, right: Any, row_terms: Any, terms: Any, out: Any, words: Any, stride: Any) -> Any:
+def _type_tile(
+    _: Untyped,
+    left: Untyped,
+    right: Untyped,
+    row_terms: Untyped,
+    terms: Untyped,
+    out: Untyped,
+    words: Untyped,
+    stride: Untyped,
+) -> Untyped:
     return types.void(left, right, row_terms, terms, out, types.intp, types.intp), _emit_tile
 
 
-def _multiply_add(builder: Any, total: Any, row: Any, column: Any) -> Any:
+def _multiply_add(builder: Untyped, total: Untyped, row: Untyped, column: Untyped) -> Untyped:
     if VNNI:
         name = "llvm.x86.avx512.vpdpbusd.512"
         operands = [total, row, column]
@@ -99,7 +106,7 @@ def _multiply_add(builder: Any, total: Any, row: Any, column: Any) -> Any:
     return result if VNNI else builder.add(total, result)
 
 
-def _emit_tile(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def _emit_tile(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> None:
     vector = ir.VectorType(ir.IntType(32), _LANES)
     left, right, row_terms, column_terms, out = (
         context.make_array(kind)(context, builder, value).data
@@ -107,13 +114,13 @@ def _emit_tile(context: Any, builder: Any, signature: Any, args: Any) -> None:
     )
     words, stride = args[5:]
 
-    def at(base: Any, index: Any, times: int, plus: Any) -> Any:
+    def at(base: Untyped, index: Untyped, times: int, plus: Untyped) -> Untyped:
         return builder.gep(base, [builder.add(builder.mul(index, index.type(times)), plus)])
 
-    def lanes(base: Any, index: Any, times: int, v: int) -> Any:
+    def lanes(base: Untyped, index: Untyped, times: int, v: int) -> Untyped:
         return builder.bitcast(at(base, index, times, index.type(v * _LANES)), vector.as_pointer())
 
-    def spread(pointer: Any) -> Any:
+    def spread(pointer: Untyped) -> Untyped:
         one = builder.insert_element(vector(None), builder.load(pointer), ir.IntType(32)(0))
         return builder.shuffle_vector(one, one, vector(None))
 
