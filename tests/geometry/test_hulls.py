@@ -6,6 +6,7 @@ import wiggleroom as wr
 from tests import naive
 from tests.cases import CASES, blobs, case
 from wiggleroom.geometry import tree
+from wiggleroom.geometry.l2 import plan
 from wiggleroom.geometry.products import byte_product
 from wiggleroom.geometry.products.points import Points
 
