@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Cache:
     def __init__(self, capacity: int = 1 << 30) -> None:
         self._capacity = capacity
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Hashable, tuple[threading.Lock, list[Any]]] = OrderedDict()
+        self._entries: OrderedDict[Hashable, tuple[threading.Lock, list[object]]] = OrderedDict()
 
     def __reduce__(self) -> tuple[type[Cache], tuple[int]]:
         return Cache, (self._capacity,)

@@ -12,22 +12,26 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from wiggleroom._core.errors import InputError, WiggleroomError, import_extra
 from wiggleroom._core.types import Array, Arrays
 
+# Dask is optional, and gives its clients and futures no usable types.
+DaskObject: TypeAlias = Any
+TaskT = TypeVar("TaskT")
+
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30
 
 
 class Cluster:
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: DaskObject) -> None:
         self._client = client
         self._values: Array | None = None
-        self._remote: Any = None
+        self._remote: DaskObject = None
 
     def share(self, values: Array, read: Callable[[], Array | None] | None) -> None:
         """Put the data on the cluster once for all jobs: by `read` if workers can see the source, else by value."""
@@ -42,7 +46,7 @@ class Cluster:
                 return
         self._remote = self._send(values)
 
-    def _send(self, value: Any) -> Any:
+    def _send(self, value: Array | bytes) -> DaskObject:
         import warnings
 
         from dask import delayed
@@ -52,16 +56,13 @@ class Cluster:
             return self._client.compute(delayed(value, name=f"wiggleroom-{uuid.uuid4().hex}", traverse=False))
 
     @contextmanager
-    def executor(self, job: Any) -> Iterator[tuple[Callable[[Any], Future[Arrays]], int]]:
+    def executor(self, job: Callable[[TaskT], Arrays]) -> Iterator[tuple[Callable[[TaskT], Future[Arrays]], int]]:
         """A function that submits one task, and how many to keep in flight."""
-        file = io.BytesIO()
-        pickler = pickle.Pickler(file, protocol=5)
-        pickler.persistent_id = lambda item: "values" if _same(item, self._values) else None  # type: ignore[method-assign]
-        pickler.dump(job)
-        remote = self._client.submit(_unpack, self._send(file.getvalue()), self._remote, pure=False)
-        pending: dict[Any, Future[Arrays]] = {}
+        pickled = self._send(_pack(job, self._values))
+        remote = self._client.submit(_unpack, pickled, self._remote, pure=False)
+        pending: dict[DaskObject, Future[Arrays]] = {}
 
-        def finished(done: Any) -> None:
+        def finished(done: DaskObject) -> None:
             local = pending.pop(done)
             try:
                 local.set_result(done.result())
@@ -69,9 +70,10 @@ class Cluster:
                 lost = WiggleroomError(f"The Dask cluster could not finish a task: {type(error).__name__}: {error}")
                 local.set_exception(lost)
 
-        def submit(task: Any) -> Future[Arrays]:
+        def submit(task: TaskT) -> Future[Arrays]:
             future = self._client.submit(_call, remote, pickle.dumps(task), pure=False)
-            local = pending[future] = Future()
+            local: Future[Arrays] = Future()
+            pending[future] = local
             future.add_done_callback(finished)
             return local
 
@@ -83,7 +85,7 @@ class Cluster:
 
 
 @contextmanager
-def connected(scheduler: str | None, client: Any) -> Iterator[Cluster | None]:
+def connected(scheduler: str | None, client: DaskObject) -> Iterator[Cluster | None]:
     if scheduler is not None and client is not None:
         raise InputError("Give a scheduler address or a client, not both.")
     if scheduler is None:
@@ -98,17 +100,26 @@ def connected(scheduler: str | None, client: Any) -> Iterator[Cluster | None]:
         yield Cluster(own)
 
 
-def _same(item: Any, values: Array | None) -> bool:
+def _same(item: object, values: Array | None) -> bool:
     if values is None or type(item) is not type(values):
         return False
-    return bool(item.__array_interface__ == values.__array_interface__)
+    return item.__array_interface__ == values.__array_interface__
+
+
+def _pack(job: object, values: Array | None) -> bytes:
+    """Pickle a job without the data, which `_unpack` puts back from the worker's own copy."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, protocol=5)
+    pickler.persistent_id = lambda item: "values" if _same(item, values) else None  # type: ignore[method-assign]
+    pickler.dump(job)
+    return file.getvalue()
 
 
 def _is_loaded(values: Array | None) -> bool:
     return values is not None
 
 
-def _unpack(job: bytes, values: Array | None) -> Any:
+def _unpack(job: bytes, values: Array | None) -> object:
     if values is None:
         raise WiggleroomError("a worker cannot read the data at the path where another worker found it")
     threadpool_limits(1, "blas")  # The worker's threads are the parallelism.
@@ -119,6 +130,5 @@ def _unpack(job: bytes, values: Array | None) -> Any:
     return unpickler.load()
 
 
-def _call(job: Any, task: bytes) -> Arrays:
-    result: Arrays = job(pickle.loads(task))
-    return result
+def _call(job: Callable[[object], Arrays], task: bytes) -> Arrays:
+    return job(pickle.loads(task))

@@ -41,7 +41,9 @@ def budget(size: int | str | None) -> int:
     match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)i?b?", str(size).strip().lower())
     if not match:
         raise InputError(f"--memory takes a size such as 512M or 2G, not {size!r}.")
-    amount = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    number, prefix = match.groups()
+    power = " kmgt".index(prefix or " ")
+    amount = int(float(number) * 1024**power)
     if amount < LEAST_BUDGET:
         raise InputError(f"--memory {size} is too small: give at least {format_size(LEAST_BUDGET)}.")
     return amount

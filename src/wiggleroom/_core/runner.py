@@ -15,7 +15,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -36,6 +36,9 @@ class Task(Protocol):
     def cost(self) -> float: ...
 
 
+TaskT = TypeVar("TaskT", bound=Task)
+
+
 class _StoppedError(Exception):
     """Ends a task whose run was interrupted or has failed."""
 
@@ -49,7 +52,9 @@ def stop_if_asked() -> None:
 def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number(threads, "--threads")
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -63,16 +68,16 @@ class Runner:
 
     def step(self, name: str, title: str | None = None) -> Runner:
         """The runner for one named step. Each `run` needs its own, since the name keys its checkpoints."""
-        folder = self.checkpoints and self.checkpoints / name
+        folder = self._folder(name)
         return replace(self, checkpoints=folder, title=title or self.title)
 
     def run(
         self,
-        job: Any,
-        tasks: Sequence[Task],
-        merge: Callable[[Any, Arrays], None],
+        job: Callable[[TaskT], Arrays],
+        tasks: Sequence[TaskT],
+        merge: Callable[[TaskT, Arrays], None],
         *,
-        hint: Callable[[Any], Any] = lambda task: task,
+        hint: Callable[[TaskT], TaskT] = lambda task: task,
         workers: int = 1 << 30,
     ) -> None:
         """Call `merge(task, job(hint(task)))` for every task, with at most `workers` local threads.
@@ -82,10 +87,11 @@ class Runner:
         """
         running: dict[Future[Arrays], int] = {}
         # Another memory budget may cut the work differently, and must not pick up these results.
-        folder = self.checkpoints and self.checkpoints / hashlib.sha256(repr(tasks).encode()).hexdigest()[:16]
+        folder = self._folder(hashlib.sha256(repr(tasks).encode()).hexdigest()[:16])
+        threads = min(self.threads, max(workers, 1))
         with (
             self.progress.bar(self.title, sum(task.cost for task in tasks)) as advance,
-            self._executor(job, min(self.threads, max(workers, 1))) as (submit, slots),
+            self._executor(job, threads) as (submit, slots),
         ):
 
             def finish(number: int, result: Arrays) -> None:
@@ -101,15 +107,22 @@ class Runner:
                         finish(number, result)
 
             for number, task in enumerate(tasks):
-                if (stored := _stored(folder, number)) is not None:
+                stored = _stored(folder, number)
+                if stored is not None:
                     finish(number, stored)
                     continue
                 drain(slots - 1)
                 running[submit(hint(task))] = number
             drain(0)
 
+    def _folder(self, name: str) -> Path | None:
+        return None if self.checkpoints is None else self.checkpoints / name
+
     @contextmanager
-    def _executor(self, job: Any, threads: int) -> Iterator[tuple[Callable[[Any], Future[Arrays]], int]]:
+    def _executor(
+        self, job: Callable[[TaskT], Arrays], threads: int
+    ) -> Iterator[tuple[Callable[[TaskT], Future[Arrays]], int]]:
+        """A function that submits one task, and how many to keep in flight."""
         if self.cluster is not None:
             with self.cluster.executor(job) as remote:
                 yield remote
@@ -131,7 +144,9 @@ def _store(folder: Path | None, number: int, result: Arrays) -> None:
 
 
 def _stored(folder: Path | None, number: int) -> Arrays | None:
+    if folder is None:
+        return None
     try:
-        return None if folder is None else read_arrays(folder / f"{number}.npz")
+        return read_arrays(folder / f"{number}.npz")
     except (OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent, or cut short by a power failure.
         return None

@@ -30,7 +30,8 @@ class Classes:
         if first_query is not None:
             members = order[order < first_query]
             queries = order[order >= first_query]
-        return cls(labels, members, np.searchsorted(labels[members], np.arange(labels.max() + 2)), queries)
+        starts = np.searchsorted(labels[members], np.arange(labels.max() + 2))
+        return cls(labels, members, starts, queries)
 
     @property
     def count(self) -> int:
@@ -93,7 +94,8 @@ class Margins(NamedTuple):
     @classmethod
     def corner(cls, classes: Classes, labels: Array, columns: int) -> Margins:
         """The part that a task fills, whose queries have these sorted labels."""
-        return cls.unknown(int(labels[-1] - labels[0] + 1) if classes.keeps_margins else 0, columns)
+        rows = int(labels[-1] - labels[0] + 1) if classes.keeps_margins else 0
+        return cls.unknown(rows, columns)
 
     def arrays(self) -> Arrays:
         return {f"margin_{name}": array for name, array in zip(self._fields, self, strict=True)}

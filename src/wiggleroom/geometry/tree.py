@@ -33,11 +33,11 @@ class Tree:
         # Ties go to the lower index, so only the first k copies of a point can be among anyone's k nearest.
         order = members[np.lexsort(values[members].T)]
         ordered = values[order]
-        late = np.zeros(len(order), bool)
-        late[k:] = (ordered[k:] == ordered[:-k]).all(axis=1)
-        self._members = order[~late]
+        surplus = np.zeros(len(order), bool)
+        surplus[k:] = (ordered[k:] == ordered[:-k]).all(axis=1)
+        self._members = order[~surplus]
         self._k = k
-        self._tree = KDTree(ordered[~late].astype(np.float64), balanced_tree=False)
+        self._tree = KDTree(ordered[~surplus].astype(np.float64), balanced_tree=False)
 
     def candidates(self, points: Array, norm: float) -> Iterator[tuple[Array, Array]]:
         """Rows of `points`, and for each an ascending list with its k nearest members and all that tie."""
@@ -46,9 +46,12 @@ class Tree:
         while len(waiting):
             wanted = min(wanted, len(self._members))
             again = []
-            for rows in np.array_split(waiting, min(len(waiting), -(-len(waiting) * wanted // _ENTRIES))):
+            batches = min(len(waiting), -(-len(waiting) * wanted // _ENTRIES))
+            for rows in np.array_split(waiting, batches):
                 stop_if_asked()
-                distance, index = (a.reshape(len(rows), wanted) for a in self._tree.query(points[rows], wanted, p=norm))
+                distance, index = self._tree.query(points[rows], wanted, p=norm)
+                distance = np.reshape(distance, (len(rows), wanted))
+                index = np.asarray(index, np.intp).reshape(len(rows), wanted)
                 done = np.ones(len(rows), bool)
                 if wanted < len(self._members):
                     done = distance[:, -1] > distance[:, self._k - 1] * (1 + 1e-9)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,15 @@ from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.perception import coherence
 from wiggleroom.perception.laws import plain
-from wiggleroom.perception.observer import Observer
+from wiggleroom.perception.observer import Observer, Phi
 from wiggleroom.perception.search import Steps, nearest_steps, stored
+
+
+class _Match(NamedTuple):
+    """For each image, its nearest training image."""
+
+    steps: Array
+    label: Array  # as a position in `classes_`
 
 
 class NearestInSteps:
@@ -24,7 +31,7 @@ class NearestInSteps:
     classifier, or any other, is in G_n; it is None if there are conflicting duplicates.
     """
 
-    def __init__(self, observer: Any = "weber", *, threads: int | None = None) -> None:
+    def __init__(self, observer: str | Observer | Phi = "weber", *, threads: int | None = None) -> None:
         self.observer = observer
         self.threads = threads
 
@@ -38,34 +45,37 @@ class NearestInSteps:
         self._scale = scale
         self.classes_, self._labels = np.unique(y, return_inverse=True)
         self.n_features_in_ = values.shape[1]
-        self.margin_ = plain(self._search(values, scale, Classes.of(self._labels)).number.min())
+        found = self._search(values, scale, Classes.of(self._labels))
+        self.margin_ = plain(float(found.number.min()))
         self.order_ = coherence.largest_order(self.margin_)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
-        labels = self._nearest(X)[1]
+        labels = self._nearest(X).label
         return np.asarray(self.classes_[labels])
 
     def certified_depth(self, X: ArrayLike) -> Array:
         """For each image, a number of steps within which the prediction provably stays the same."""
-        nearest, labels = self._nearest(X)
+        nearest = self._nearest(X)
+        rival = self._nearest(X, unlike=nearest.label)
         with np.errstate(invalid="ignore"):
-            depth = np.floor((self._nearest(X, labels)[0] - nearest - 1) / 2)
+            depth = np.floor((rival.steps - nearest.steps - 1) / 2)
         return np.asarray(np.fmax(depth, 0))
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         return coherence.testing_accuracy(self.predict(X), y)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         return {"observer": self.observer, "threads": self.threads}
 
-    def set_params(self, **params: Any) -> Self:
-        if unknown := set(params) - set(self.get_params()):
+    def set_params(self, **params: object) -> Self:
+        unknown = set(params) - set(self.get_params())
+        if unknown:
             raise InputError(f"NearestInSteps has no parameter {unknown.pop()!r}.")
         vars(self).update(params)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> object:
         """Only scikit-learn calls this, so it is installed whenever this runs."""
         from importlib import import_module
 
@@ -75,7 +85,7 @@ class NearestInSteps:
     def _search(self, values: Array, scale: float, classes: Classes) -> Steps:
         return nearest_steps(values, scale, classes, self._observer, Runner(thread_count(self.threads)))
 
-    def _nearest(self, X: ArrayLike, unlike: Array | None = None) -> tuple[Array, Array]:
+    def _nearest(self, X: ArrayLike, unlike: Array | None = None) -> _Match:
         """The steps to the nearest training image, outside the class `unlike` if given, and its class."""
         if not hasattr(self, "classes_"):
             raise InputError("Call fit before predicting.")
@@ -85,8 +95,13 @@ class NearestInSteps:
             raise InputError(
                 f"The images have {queries.shape[1]:,} values each, and those in fit had {self.n_features_in_:,}."
             )
-        alike = scale == self._scale
-        values = np.concatenate([self._values, queries] if alike else [self._values / self._scale, queries / scale])
-        labels = np.concatenate([self._labels, np.full(len(queries), len(self.classes_)) if unlike is None else unlike])
-        found = self._search(values, scale if alike else 1.0, Classes.of(labels, count))
-        return found.number[count:], self._labels[found.nearest.neighbor[count:]]
+        if scale == self._scale:
+            values = np.concatenate([self._values, queries])
+        else:
+            values = np.concatenate([self._values / self._scale, queries / scale])
+            scale = 1.0
+        if unlike is None:
+            unlike = np.full(len(queries), len(self.classes_))  # A class of their own, so every image is a candidate.
+        labels = np.concatenate([self._labels, unlike])
+        found = self._search(values, scale, Classes.of(labels, count))
+        return _Match(found.number[count:], self._labels[found.nearest.neighbor[count:]])

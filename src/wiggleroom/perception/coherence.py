@@ -28,7 +28,8 @@ def failure_rate(vulnerability: ArrayLike, weights: ArrayLike | None = None) -> 
     if v.ndim != 1 or not (v >= 0).all():
         raise InputError("The vulnerabilities must be a list of numbers that are not negative.")
     order = np.argsort(-v, kind="stable")
-    return float(np.minimum(v[order], probabilities(weights, len(v))[order].cumsum()).max())
+    weight_so_far = probabilities(weights, len(v))[order].cumsum()
+    return float(np.minimum(v[order], weight_so_far).max())
 
 
 def testing_accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:

@@ -25,7 +25,8 @@ _SCALES = 16
 def scale_curves(values: Array, scale: float, labels: Array, observer: Observer, runner: Runner) -> Arrays:
     """Estimates from a seeded sample."""
     random = np.random.default_rng(0)
-    chosen = np.sort(random.permutation(len(values))[: min(_SAMPLES, math.isqrt(_MOST_COMPARISONS // values.shape[1]))])
+    count = min(_SAMPLES, math.isqrt(_MOST_COMPARISONS // values.shape[1]))
+    chosen = np.sort(random.permutation(len(values))[:count])
     steps = pairwise_steps(values[chosen], scale, observer, runner)
     labels = labels[chosen]
     shuffled = random.permutation(labels)
@@ -40,4 +41,5 @@ def scale_curves(values: Array, scale: float, labels: Array, observer: Observer,
         alone = np.mean(near.sum(axis=1) == 1)
         rows.append((alone, space.curvature().mean(), space.failure_rate(labels), space.failure_rate(shuffled)))
     names = ("isolated", "curvature", "failure_rate", "shuffled_failure_rate")
-    return {"n": scales, "samples": np.array(len(chosen)), **dict(zip(names, np.array(rows).T, strict=True))}
+    curves = dict(zip(names, np.array(rows).T, strict=True))
+    return {"n": scales, "samples": np.array(len(chosen)), **curves}

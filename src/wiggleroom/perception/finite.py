@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,12 @@ from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.perception import coherence
-from wiggleroom.perception.laws import plain
-from wiggleroom.perception.observer import Observer
+from wiggleroom.perception.laws import Values, plain
+from wiggleroom.perception.observer import Observer, Phi
 from wiggleroom.perception.search import pairwise_steps, stored
+
+if TYPE_CHECKING:
+    Matrix: TypeAlias = Array | sparse.csr_array[np.float64]
 
 _ROUNDING = 1e-12  # Masses that agree this closely are equal.
 
@@ -28,31 +31,35 @@ class FiniteSpace:
     data set as `samples`, which are point numbers, with their `sample_labels`.
     """
 
-    def __init__(self, adjacency: Any, weights: ArrayLike | None = None) -> None:
-        given = sparse.csr_array(adjacency) if sparse.issparse(adjacency) else np.asarray(adjacency)
+    def __init__(
+        self, adjacency: ArrayLike | sparse.sparray | sparse.spmatrix, weights: ArrayLike | None = None
+    ) -> None:
+        given = _as_matrix(adjacency)
         if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
             raise InputError(f"The adjacency must be a square matrix, not of shape {given.shape}.")
-        entries: Any = given.data if sparse.issparse(given) else given
+        entries = given if isinstance(given, np.ndarray) else given.data
         if given.dtype != bool and not ((entries == 0) | (entries == 1)).all():
             raise InputError("The adjacency must hold only 0 and 1. For distances, pass `distances < threshold`.")
-        if (uneven := given != given.T).sum():
-            i, j = (int(index[0]) for index in uneven.nonzero())
-            raise InputError(f"The relation must be symmetric, but it is asymmetric at ({i}, {j}).")
-        count = given.shape[0]
-        itself = (
-            sparse.eye_array(count, dtype=bool, format="csr") if sparse.issparse(given) else np.eye(count, dtype=bool)
-        )
-        self._adjacency: Any = (given.astype(bool) + itself).astype(np.float64)
-        self.weights = coherence.probabilities(weights, count)
+        uneven = cast("Matrix", given != given.T)
+        rows, columns = uneven.nonzero()
+        if len(rows):
+            raise InputError(f"The relation must be symmetric, but it is asymmetric at ({rows[0]}, {columns[0]}).")
+        self._adjacency = _with_diagonal(given)
+        self.weights = coherence.probabilities(weights, given.shape[0])
 
     @classmethod
     def from_samples(
-        cls, images: ArrayLike, n: int = 1, *, observer: Any = "weber", weights: ArrayLike | None = None
+        cls,
+        images: ArrayLike,
+        n: int = 1,
+        *,
+        observer: str | Observer | Phi = "weber",
+        weights: ArrayLike | None = None,
     ) -> FiniteSpace:
         """The space of these images at scale n: two are indiscriminable when at most n steps apart."""
-        return cls(
-            pairwise_steps(*stored(images), Observer.parse(observer), Runner()) <= whole_number(n, "n", 0), weights
-        )
+        values, scale = stored(images)
+        steps = pairwise_steps(values, scale, Observer.parse(observer), Runner())
+        return cls(steps <= whole_number(n, "n", 0), weights)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -65,10 +72,12 @@ class FiniteSpace:
         """The weight of each point's neighbourhood."""
         return np.asarray(self._adjacency @ self.weights)
 
-    def steps(self, i: int, j: int | None = None) -> Any:
+    def steps(self, i: int, j: int | None = None) -> Values:
         """The degrees of separation from i to j, or to every point; inf between tiles."""
         distances = self._from(self._points([i]))
-        return distances if j is None else plain(distances[self._points([j])[0]])
+        if j is None:
+            return distances
+        return plain(float(distances[self._points([j])[0]]))
 
     def chain(self, i: int, j: int) -> list[int]:
         """A shortest chain of Doppelgängers from i to j, both included."""
@@ -112,13 +121,17 @@ class FiniteSpace:
     def latent_depth(self, labels: ArrayLike) -> Array:
         """Definition 1: each point's steps to another label, less 1; inf on a tile with one label."""
         # A shortest chain to another label passes a point that has an adversarial Doppelgänger.
-        return self._from(np.flatnonzero(self._adversarial(labels) @ np.ones(len(self))))
+        adversaries = np.asarray(self._adversarial(labels) @ np.ones(len(self)))
+        return self._from(np.flatnonzero(adversaries))
 
-    def margin(self, samples: ArrayLike, sample_labels: ArrayLike) -> Any:
+    def margin(self, samples: ArrayLike, sample_labels: ArrayLike) -> float:
         """Equation 14: the least steps between differently labelled samples. The data is regular above 1."""
         points, given = self._data(samples, sample_labels)
-        each = (self._from(points[given == label])[points[given != label]] for label in np.unique(given))
-        return plain(min(distances.min(initial=np.inf) for distances in each))
+        least = np.inf
+        for label in np.unique(given):
+            distances = self._from(points[given == label])
+            least = distances[points[given != label]].min(initial=least)
+        return plain(float(least))
 
     def thickening(self, samples: ArrayLike, n: int = 1) -> Array:
         """Equations 12 and 19: the points within n steps of a sample."""
@@ -128,13 +141,18 @@ class FiniteSpace:
         """Equations 16 and 20: whether the classifier is in G_n."""
         points, given = self._data(samples, sample_labels)
         labels = self._labels(labels)
-        return all((labels[self.thickening(points[given == label], n)] == label).all() for label in np.unique(given))
+        for label in np.unique(given):
+            around = self.thickening(points[given == label], n)
+            if not (labels[around] == label).all():
+                return False
+        return True
 
     def nearest_labels(self, samples: ArrayLike, sample_labels: ArrayLike) -> Array:
         """The nearest-neighbour classifier, which is in G_n whenever any is. Ties go to the least label."""
         points, given = self._data(samples, sample_labels)
         classes = np.unique(given)
-        return np.asarray(classes[np.argmin([self._from(points[given == label]) for label in classes], axis=0)])
+        to_each_class = [self._from(points[given == label]) for label in classes]
+        return np.asarray(classes[np.argmin(to_each_class, axis=0)])
 
     def coherence_bound(self, samples: ArrayLike, sample_labels: ArrayLike, n: int = 1) -> float:
         """Corollary 1: no classifier in G_n has a higher failure rate."""
@@ -150,7 +168,8 @@ class FiniteSpace:
             i = int(points[a])
             j = int(points[b])
             if i < j and given[a] != given[b] and not self._graph[i, j]:
-                found.add((i, j, int(np.intersect1d(self.neighborhood(i), self.neighborhood(j))[0])))
+                common = np.intersect1d(self.neighborhood(i), self.neighborhood(j))
+                found.add((i, j, int(common[0])))
         return sorted(found)
 
     def ricci(self, i: int, j: int) -> float:
@@ -173,7 +192,7 @@ class FiniteSpace:
         return np.where(curvature > 1e-14 * whole, curvature, 0.0)
 
     @cached_property
-    def _graph(self) -> Any:
+    def _graph(self) -> sparse.csr_array[np.float64]:
         return sparse.csr_array(self._adjacency)
 
     def _from(self, points: Array) -> Array:
@@ -181,12 +200,13 @@ class FiniteSpace:
             return np.full(len(self), np.inf)
         return np.asarray(csgraph.dijkstra(self._graph, indices=np.unique(points), unweighted=True, min_only=True))
 
-    def _adversarial(self, labels: ArrayLike) -> Any:
+    def _adversarial(self, labels: ArrayLike) -> Matrix:
         codes = np.unique(self._labels(labels), return_inverse=True)[1]
-        if not sparse.issparse(self._adjacency):
-            return self._adjacency * (codes[:, None] != codes)
+        if isinstance(self._adjacency, np.ndarray):
+            return np.asarray(self._adjacency * (codes[:, None] != codes))
         edges = self._adjacency.tocoo()
-        return sparse.csr_array((1.0 * (codes[edges.row] != codes[edges.col]), (edges.row, edges.col)), edges.shape)
+        differ = (codes[edges.row] != codes[edges.col]).astype(np.float64)
+        return sparse.csr_array((differ, (edges.row, edges.col)), edges.shape)
 
     def _labels(self, labels: ArrayLike) -> Array:
         if np.shape(labels) != (len(self),):
@@ -195,9 +215,10 @@ class FiniteSpace:
 
     def _points(self, samples: ArrayLike) -> Array:
         points = np.asarray(samples)
-        if points.ndim != 1 or (
-            points.size and (points.dtype.kind not in "iu" or points.min() < 0 or points.max() >= len(self))
-        ):
+        valid = points.ndim == 1
+        if valid and points.size:
+            valid = points.dtype.kind in "iu" and points.min() >= 0 and points.max() < len(self)
+        if not valid:
             raise InputError(f"Points are given by their numbers, from 0 to {len(self) - 1}, not as {samples!r}.")
         return points.astype(np.intp)
 
@@ -207,3 +228,20 @@ class FiniteSpace:
         if labels.shape != points.shape or not points.size:
             raise InputError(f"There are {points.size:,} samples and {labels.size:,} labels.")
         return points, labels
+
+
+def _as_matrix(adjacency: ArrayLike | sparse.sparray | sparse.spmatrix) -> Matrix:
+    if sparse.issparse(adjacency):
+        return sparse.csr_array(adjacency)
+    return np.asarray(adjacency)
+
+
+def _with_diagonal(adjacency: Matrix) -> Matrix:
+    """The relation as floats, with every point indiscriminable from itself."""
+    count = adjacency.shape[0]
+    relation: Matrix
+    if isinstance(adjacency, np.ndarray):
+        relation = adjacency.astype(bool) + np.eye(count, dtype=bool)
+    else:
+        relation = adjacency.astype(bool) + sparse.eye_array(count, dtype=bool, format="csr")
+    return cast("Matrix", relation.astype(np.float64))

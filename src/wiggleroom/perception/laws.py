@@ -7,13 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from fractions import Fraction
-from typing import Any
+from typing import SupportsFloat, TypeAlias, overload
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.exact import typed
 from wiggleroom._core.types import Array
+
+Setting: TypeAlias = SupportsFloat | str  # a number, or its text, such as "8/255"
+Values: TypeAlias = float | Array  # one number, or an array of them
 
 # DICOM PS3.14: the index of a luminance, as a polynomial in its common logarithm.
 _GSDF = (71.498068, 94.593053, 41.912053, 9.8247004, 0.28175407, -1.1878455, -0.18014349, 0.14710899, -0.017046845)
@@ -27,7 +30,7 @@ class Weber:
     dark: Fraction = Fraction(0)
 
     @classmethod
-    def of(cls, k: Any, dark: Any = 0) -> Weber:
+    def of(cls, k: Setting, dark: Setting = 0) -> Weber:
         law = cls(typed(k, "The Weber constant k"), typed(dark, "dark"))
         if law.k <= 0:
             raise InputError(f"The Weber constant k must be positive, not {k}.")
@@ -48,8 +51,11 @@ class Weber:
         if n <= _LARGEST_TIED_POWER:
             return high >= low * (1 + self.k) ** n
         with localcontext(prec=60):
-            ratio, w = (Decimal(part.numerator) / part.denominator for part in (high / low, 1 + self.k))
-            return ratio.ln() >= n * w.ln()
+            return _logarithm(high / low) >= n * _logarithm(1 + self.k)
+
+
+def _logarithm(number: Fraction) -> Decimal:
+    return (Decimal(number.numerator) / number.denominator).ln()
 
 
 def masking(x: Array) -> Array:
@@ -60,7 +66,7 @@ def masking(x: Array) -> Array:
     return np.asarray(dark + 128 / 3 * np.log((np.maximum(level, 127) + 1) / 128))
 
 
-def gsdf_index(luminance: Any) -> Array:
+def gsdf_index(luminance: Values) -> Array:
     return np.asarray(np.polynomial.polynomial.polyval(np.log10(luminance), _GSDF))
 
 
@@ -88,22 +94,28 @@ def gaps(phi: Callable[[Array], Array], x: Array, y: Array) -> Array:
     with np.errstate(invalid="ignore"):
         apart = np.where(x == y, 0.0, np.maximum(np.abs(a - b), np.finfo(float).tiny))
         whole = np.rint(apart)
-        size = np.abs(a) + np.abs(b) + (1 / math.log1p(phi.k) if isinstance(phi, Weber) else 1)
+        slope = 1 / math.log1p(phi.k) if isinstance(phi, Weber) else 1
+        size = np.abs(a) + np.abs(b) + slope
         doubtful = (np.abs(apart - whole) < 1e-13 * size) & (whole > 0)
     settled = whole[doubtful]
     if isinstance(phi, Weber) and len(settled):
-        cases, which = np.unique(np.stack([x[doubtful], y[doubtful], settled], axis=1), axis=0, return_inverse=True)
-        reached = np.array([phi.reaches(float(p), float(q), int(n)) for p, q, n in cases])[which.ravel()]
-        settled = np.where(reached, settled, np.nextafter(settled, 0))
+        triples = np.stack([x[doubtful], y[doubtful], settled], axis=1)
+        cases, which = np.unique(triples, axis=0, return_inverse=True)
+        reached = np.array([phi.reaches(float(p), float(q), int(n)) for p, q, n in cases])
+        settled = np.where(reached[which.ravel()], settled, np.nextafter(settled, 0))
     apart[doubtful] = settled
     return apart
 
 
-def steps_of(gap: Any) -> Array:
+def steps_of(gap: Values) -> Array:
     return np.where(gap > 0, np.floor(gap) + 1, 0.0)
 
 
-def plain(steps: Any) -> Any:
+@overload
+def plain(steps: float) -> float: ...
+@overload
+def plain(steps: Array) -> Values: ...
+def plain(steps: Values) -> Values:
     """One count of steps as an int, or inf; several as an array of floats."""
     if np.ndim(steps):
         return steps

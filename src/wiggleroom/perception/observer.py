@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,11 @@ from wiggleroom._core.exact import shortest_text, typed
 from wiggleroom._core.files import import_object
 from wiggleroom._core.types import Array
 from wiggleroom.perception import laws
+from wiggleroom.perception.laws import Setting
+
+# A user's φ may be written for arrays or for single numbers; which of them is found by trying it.
+Phi: TypeAlias = Callable[[Any], ArrayLike]
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 
 TABLE_LEVELS = np.arange(65536) / 65535
 _LEVELS = np.arange(256) / 255
@@ -28,10 +33,12 @@ def as_pixels(images: ArrayLike) -> Array:
         return np.asarray(x / np.iinfo(x.dtype).max)
     if x.dtype.kind not in "biuf" or not x.size or not (x.min() >= 0 and x.max() <= 1):
         raise InputError("An observer needs pixel values in [0, 1], or uint8 or uint16 images.")
-    levels = np.rint(x.astype(np.float64) * 255) / 255
-    return np.asarray(
-        levels if x.dtype == np.float32 and (levels.astype(np.float32) == x).all() else x.astype(np.float64)
-    )
+    pixels = x.astype(np.float64)
+    if x.dtype == np.float32:
+        levels = np.rint(pixels * 255) / 255
+        if (levels.astype(np.float32) == x).all():
+            return np.asarray(levels)
+    return pixels
 
 
 class Observer:
@@ -41,11 +48,14 @@ class Observer:
     image of a chain must be 8-bit. Calling the observer gives `phi`.
     """
 
-    def __init__(self, phi: Callable[[Any], Any], name: str = "custom", *, lattice: bool = False) -> None:
+    def __init__(self, phi: Phi, name: str = "custom", *, lattice: bool = False) -> None:
         self._phi = _vectorised(phi, name)
         self.lattice = bool(lattice)
         self._built_in = False
-        self.name = name + ((",", ":")[":" not in name] + "lattice=true" if lattice else "")
+        self.name = name
+        if lattice:
+            separator = "," if ":" in name else ":"
+            self.name += f"{separator}lattice=true"
         table = self._phi(TABLE_LEVELS)
         if np.isnan(table).any() or not np.isfinite(table[1:-1]).all():
             raise InputError(f"The observer {name} gives NaN or infinity inside [0, 1].")
@@ -65,7 +75,7 @@ class Observer:
         return self._phi(as_pixels(images))
 
     @classmethod
-    def weber(cls, k: Any = 0.02, dark: Any = 0.2, *, lattice: bool = False) -> Observer:
+    def weber(cls, k: Setting = 0.02, dark: Setting = 0.2, *, lattice: bool = False) -> Observer:
         """Weber's law on the pixel value plus `dark`. Both settings are read as the decimals typed."""
         law = laws.Weber.of(k, dark)
         return cls._named(law, f"weber:k={shortest_text(law.k)},dark={shortest_text(law.dark)}", lattice)
@@ -76,52 +86,45 @@ class Observer:
         return cls._named(laws.masking, "masking", lattice)
 
     @classmethod
-    def gsdf(cls, black: Any = 0.5, white: Any = 250, *, lattice: bool = False) -> Observer:
+    def gsdf(cls, black: Setting = 0.5, white: Setting = 250, *, lattice: bool = False) -> Observer:
         """DICOM's grayscale standard display function, on an sRGB display with these luminances in cd/m²."""
         low = typed(black, "black")
         high = typed(white, "white")
         if not typed(laws.GSDF_RANGE[0]) <= low < high <= laws.GSDF_RANGE[1]:
             raise InputError(f"gsdf needs 0.05 <= black < white <= 4000 cd/m², not black={black} and white={white}.")
-        return cls._named(
-            laws.Display(float(low), float(high)),
-            f"gsdf:black={shortest_text(low)},white={shortest_text(high)}",
-            lattice,
-        )
+        law = laws.Display(float(low), float(high))
+        return cls._named(law, f"gsdf:black={shortest_text(low)},white={shortest_text(high)}", lattice)
 
     @classmethod
-    def _named(cls, phi: Any, name: str, lattice: bool) -> Observer:
+    def _named(cls, phi: Phi, name: str, lattice: bool) -> Observer:
         observer = cls(phi, name, lattice=lattice)
         observer._built_in = True
         return observer
 
     @classmethod
-    def parse(cls, spec: str | Observer | Callable[[Any], Any]) -> Observer:
+    def parse(cls, spec: str | Observer | Phi) -> Observer:
         """From the text of --observer, such as "weber:k=0.05,lattice=true" or "file.py:function"."""
+        if isinstance(spec, Observer):
+            return spec
         if not isinstance(spec, str):
-            return spec if isinstance(spec, Observer) else cls(spec, getattr(spec, "__name__", "custom"))
+            return cls(spec, getattr(spec, "__name__", "custom"))
         kind, _, rest = spec.strip().partition(":")
-        if kind not in _SETTINGS and ".py:" not in spec:
-            raise InputError(f"The observer {spec!r} is not one of weber, masking, gsdf or file.py:function.")
-        where, _, rest = (kind, "", rest) if kind in _SETTINGS else spec.partition(",")
-        settings: dict[str, Any] = {}
-        for part in filter(None, rest.split(",")):
-            key, has_value, value = (piece.strip() for piece in part.partition("="))
-            known = (*_SETTINGS.get(kind, ()), "lattice")
-            if key not in known:
-                raise InputError(f"The observer {where} has no setting {key!r}, only {listing(known)}.")
-            if key == "lattice" and has_value and value.lower() not in ("true", "false", "1", "0"):
-                raise InputError(f"lattice is true or false, not {value!r}.")
-            settings[key] = value.lower() not in ("false", "0") if key == "lattice" else value
         if kind in _SETTINGS:
-            built: Observer = getattr(cls, kind)(**settings)
+            settings, lattice = _parse_settings(rest, kind, _SETTINGS[kind])
+            built: Observer = getattr(cls, kind)(**settings, lattice=lattice)
             return built
+        if ".py:" not in spec:
+            raise InputError(f"The observer {spec!r} is not one of weber, masking, gsdf or file.py:function.")
+        where, _, rest = spec.partition(",")
+        _, lattice = _parse_settings(rest, where, ())
         own = import_object(where)
-        return own if isinstance(own, Observer) else cls(own, where, **settings)
+        return own if isinstance(own, Observer) else cls(own, where, lattice=lattice)
 
-    def steps(self, x: ArrayLike, y: ArrayLike) -> Any:
+    def steps(self, x: ArrayLike, y: ArrayLike) -> float:
         """The length of the shortest chain of Doppelgängers between two images: an int, or inf."""
         x, y = self._pair(x, y)
-        return laws.plain(laws.steps_of(self._gaps(x, y).max()))
+        widest = self._gaps(x, y).max()
+        return laws.plain(float(laws.steps_of(widest)))
 
     def indiscriminable(self, x: ArrayLike, y: ArrayLike) -> bool:
         return bool(self.steps(x, y) <= 1)
@@ -138,14 +141,14 @@ class Observer:
         Each pixel moves by a uniform draw from its neighbourhood, which reaches four times as far towards
         the target as away from it. A pixel that has come within one step of the target stays so.
         """
-        x, goal = self._pair(
-            start, np.broadcast_to(as_pixels(target), np.shape(start)) if not np.ndim(target) else target
-        )
+        if not np.ndim(target):
+            target = np.broadcast_to(as_pixels(target), np.shape(start))
+        x, goal = self._pair(start, target)
         self._finite_steps(x, goal)
         random = np.random.default_rng(seed)
         walk = [x]
         near_low, near_high = self.bounds(goal)
-        while not self.indiscriminable(x := walk[-1], goal):
+        while not self.indiscriminable(x, goal):
             low, high = self.bounds(x)
             low = np.where(x < goal, x - (x - low) / 4, low)
             high = np.where(x > goal, x + (high - x) / 4, high)
@@ -153,11 +156,12 @@ class Observer:
             low = np.where(near, np.maximum(low, near_low), low)
             high = np.where(near, np.minimum(high, near_high), high)
             if self.lattice:
-                walk.append(
-                    random.integers(np.ceil(low * 255 - 1e-6), np.floor(high * 255 + 1e-6), endpoint=True) / 255
-                )
+                lowest = np.ceil(low * 255 - 1e-6)
+                highest = np.floor(high * 255 + 1e-6)
+                x = random.integers(lowest, highest, endpoint=True) / 255
             else:
-                walk.append(np.asarray(random.uniform(low, high)))
+                x = np.asarray(random.uniform(low, high))
+            walk.append(x)
         return np.stack(walk)
 
     def bounds(self, images: ArrayLike, n: int = 1) -> tuple[Array, Array]:
@@ -167,25 +171,31 @@ class Observer:
         if self.lattice:
             within = self._lattice <= n
             levels = self._levels(x)
-            return _LEVELS[within.argmax(axis=1)][levels], _LEVELS[255 - within[:, ::-1].argmax(axis=1)][levels]
+            lowest = within.argmax(axis=1)
+            highest = 255 - within[:, ::-1].argmax(axis=1)
+            return _LEVELS[lowest][levels], _LEVELS[highest][levels]
         distinct, places = np.unique(x, return_inverse=True)
         phi = self._phi(distinct)
         places = places.reshape(x.shape)
-        low, high = (np.where(np.isfinite(phi), self._inverse(phi + sign * n * _INSIDE), distinct) for sign in (-1, 1))
+        finite = np.isfinite(phi)
+        low = np.where(finite, self._inverse(phi - n * _INSIDE), distinct)
+        high = np.where(finite, self._inverse(phi + n * _INSIDE), distinct)
         return np.minimum(low, distinct)[places], np.maximum(high, distinct)[places]
 
-    def doppelgangers(self, image: ArrayLike, count: int, *, seed: Any = 0) -> Array:
+    def doppelgangers(self, image: ArrayLike, count: int, *, seed: Seed = 0) -> Array:
         """Random images indiscriminable from this one: uniform in φ or, on the lattice, over the levels."""
         random = np.random.default_rng(seed)
         low, high = self.bounds(image)
         shape = (whole_number(count, "count"), *low.shape)
         if self.lattice:
             return np.asarray(random.integers(self._levels(low), self._levels(high), shape, endpoint=True) / 255)
-        start, stop = (np.where(low < high, self._phi(end), 0) for end in (low, high))
+        start = np.where(low < high, self._phi(low), 0)
+        stop = np.where(low < high, self._phi(high), 0)
         drawn = random.uniform(start, stop, shape)
-        rough = (
-            self._inverse(drawn) if isinstance(self._phi, laws.Weber) else np.interp(drawn, self._table, TABLE_LEVELS)
-        )
+        if isinstance(self._phi, laws.Weber):
+            rough = self._inverse(drawn)
+        else:
+            rough = np.interp(drawn, self._table, TABLE_LEVELS)
         return np.asarray(rough.clip(low, high))
 
     def _pair(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
@@ -211,10 +221,13 @@ class Observer:
             taken = np.ceil(self._lattice[start, stop] * link / count)
             out = x.copy()
             for n in np.unique(taken):
-                out[taken == n] = y[taken == n].clip(*self.bounds(x[taken == n], int(n)))
+                pixels = taken == n
+                low, high = self.bounds(x[pixels], int(n))
+                out[pixels] = y[pixels].clip(low, high)
             return out
         moving = x != y
-        start, stop = (np.where(moving, self._phi(end), 0) for end in (x, y))
+        start = np.where(moving, self._phi(x), 0)
+        stop = np.where(moving, self._phi(y), 0)
         return np.where(moving, self._inverse(start + (stop - start) * link / count), x)
 
     def _gaps(self, x: Array, y: Array) -> Array:
@@ -231,9 +244,11 @@ class Observer:
 
     @cached_property
     def _lattice(self) -> Array:
+        """The steps between every two 8-bit levels, by way of 8-bit levels alone."""
         from scipy.sparse import csgraph
 
-        return np.asarray(csgraph.shortest_path(laws.gaps(self._phi, _LEVELS[:, None], _LEVELS) < 1, unweighted=True))
+        indiscriminable = laws.gaps(self._phi, _LEVELS[:, None], _LEVELS) < 1
+        return np.asarray(csgraph.shortest_path(indiscriminable, unweighted=True))
 
     @cached_property
     def _table(self) -> Array:
@@ -275,7 +290,25 @@ def chain_link(observer: Observer, x: Array, y: Array, link: int, count: int) ->
     return observer._between(x, y, link, count)
 
 
-def _vectorised(phi: Any, name: str) -> Callable[[Array], Array]:
+def _parse_settings(text: str, observer: str, names: tuple[str, ...]) -> tuple[dict[str, str], bool]:
+    """The settings in a text such as "k=0.05,lattice=true", and apart from them whether it asks for the lattice."""
+    known = (*names, "lattice")
+    settings = {}
+    lattice = False
+    for part in filter(None, text.split(",")):
+        key, has_value, value = (piece.strip() for piece in part.partition("="))
+        if key not in known:
+            raise InputError(f"The observer {observer} has no setting {key!r}, only {listing(known)}.")
+        if key != "lattice":
+            settings[key] = value
+        elif has_value and value.lower() not in ("true", "false", "1", "0"):
+            raise InputError(f"lattice is true or false, not {value!r}.")
+        else:
+            lattice = value.lower() not in ("false", "0")
+    return settings, lattice
+
+
+def _vectorised(phi: Phi, name: str) -> Callable[[Array], Array]:
     """`phi` as a function of float64 arrays of any shape, whether it was written for arrays or for numbers."""
     if isinstance(phi, laws.Weber):
         return phi
@@ -294,9 +327,10 @@ def _vectorised(phi: Any, name: str) -> Callable[[Array], Array]:
 
 
 class _OnArrays:
-    def __init__(self, phi: Any) -> None:
+    def __init__(self, phi: Phi) -> None:
         self._phi = phi
 
     def __call__(self, x: Array) -> Array:
+        flat = np.array(x, np.float64).ravel()
         with np.errstate(all="ignore"):
-            return np.asarray(self._phi(np.array(x, np.float64).ravel()), np.float64).reshape(np.shape(x))
+            return np.asarray(self._phi(flat), np.float64).reshape(np.shape(x))

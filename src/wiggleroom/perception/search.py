@@ -28,7 +28,9 @@ def stored(images: ArrayLike) -> tuple[Array, float]:
         return x, 255.0
     pixels = as_pixels(x)
     levels = np.rint(pixels * 255)
-    return (levels.astype(np.uint8), 255.0) if np.array_equal(levels / 255, pixels) else (pixels, 1.0)
+    if np.array_equal(levels / 255, pixels):
+        return levels.astype(np.uint8), 255.0
+    return pixels, 1.0
 
 
 class Seen(NamedTuple):
@@ -63,7 +65,9 @@ def _counted(gap: Array, rows: Array, others: Array, values: Array, scale: float
         with np.errstate(invalid="ignore"):
             doubtful = np.abs(gap - np.rint(gap)) < 1e-8
         for at in zip(*np.nonzero(doubtful & (rows != others)), strict=True):
-            steps[at] = observer.steps(values[rows[at]] / np.float64(scale), values[others[at]] / np.float64(scale))
+            x = values[rows[at]] / np.float64(scale)
+            y = values[others[at]] / np.float64(scale)
+            steps[at] = observer.steps(x, y)
     return steps
 
 

@@ -15,7 +15,8 @@ def band(nearest: Nearest, epsilons: Array) -> tuple[Array, Array]:
     reach = 2 * epsilons * (1 + 1e-12)
     matched = np.zeros(len(epsilons), np.int64)
     _match(nearest.distance, nearest.neighbor, reach, np.zeros((3, count), np.int64), matched)
-    return 1 - np.searchsorted(np.sort(nearest.distance), reach, side="right") / count, 1 - matched / count
+    in_conflict = np.searchsorted(np.sort(nearest.distance), reach, side="right")
+    return 1 - in_conflict / count, 1 - matched / count
 
 
 @kernel

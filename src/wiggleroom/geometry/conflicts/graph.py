@@ -8,10 +8,11 @@ a matching, keep their edges.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,27 +68,51 @@ def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -
     use_tree = tree.can_search(classes, values, reach.gaps)
     tile = int(np.clip(math.isqrt(runner.memory // 512), 128, 1024))
     job = _Job(values, classes, reach, use_tree, tile, runner.memory)
-    count = len(classes.members)
-    tasks = []
-    for start in range(0, count, tree.QUERIES_PER_TASK if use_tree else _ROWS):
-        stop = min(count, start + (tree.QUERIES_PER_TASK if use_tree else _ROWS))
-        first = int(job.later(start))
-        cuts = (
-            np.unique(classes.starts[classes.starts >= first]).tolist()
-            if use_tree
-            else [*range(first, count, _COLUMNS), count]
-        )
-        tasks += [Task(start, stop, a, b, (stop - start) * (b - a)) for a, b in pairwise(cuts)]
     kept = _Kept(edge_room(runner.memory))
     runner.step(f"{kept.room}-edges-{tile}").run(
         job,
-        tasks,
+        _tasks(classes, use_tree),
         lambda _, found: kept.add(found["edges"], found["priority"], int(found["count"])),
         hint=lambda task: task._replace(priority=kept.threshold),
         workers=runner.memory // (256 * tile**2),
     )
     edges = kept.arrays(kept.room)["edges"]
     return Graph(edges[:, np.lexsort(edges[::-1])], kept.count)
+
+
+def _tasks(classes: Classes, use_tree: bool) -> list[Task]:
+    count = len(classes.members)
+    step = tree.QUERIES_PER_TASK if use_tree else _ROWS
+    tasks = []
+    for start in range(0, count, step):
+        stop = min(count, start + step)
+        first = int(_next_class_start(classes, start))
+        if use_tree:  # Each class has a tree of its own.
+            cuts = np.unique(classes.starts[classes.starts >= first]).tolist()
+        else:
+            cuts = [*range(first, count, _COLUMNS), count]
+        for left, right in pairwise(cuts):
+            tasks.append(Task(start, stop, left, right, cost=(stop - start) * (right - left)))
+    return tasks
+
+
+def _next_class_start(classes: Classes, positions: Array | int) -> Array:
+    """For positions among the members, where the classes after each one's own begin."""
+    labels = classes.labels[classes.members[positions]]
+    return np.asarray(classes.starts[labels + 1])
+
+
+def _priority(rows: Array, columns: Array) -> Array:
+    """For each edge, a hash in [0, 1) times the smaller degree of its ends among these edges."""
+    multiplier = np.uint64(0x9E3779B97F4A7C15)
+    mixed = (rows << 32 | columns).astype(np.uint64) * multiplier
+    mixed = (mixed ^ mixed >> np.uint64(32)) * multiplier
+    return np.asarray(mixed * 2.0**-64 * np.minimum(_degrees(rows), _degrees(columns)))
+
+
+def _degrees(ends: Array) -> Array:
+    offsets = ends - ends.min()
+    return np.asarray(np.bincount(offsets)[offsets])
 
 
 class _Kept:
@@ -130,28 +155,23 @@ class _Job:
     memory: int
     cache: Cache = field(default_factory=Cache)
 
-    def later(self, positions: Any) -> Any:
-        """Where the classes after each position's own begin."""
-        return self.classes.starts[self.classes.labels[self.classes.members[positions]] + 1]
-
     def __call__(self, task: Task) -> Arrays:
         kept = _Kept(_MOST_EDGES, task.priority)
-        for rows, columns in self._by_tree(task) if self.use_tree else self._by_tiles(task):
+        batches = self._by_tree(task) if self.use_tree else self._by_tiles(task)
+        for rows, columns in batches:
             stop_if_asked()
             if len(rows):
-                degrees = (np.bincount(ends - ends.min())[ends - ends.min()] for ends in (rows, columns))
-                mixed = (rows << 32 | columns).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-                mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
                 edges = self.classes.members[np.stack([rows, columns])].astype(np.int32)
-                kept.add(edges, mixed * 2.0**-64 * np.minimum(*degrees), len(rows))
+                kept.add(edges, _priority(rows, columns), len(rows))
         return kept.arrays(_MOST_EDGES + 1)
 
-    def _by_tiles(self, task: Task) -> Any:
+    def _by_tiles(self, task: Task) -> Iterator[tuple[Array, Array]]:
         find = self._l2 if self.reach.norm == 2 else self._chebyshev
         for top in range(task.start, task.stop, self.tile):
             rows = np.arange(top, min(top + self.tile, task.stop))
             sieves = sieve.Sieves.allocate(len(rows), self.values.shape[1])
-            for left in range(max(task.left, self.later(top)), task.right, self.tile):
+            first = max(task.left, int(_next_class_start(self.classes, top)))
+            for left in range(first, task.right, self.tile):
                 yield find(rows, left, min(left + self.tile, task.right), sieves)
 
     def _l2(self, rows: Array, left: int, right: int, _: sieve.Sieves) -> tuple[Array, Array]:
@@ -174,14 +194,14 @@ class _Job:
                 outside[some] = ((differences * points.unit) ** 2).sum(axis=1) > limit * (1 + TIE)
             i = i[~outside]
             j = j[~outside]
-        later = left + j >= self.later(rows)[i]
+        later = left + j >= _next_class_start(self.classes, rows)[i]
         return rows[i[later]], left + j[later]
 
     def _chebyshev(self, rows: Array, left: int, right: int, sieves: sieve.Sieves) -> tuple[Array, Array]:
         members = self.classes.members
         codes = self.cache.get("codes", lambda: encode(self.values, self.reach.gaps, members, self.memory))
         out = np.empty((2, len(rows) * (right - left)), np.int32)
-        starts = np.clip(self.later(rows), left, right)
+        starts = np.clip(_next_class_start(self.classes, rows), left, right)
         count = sieve.within(codes, members, members[rows], starts, right, self._inclusive(), sieves, out)
         return rows[out[0, :count]], out[1, :count].astype(np.int64)
 
@@ -190,7 +210,7 @@ class _Job:
         distance = self.reach.distance
         return float(distance) * (1 + TIE) if isinstance(distance, Fraction) else distance
 
-    def _by_tree(self, task: Task) -> Any:
+    def _by_tree(self, task: Task) -> Iterator[tuple[Array, Array]]:
         from scipy.spatial import KDTree
 
         members = self.classes.members
@@ -198,12 +218,16 @@ class _Job:
         norm = self.reach.norm
         target = self.cache.get(task.left, lambda: KDTree(self.values[members[task.left : task.right]]))
         rows = np.arange(task.start, task.stop)
-        rows = rows[self.later(rows) <= task.left]
-        counts = target.query_ball_point(self.values[members[rows]], radius, p=norm, return_length=True)
+        rows = rows[_next_class_start(self.classes, rows) <= task.left]
+        points = self.values[members[rows]]
+        counts = np.asarray(target.query_ball_point(points, radius, p=norm, return_length=True))
         rows = rows[counts > 0]
         counts = counts[counts > 0]
-        for some in np.split(rows, np.flatnonzero(np.diff(counts.cumsum() // self.tile**2)) + 1) if len(rows) else ():
-            found = KDTree(self.values[members[some]]).sparse_distance_matrix(
-                target, radius, p=norm, output_type="ndarray"
-            )
+        if not len(rows):
+            return
+        batch_numbers = counts.cumsum() // self.tile**2
+        cuts = np.flatnonzero(np.diff(batch_numbers)) + 1
+        for some in np.split(rows, cuts):
+            source = KDTree(self.values[members[some]])
+            found = source.sparse_distance_matrix(target, radius, p=norm, output_type="ndarray")
             yield some[found["i"]], task.left + found["j"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from wiggleroom._core.jit import kernel
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.conflicts.graph import Graph, Reach, conflict_graph
+from wiggleroom.geometry.conflicts.graph import Reach, conflict_graph
 
 _UNCUT = 2**30
 
@@ -23,12 +23,12 @@ class Bracket(NamedTuple):
     complete: bool  # whether `at_most` is from the whole graph
 
 
-def adjacency(count: int, edges: Array) -> Any:
+def adjacency(count: int, edges: Array) -> sparse.csr_array[np.bool_]:
     both = np.concatenate([edges, edges[::-1]], axis=1)
     return sparse.csr_array((np.ones(both.shape[1], bool), (both[0], both[1])), shape=(count, count))
 
 
-def upper_bound(graph: Any, two_classes: bool, matching: float | None = None) -> float:
+def upper_bound(graph: sparse.csr_array[np.bool_], two_classes: bool, matching: float | None = None) -> float:
     """The smaller of N less the maximum fractional matching, and the size of a greedy clique cover."""
     count = graph.shape[0]
     if matching is None:
@@ -37,12 +37,8 @@ def upper_bound(graph: Any, two_classes: bool, matching: float | None = None) ->
         return float(count - matching)
     order = np.argsort(np.diff(graph.indptr), kind="stable")
     scratch = np.zeros((2, count), np.int64)
-    return float(
-        min(
-            count - matching,
-            _clique_cover(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), order, scratch),
-        )
-    )
+    cliques = _clique_cover(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), order, scratch)
+    return float(min(count - matching, cliques))
 
 
 def bracket(
@@ -61,30 +57,40 @@ def bracket(
     count = len(labels)
     kept = labels >= 0
     protected = np.zeros(count, bool) if protected is None else protected
-    plain = weights is None and not protected.any()
+    unweighted = weights is None and not protected.any()
     weights = np.ones(count, np.int32) if weights is None else weights
-    first: tuple[Graph, float] | None = None
+    first: Bracket | None = None  # Only the first round sees every sample, so the limit is its own.
     for round_number in range(count):
         found = conflict_graph(values, np.where(kept, labels, -1), reach, runner.step(f"round-{round_number}"))
         if protected[found.edges].all(axis=0).any():
             return None
         graph = adjacency(count, found.edges)
-        doomed = graph @ protected
-        cut = _Cut(
-            adjacency(count, found.edges[:, ~doomed[found.edges].any(axis=0)]) if doomed.any() else graph, weights
-        )
+        doomed = graph @ protected  # These conflict with a protected sample.
+        contested = graph
+        if doomed.any():
+            settled = doomed[found.edges].any(axis=0)
+            contested = adjacency(count, found.edges[:, ~settled])
+        cut = _Cut(contested, weights)
         if first is None:
-            limit = upper_bound(graph, len(np.unique(labels[kept])) <= 2, cut.value / 2 if plain else None)
-            first = found, limit - np.count_nonzero(~kept)
+            two_classes = len(np.unique(labels[kept])) <= 2
+            matching = cut.value / 2 if unweighted else None
+            at_most = upper_bound(graph, two_classes, matching) - np.count_nonzero(~kept)
+            first = Bracket(kept, at_most, found.total, found.complete)
         kept = _filled(graph, cut.independent_set(labels) & kept & ~doomed, kept, weights)
         if found.complete:
             break
     assert first is not None
     # Rounds choose without seeing every edge, so one whole class may be worth more than their result.
-    heaviest = labels == np.bincount(labels[labels >= 0], weights[labels >= 0]).argmax()
+    heaviest = _heaviest_class(labels, weights, labels >= 0)
     if weights[heaviest].sum() > weights[kept].sum() and heaviest[protected].all():
         kept = heaviest
-    return Bracket(kept, first[1], first[0].total, first[0].complete)
+    return first._replace(kept=kept)
+
+
+def _heaviest_class(labels: Array, weights: Array, among: Array) -> Array:
+    """A mask of the whole class that has the most weight in the mask `among`."""
+    totals = np.bincount(labels[among], weights[among], minlength=1)
+    return np.asarray(labels == totals.argmax())
 
 
 class _Cut:
@@ -94,7 +100,7 @@ class _Cut:
     best independent set agrees with that solution wherever it is 0 or 1.
     """
 
-    def __init__(self, graph: Any, weights: Array) -> None:
+    def __init__(self, graph: sparse.csr_array[np.bool_], weights: Array) -> None:
         self._graph = graph
         self._weights = weights
         count = graph.shape[0]
@@ -102,14 +108,11 @@ class _Cut:
         source = 2 * count
         sink = 2 * count + 1
         every = np.arange(count)
-        network = sparse.csr_array(
-            (
-                np.concatenate([np.full(arcs, _UNCUT, np.int32), weights, weights], dtype=np.int32),
-                np.concatenate([graph.indices + count, np.full(count, sink), every], dtype=np.int32),
-                np.concatenate([graph.indptr, arcs + 1 + every, [arcs + 2 * count] * 2], dtype=np.int32),
-            ),
-            shape=(sink + 1, sink + 1),
-        )
+        # The rows are the left copies, the right copies, the source and the sink.
+        capacities = np.concatenate([np.full(arcs, _UNCUT, np.int32), weights, weights], dtype=np.int32)
+        heads = np.concatenate([graph.indices + count, np.full(count, sink), every], dtype=np.int32)
+        starts = np.concatenate([graph.indptr, arcs + 1 + every, [arcs + 2 * count] * 2], dtype=np.int32)
+        network = sparse.csr_array((capacities, heads, starts), shape=(sink + 1, sink + 1))
         flow = csgraph.maximum_flow(network, source, sink, method="dinic").flow
         self.value = int(flow[[source]].astype(np.int64).sum())
         self._network = network
@@ -120,24 +123,24 @@ class _Cut:
         weights = self._weights
         count = len(labels)
         reached = np.zeros(2 * count + 2, bool)
-        reached[csgraph.breadth_first_order(self._network - self._flow > 0, 2 * count, return_predecessors=False)] = (
-            True
-        )
+        source = 2 * count
+        residual = self._network - self._flow > 0
+        reached[csgraph.breadth_first_order(residual, source, return_predecessors=False)] = True
         left = reached[:count]
         right = ~reached[count : 2 * count]
         # A component that is bipartite falls apart in the double cover, and either copy solves it exactly.
-        copies = csgraph.connected_components(self._network[: 2 * count, : 2 * count], directed=False)[1].reshape(
-            2, count
-        )
-        bipartite = copies[0] != copies[1]
-        sure = np.where(bipartite, np.where(copies[0] < copies[1], left, right), left & right)
+        _, components = csgraph.connected_components(self._network[:source, :source], directed=False)
+        left_component, right_component = components.reshape(2, count)
+        bipartite = left_component != right_component
+        one_copy = np.where(left_component < right_component, left, right)
+        sure = np.where(bipartite, one_copy, left & right)
         undecided = ~bipartite & (left != right) & (labels >= 0)
-        heaviest = labels == np.bincount(labels[undecided], weights[undecided], minlength=1).argmax()
+        heaviest = _heaviest_class(labels, weights, undecided)
         trials = [_filled(graph, sure | start, undecided, weights) for start in (sure, undecided & heaviest)]
         return max(trials, key=lambda kept: int(weights[kept].sum(dtype=np.int64)))
 
 
-def _filled(graph: Any, kept: Array, allowed: Array, weights: Array) -> Array:
+def _filled(graph: sparse.csr_array[np.bool_], kept: Array, allowed: Array, weights: Array) -> Array:
     """Add allowed samples until none fits, each time those with the fewest free neighbours for their weight."""
     kept = kept.copy()
     free = np.flatnonzero(allowed & ~kept & ~(graph @ kept))
@@ -145,12 +148,14 @@ def _filled(graph: Any, kept: Array, allowed: Array, weights: Array) -> Array:
     while len(free):
         degree = np.diff(among.indptr)
         rank = np.empty(len(free), np.int32)
-        rank[np.lexsort((free * 2654435761 % 2**32, (degree + 1) / weights[free]))] = np.arange(len(free))
+        tie_breaker = free * 2654435761 % 2**32
+        order = np.lexsort((tie_breaker, (degree + 1) / weights[free]))
+        rank[order] = np.arange(len(free))
         taken = np.ones(len(free), bool)
         if among.nnz:
-            taken[degree > 0] = rank[degree > 0] < np.minimum.reduceat(
-                rank[among.indices], among.indptr[:-1][degree > 0]
-            )
+            joined = degree > 0
+            best_neighbor = np.minimum.reduceat(rank[among.indices], among.indptr[:-1][joined])
+            taken[joined] = rank[joined] < best_neighbor
         kept[free[taken]] = True
         left = np.flatnonzero(~taken & ~(among @ taken))
         free = free[left]

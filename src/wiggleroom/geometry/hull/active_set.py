@@ -36,6 +36,14 @@ class ActiveSet(NamedTuple):
         )
 
 
+class Solution(NamedTuple):
+    """The size of a projection's support, which the active set holds, and the bounds on its distance."""
+
+    size: int
+    lower: float
+    upper: float
+
+
 @reduction
 def dot(a: Array, b: Array, count: int) -> float:
     total = 0.0

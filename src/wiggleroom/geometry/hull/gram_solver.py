@@ -131,7 +131,7 @@ def solve(
         vertex = argmin(slopes[:count])
         previous = upper
         upper = math.sqrt(max(length, 0.0))
-        if length < 1e-6 * radius2:  # Squares have lost too many digits; the careful solver takes over.
+        if length < 1e-6 * radius2:  # Squares have lost too many digits; the QR solver takes over.
             return size, 0.0, upper, slack
         lower = max(0.0, (slopes[vertex] - slack) / math.sqrt(length + slack))
         if lower > cutoff or upper >= previous or length - slopes[vertex] <= SOLVED * upper * math.sqrt(radius2):

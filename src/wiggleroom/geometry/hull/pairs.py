@@ -28,28 +28,24 @@ class Pairs(NamedTuple):
     def allocate(cls, pairs: int, entries: int) -> Pairs:
         sample, hull_class, neighbor, size = np.empty((4, pairs), np.int64)
         radius, distance, lower_bound = np.empty((3, pairs))
-        return cls(
-            sample,
-            hull_class,
-            neighbor,
-            radius,
-            distance,
-            lower_bound,
-            size,
-            np.empty(entries, np.int32),
-            np.empty(entries),
-        )
+        vertices = np.empty(entries, np.int32)
+        weights = np.empty(entries)
+        return cls(sample, hull_class, neighbor, radius, distance, lower_bound, size, vertices, weights)
 
     @classmethod
     def join(cls, parts: Sequence[Pairs]) -> Pairs:
-        return cls(*(np.concatenate(arrays) for arrays in zip(cls.allocate(0, 0), *parts, strict=True)))
+        by_field = zip(cls.allocate(0, 0), *parts, strict=True)
+        return cls._make(np.concatenate(arrays) for arrays in by_field)
 
     def take(self, chosen: Array) -> Pairs:
         """The pairs at these positions, in this order."""
         size = self.size[chosen]
-        starts = np.cumsum(self.size[: chosen.max(initial=-1) + 1])[chosen] - size
-        entries = np.repeat(starts - (np.cumsum(size) - size), size) + np.arange(size.sum())
-        return Pairs._make([*(array[chosen] for array in self[:-2]), self.vertices[entries], self.weights[entries]])
+        in_use = chosen.max(initial=-1) + 1  # Sizes beyond may not have been written yet.
+        old_starts = np.cumsum(self.size[:in_use])[chosen] - size
+        new_starts = np.cumsum(size) - size
+        entries = np.repeat(old_starts - new_starts, size) + np.arange(size.sum())
+        per_pair = [array[chosen] for array in self[:-2]]
+        return Pairs._make([*per_pair, self.vertices[entries], self.weights[entries]])
 
     def scaled(self, factor: float) -> Pairs:
         return self._replace(
@@ -72,7 +68,8 @@ class Pairs(NamedTuple):
     def first_nearest(self, best: Array) -> Array:
         """Among ordered pairs, the position of each sample's nearest hull; on a tie, that of the lower class."""
         nearest = np.flatnonzero(self.nearest(best))
-        return np.asarray(nearest[np.unique(self.sample[nearest], return_index=True)[1]])
+        _, first = np.unique(self.sample[nearest], return_index=True)
+        return np.asarray(nearest[first])
 
     def worth_keeping(self, best: Array) -> Pairs:
         """The critical pairs, the nearest hulls, and the unconverged pairs that might be either."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from wiggleroom._core.jit import ZERO, inner, reduction
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.hull.active_set import ActiveSet, dot, settle, subtract, total_weight
+from wiggleroom.geometry.hull.active_set import ActiveSet, Solution, dot, settle, subtract, total_weight
 
 _EPSILON = 2.0**-52
 
@@ -126,7 +126,8 @@ def _price(
             best = slopes[i]
             entering = i
     length = math.sqrt(dot(direction, direction, len(direction) - 1))
-    return (least / length if length > 0 else 0.0), entering
+    lower = least / length if length > 0 else 0.0
+    return lower, entering
 
 
 @inner
@@ -139,14 +140,13 @@ def solve(
     warm: int,
     active: ActiveSet,
     scratch: Scratch,
-) -> tuple[int, float, float]:
+) -> Solution:
     """Project on the hull of `vertices`, from the first `warm` (at least one) of the active set.
 
-    `radius` is the distance to the nearest vertex. Returns the support's size and the two bounds,
-    and leaves p - q in `direction`.
+    `radius` is the distance to the nearest vertex. Leaves p - q in `direction`.
     """
     if radius == 0:
-        return warm, 0.0, 0.0
+        return Solution(warm, 0.0, 0.0)
     basis, direction, slopes = scratch
     size = ZERO
     for t in range(warm):
@@ -177,8 +177,9 @@ def solve(
         size = settle(active, size, basis)
     if upper - lower > 1e-9 * radius and lower <= cutoff:
         _tilt(active, size, basis, direction)
-        lower = max(lower, _price(values, query, vertices, direction, active, size, slopes)[0])
+        bound, _ = _price(values, query, vertices, direction, active, size, slopes)
+        lower = max(lower, bound)
     upper = offset(values, query, vertices, active, size, direction)
     if upper <= 1e-12 * radius and lower <= noise:  # Inside the hull, to rounding.
         upper = 0.0
-    return size, min(lower, upper), upper
+    return Solution(size, min(lower, upper), upper)

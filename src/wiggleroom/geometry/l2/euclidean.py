@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,7 +80,8 @@ class _Job:
             return strip
 
         back.rows(0, len(panel.members), columns)
-        return forth.arrays() | {_BACK + name: array for name, array in back.arrays().items()}
+        backwards = {_BACK + name: array for name, array in back.arrays().items()}
+        return forth.arrays() | backwards
 
     def _one_way(self, queries: Array, task: Task, panel: Panel) -> Arrays:
         sweep = _Sweep(self, queries, task.bounds[0], panel)
@@ -95,9 +97,10 @@ class _Job:
     def _by_tree(self, queries: Array, task: Task) -> Arrays:
         values = self.points.values
         panel = self._panel(task.panel)
-        tree = self.cache.get(
-            task.panel, lambda: Tree(values, panel.members, max(self.request.neighbors, 1) + self.request.own)
-        )
+        k = max(self.request.neighbors, 1)
+        if self.request.own:
+            k += 1  # A query finds itself too.
+        tree = self.cache.get(task.panel, lambda: Tree(values, panel.members, k))
         sweep = _Sweep(self, queries, task.bounds[0], panel)
         for rows, listed in tree.candidates(values[queries], 2):
             for top in range(0, len(rows), 1024):
@@ -126,19 +129,19 @@ class _Sweep:
         labels = job.classes.labels[queries]
         sizes = np.diff(panel.starts)
         features = job.points.values.shape[1]
-        margins = Margins.corner(job.classes, labels, len(sizes))
         self.found = Measurements(
-            queries,
-            labels,
-            Nearest.unknown(count),
-            Nearest.unknown(count),
-            bounds.copy(),
-            np.full(count, np.nan),
-            margins,
+            queries=queries,
+            labels=labels,
+            other=Nearest.unknown(count),
+            own=Nearest.unknown(count),
+            hull=bounds.copy(),
+            own_hull=np.full(count, np.nan),
+            margins=Margins.corner(job.classes, labels, len(sizes)),
         )
         self.work = Workspace.allocate(int(sizes.max()), job.request.neighbors, features, job.points.block_type)
         self.step = int(np.clip(4e8 // (len(panel.members) * features), 1, 64))
-        self._row_needs = np.array([len(sizes), np.minimum(sizes, len(self.work.active.support)).sum()])
+        weights_per_row = np.minimum(sizes, len(self.work.active.support)).sum()
+        self._row_needs = np.array([len(sizes), weights_per_row])  # pairs, and weights
         self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))
         self._solved: list[Pairs] = []
 
@@ -160,8 +163,7 @@ class _Sweep:
         self._solved.append(pairs)
 
     def rows(self, start: int, stop: int, block_from: Callable[[int, int], Array]) -> None:
-        points = self._job.points
-        space = points.values, points.centre, points.unit, points.rounding
+        space = self._job.points.space
         for top in range(start, stop, self.step):
             stop_if_asked()
             count = min(self.step, stop - top)
@@ -182,6 +184,14 @@ class _Sweep:
         return arrays | found.margins.arrays() | pairs._asdict()
 
 
+class _Side(NamedTuple):
+    """One direction in which a task uses its block."""
+
+    prefix: str  # of the names of its results
+    queries: Array
+    panel: int
+
+
 class _Total:
     """Merges the tasks' results, and hands the least hull distances so far to later tasks as bounds."""
 
@@ -199,15 +209,16 @@ class _Total:
         self._held = 0
         self._room = 2 * count
 
-    def _sides(self, task: Task) -> list[tuple[str, Array, int]]:
-        sides = [("", self._classes.queries[task.start : task.stop], task.panel)]
+    def _sides(self, task: Task) -> list[_Side]:
+        sides = [_Side("", self._classes.queries[task.start : task.stop], task.panel)]
         if task.mirror >= 0:
             start, stop = self._classes.starts[self._edges[task.panel : task.panel + 2]]
-            sides.append((_BACK, self._classes.members[start:stop], task.mirror))
+            sides.append(_Side(_BACK, self._classes.members[start:stop], task.mirror))
         return sides
 
     def hint(self, task: Task) -> Task:
-        return task._replace(bounds=tuple(self._hull[rows] for _, rows, _ in self._sides(task)))
+        bounds = tuple(self._hull[side.queries] for side in self._sides(task))
+        return task._replace(bounds=bounds)
 
     def merge(self, task: Task, result: Arrays) -> None:
         for prefix, rows, panel in self._sides(task):
@@ -224,7 +235,9 @@ class _Total:
             self._compact()
 
     def _compact(self) -> Pairs:
-        pairs = Pairs.join(self._pairs if self._all_pairs else [p.worth_keeping(self._hull) for p in self._pairs])
+        if not self._all_pairs:
+            self._pairs = [pairs.worth_keeping(self._hull) for pairs in self._pairs]
+        pairs = Pairs.join(self._pairs)
         self._pairs = [pairs]
         self._held = len(pairs.sample)
         self._room = max(self._room, 2 * self._held)
@@ -234,5 +247,6 @@ class _Total:
         pairs = self._compact()
         for squared in (self._other.distance, self._own.distance, self._margins.distance):
             squared[:] = np.sqrt(squared) * factor
-        pairs = pairs.take(np.lexsort((pairs.hull_class, pairs.sample))).scaled(factor)
+        order = np.lexsort((pairs.hull_class, pairs.sample))
+        pairs = pairs.take(order).scaled(factor)
         return L2Result(self._other, self._own, self._margins, self._hull * factor, self._own_hull * factor, pairs)

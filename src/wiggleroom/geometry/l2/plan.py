@@ -52,38 +52,66 @@ class Plan:
 def make_plan(values: Array, classes: Classes, request: Request, memory: int) -> Plan:
     features = values.shape[1]
     if tree.suits(classes, features, request.neighbors):
-        edges = np.arange(classes.count + 1)
-        tasks = _one_way(classes, edges, request, np.full(classes.count, tree.QUERIES_PER_TASK))
-        held = len(classes.members) * (16 * features + 32)
-        return Plan(
-            [t._replace(cost=t.stop - t.start) for t in tasks],
-            edges,
-            edges[1:] < 0,
-            classes.count,
-            0,
-            held,
-            32 << 20,
-            True,
-        )
+        return _tree_plan(classes, features, request)
 
     edges = _panel_edges(classes.sizes)
     sizes = np.diff(classes.starts[edges])
     with_gram = _worth_a_gram(sizes, request.neighbors, features) & (4 * sizes**2 <= memory // 3)
-    grams = 4 * sizes**2 * with_gram
+    gram_bytes = 4 * sizes**2 * with_gram
     largest = int(sizes.max())
-    scratch = SCRATCH_BYTES + 256 * 8 * features + 512 * largest
-    shared = scratch + largest * (4 * largest + min(features, MOST_EXACT_FEATURES))
-    strip = min(memory // 8, 256 << 20)
-    if classes.queries is classes.members and largest <= _LARGEST_SHARED_PANEL and grams.sum() + 2 * shared <= memory:
-        tasks = _both_ways(values, classes, edges, request)
-        return Plan(tasks, edges, with_gram, len(sizes), 4 * largest**2, int(grams.sum()), shared)
-    queries = np.clip(_TASK_PRODUCTS // (np.maximum(sizes, 1) * max(features, 64)), 64, 8192).astype(int)
-    tasks = _one_way(classes, edges, request, queries)
-    firsts = np.flatnonzero(np.diff([-1, *(task.panel for task in tasks)]))
+    scratch_bytes = SCRATCH_BYTES + 256 * 8 * features + 512 * largest
+    mirror_bytes = scratch_bytes + largest * (4 * largest + min(features, MOST_EXACT_FEATURES))
+    mirrors_fit = largest <= _LARGEST_SHARED_PANEL and gram_bytes.sum() + 2 * mirror_bytes <= memory
+    if classes.queries is classes.members and mirrors_fit:
+        return Plan(
+            tasks=_both_ways(values, classes, edges, request),
+            edges=edges,
+            with_gram=with_gram,
+            grams_held=len(sizes),
+            strip_bytes=4 * largest**2,
+            shared_bytes=int(gram_bytes.sum()),
+            thread_bytes=mirror_bytes,
+        )
+
+    products_per_query = np.maximum(sizes, 1) * max(features, 64)
+    queries_per_task = np.clip(_TASK_PRODUCTS // products_per_query, 64, 8192).astype(int)
+    tasks = _one_way(classes, edges, request, queries_per_task)
+    _prepare_ahead(tasks)
+    strip_bytes = min(memory // 8, 256 << 20)
+    return Plan(
+        tasks=tasks,
+        edges=edges,
+        with_gram=with_gram,
+        grams_held=2,
+        strip_bytes=strip_bytes,
+        shared_bytes=2 * int(gram_bytes.max()),
+        thread_bytes=scratch_bytes + min(strip_bytes, 4096 * largest),
+    )
+
+
+def _tree_plan(classes: Classes, features: int, request: Request) -> Plan:
+    """Each class is a panel, with a tree in place of a Gram matrix."""
+    edges = np.arange(classes.count + 1)
+    tasks = _one_way(classes, edges, request, np.full(classes.count, tree.QUERIES_PER_TASK))
+    return Plan(
+        tasks=[task._replace(cost=task.stop - task.start) for task in tasks],
+        edges=edges,
+        with_gram=np.zeros(classes.count, bool),
+        grams_held=classes.count,
+        strip_bytes=0,
+        shared_bytes=len(classes.members) * (16 * features + 32),
+        thread_bytes=32 << 20,
+        use_tree=True,
+    )
+
+
+def _prepare_ahead(tasks: list[Task]) -> None:
+    """Have the middle task of each panel build the next panel's Gram matrix."""
+    panels = [task.panel for task in tasks]
+    firsts = np.flatnonzero(np.diff([-1, *panels]))
     for first, following in pairwise(firsts):
         middle = (first + following) // 2
-        tasks[middle] = tasks[middle]._replace(prepares=tasks[following].panel)
-    return Plan(tasks, edges, with_gram, 2, strip, 2 * int(grams.max()), scratch + min(strip, 4096 * largest))
+        tasks[middle] = tasks[middle]._replace(prepares=panels[following])
 
 
 def _worth_a_gram(sizes: Array, k: int, features: int) -> Array:
@@ -141,17 +169,24 @@ def _both_ways(values: Array, classes: Classes, edges: Array, request: Request) 
             tasks.append(Task(start, stop, panel, (stop - start) ** 2))
     if not request.others:
         return tasks
-    some = (classes.members[start : stop : max(1, (stop - start) // 256)] for start, stop in spans)
-    centres = np.array(
-        [values[rows, :: max(1, values.shape[1] // 1024)].mean(axis=0, dtype=np.float64) for rows in some]
-    )
-    apart = [
-        (gap, a, b)
-        for b, centre in enumerate(centres)
-        for a, gap in enumerate(np.linalg.norm(centres[:b] - centre, axis=1))
-    ]
-    for _, a, b in sorted(apart):
-        start, stop = spans[a]
-        first, last = spans[b]
-        tasks.append(Task(start, stop, b, 2 * (stop - start) * (last - first), mirror=a))
+    centres = np.array([_rough_centre(values, classes.members[start:stop]) for start, stop in spans])
+    for mirror, panel in _nearest_pairs_first(centres):
+        start, stop = spans[mirror]
+        left, right = spans[panel]
+        tasks.append(Task(start, stop, panel, 2 * (stop - start) * (right - left), mirror=mirror))
     return tasks
+
+
+def _rough_centre(values: Array, members: Array) -> Array:
+    """The mean of a few hundred members, in about a thousand of the features."""
+    rows = members[:: max(1, len(members) // 256)]
+    feature_step = max(1, values.shape[1] // 1024)
+    return np.asarray(values[rows, ::feature_step].mean(axis=0, dtype=np.float64))
+
+
+def _nearest_pairs_first(centres: Array) -> list[tuple[int, int]]:
+    pairs = []
+    for later, centre in enumerate(centres):
+        distances = np.linalg.norm(centres[:later] - centre, axis=1)
+        pairs += [(distance, earlier, later) for earlier, distance in enumerate(distances)]
+    return [(earlier, later) for _, earlier, later in sorted(pairs)]

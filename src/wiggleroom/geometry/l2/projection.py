@@ -41,7 +41,8 @@ def project(point: ArrayLike, vertices: ArrayLike) -> Projection:
     values = np.concatenate([corners.reshape(count, -1), query.reshape(1, -1)])
     if not np.isfinite(values).all():
         raise InputError("The point and the vertices must be finite, but hold NaN or infinity.")
-    classes = Classes.of(np.arange(count + 1) // count, first_query=count)
+    labels = np.append(np.zeros(count, np.int64), 1)
+    classes = Classes.of(labels, first_query=count)
     pair = search(values, classes, Request(count, all_pairs=True), Runner(threads=1)).pairs
     weights = np.zeros(count)
     weights[pair.vertices] = pair.weights

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from wiggleroom._core.jit import ZERO, inner, kernel
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
 from wiggleroom.geometry.hull import gram_solver, qr_solver
-from wiggleroom.geometry.hull.active_set import ActiveSet, total_weight
+from wiggleroom.geometry.hull.active_set import ActiveSet, Solution, total_weight
 from wiggleroom.geometry.hull.pairs import CERTIFIED, Pairs
-from wiggleroom.geometry.products.points import error_scale, squared_distance
+from wiggleroom.geometry.products.points import Space, error_scale, squared_distance
 from wiggleroom.geometry.products.select import TIE, k_nearest, keep_least, nearest
 
 _MOST_GRAM_SUPPORT = 512
@@ -54,33 +54,35 @@ class Output(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """The buffers for one query and one class at a time."""
+
     active: ActiveSet
-    careful: qr_solver.Scratch
-    gram_rows: Array
-    row: Array
-    positions: Array
-    vertices: Array
-    near: Array
+    qr: qr_solver.Scratch
+    gram_rows: Array  # squared distances from the support to the hull's vertices
+    row: Array  # a block's row, with the query itself put out of reach
+    positions: Array  # of the hull's vertices within their class
+    vertices: Array  # their sample numbers
+    near: Array  # their squared distances from the query
     slopes: Array
-    screen: Array
-    rough: Array
+    screen: Array  # the slopes of `gram_solver.clears`
+    rough_offset: Array  # from the query to the Gram solver's projection
 
     @classmethod
-    def allocate(cls, members: int, k: int, features: int, block_type: Any) -> Workspace:
+    def allocate(cls, members: int, k: int, features: int, block_type: type[np.generic]) -> Workspace:
         """Mostly address space: only the rows that a support reaches are ever touched."""
         k = max(1, min(k, members))
         most = min(k, features + 1, _MOST_SUPPORT)
         return cls(
-            ActiveSet.allocate(most),
-            qr_solver.Scratch(np.empty((most, features + 1)), np.empty(features + 1), np.empty(k)),
-            np.empty((min(most, _MOST_GRAM_SUPPORT), k), block_type),
-            np.empty(members, block_type),
-            np.empty(members + 1, np.int64),
-            np.empty(members, np.int64),
-            np.empty(members),
-            np.empty(members),
-            np.zeros(members, np.float32),
-            np.empty(features + 1),
+            active=ActiveSet.allocate(most),
+            qr=qr_solver.Scratch(np.empty((most, features + 1)), np.empty(features + 1), np.empty(k)),
+            gram_rows=np.empty((min(most, _MOST_GRAM_SUPPORT), k), block_type),
+            row=np.empty(members, block_type),
+            positions=np.empty(members + 1, np.int64),
+            vertices=np.empty(members, np.int64),
+            near=np.empty(members),
+            slopes=np.empty(members),
+            screen=np.zeros(members, np.float32),
+            rough_offset=np.empty(features + 1),
         )
 
 
@@ -114,7 +116,7 @@ def _note_hull(
     number: int,
     neighbor: int,
     radius: float,
-    solved: tuple[int, float, float],
+    solved: Solution,
     work: Workspace,
     out: Output,
 ) -> None:
@@ -172,29 +174,23 @@ def _shortlist(k: int, size: int, threshold: float, work: Workspace) -> int:
 
 @inner
 def _polish(
-    values: Array,
-    query: int,
-    k: int,
-    radius: float,
-    rough: tuple[int, float, float, float],
-    unit: float,
-    work: Workspace,
-) -> tuple[int, float, float]:
+    values: Array, query: int, k: int, radius: float, rough: Solution, slack: float, unit: float, work: Workspace
+) -> Solution:
     """Finish a solution from inexact blocks on the few vertices that matter, and prove that they suffice."""
-    size, _, upper, slack = rough
+    size, _, upper = rough
     threshold = upper * upper + 2 * slack + 1e-3 * (radius * unit) ** 2
     farthest = slack
     for i in range(k):
         farthest = max(farthest, work.near[i] + slack)
-    qr_solver.offset(values, query, work.vertices, work.active, size, work.rough)
+    qr_solver.offset(values, query, work.vertices, work.active, size, work.rough_offset)
     few = work.vertices[: _shortlist(k, size, threshold, work)]
-    size, lower, upper = qr_solver.solve(values, query, few, radius, np.inf, size, work.active, work.careful)
+    size, lower, upper = qr_solver.solve(values, query, few, radius, np.inf, size, work.active, work.qr)
     moved = 0.0
     for f in range(values.shape[1]):
-        moved += ((work.careful.direction[f] - work.rough[f]) * unit) ** 2
+        moved += ((work.qr.direction[f] - work.rough_offset[f]) * unit) ** 2
     if upper == 0 or threshold - slack - math.sqrt(farthest * moved) >= (upper * unit) ** 2:
-        return size, lower, upper
-    return qr_solver.solve(values, query, work.vertices[:k], radius, np.inf, size, work.active, work.careful)
+        return Solution(size, lower, upper)
+    return qr_solver.solve(values, query, work.vertices[:k], radius, np.inf, size, work.active, work.qr)
 
 
 @kernel
@@ -202,7 +198,7 @@ def sweep_block(
     block: Array,
     first: int,
     count: int,
-    space: tuple[Array, Array, float, float],
+    space: Space,
     panel: Panel,
     request: Request,
     found: Measurements,
@@ -239,8 +235,8 @@ def sweep_block(
             radius = math.sqrt(squared)
             k = min(request.neighbors, available)
             cutoff = _cutoff(found, i, number, radius, request)
-            fast = len(panel.gram) > 0 and radius > 0
-            if fast and gram_solver.clears(
+            use_gram = len(panel.gram) > 0 and radius > 0
+            if use_gram and gram_solver.clears(
                 row, panel.gram, start, position, cutoff * unit, error, rounding, work.screen
             ):
                 continue
@@ -257,7 +253,7 @@ def sweep_block(
             lower = 0.0
             upper = np.inf
             slack = 0.0
-            if fast:
+            if use_gram:
                 size, lower, upper, slack = gram_solver.solve(
                     work.near[:k], work.positions, panel.gram, start, cutoff * unit, error, rounding,
                     work.active, work.gram_rows, work.slopes,
@@ -266,14 +262,12 @@ def sweep_block(
                 continue
             if size == 0:
                 size = _start_at(members[position], k, work)
-                solved = qr_solver.solve(
-                    values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful
-                )
+                solved = qr_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.qr)
             elif rounding or upper - lower > 10 * gram_solver.SOLVED * radius:
-                solved = _polish(values, query, k, radius, (size, lower, upper, slack), unit, work)
+                solved = _polish(values, query, k, radius, Solution(size, lower, upper), slack, unit, work)
             else:
-                solved = size, lower, upper
-            if solved[1] <= cutoff:
+                solved = Solution(size, lower, upper)
+            if solved.lower <= cutoff:
                 _note_hull(found, i, number, members[position], radius, solved, work, out)
 
 
@@ -312,8 +306,8 @@ def sweep_listed(
             cutoff = _cutoff(found, i, number, radius, request)
             keep_least(work.near[:count], k, work.vertices)
             size = _start_at(neighbor, k, work)
-            solved = qr_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.careful)
-            if solved[1] <= cutoff:
+            solved = qr_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.qr)
+            if solved.lower <= cutoff:
                 _note_hull(found, i, number, neighbor, radius, solved, work, out)
 
 

@@ -41,8 +41,10 @@ def search(
     """
     count = len(classes.labels)
     use_tree = tree.can_search(classes, values, gaps)
-    job = _Job(values, gaps, classes, np.full(count, -1) if seeds is None else seeds, own, use_tree, runner.memory)
-    step = int(np.clip(_TASK_PAIRS // len(classes.members), 256, 2048))
+    if seeds is None:
+        seeds = np.full(count, -1)
+    job = _Job(values, gaps, classes, seeds, own, use_tree, runner.memory)
+    step = tree.QUERIES_PER_TASK if use_tree else int(np.clip(_TASK_PAIRS // len(classes.members), 256, 2048))
     nearest = Nearest.unknown(count)
     margins = Margins.among(classes)
 
@@ -51,7 +53,7 @@ def search(
         nearest.merge(rows, found["distance"], found["neighbor"])
         margins.merge(classes.labels[rows[0]], 0, found)
 
-    runner.run(job, _tasks(len(classes.queries), tree.QUERIES_PER_TASK if use_tree else step), merge)
+    runner.run(job, _tasks(len(classes.queries), step), merge)
     return nearest, margins
 
 
@@ -73,7 +75,11 @@ def pairwise(values: Array, gaps: Array | None, runner: Runner) -> Array:
 
 
 def _tasks(count: int, step: int) -> list[Task]:
-    return [Task(start, min(start + step, count), min(step, count - start)) for start in range(0, count, step)]
+    tasks = []
+    for start in range(0, count, step):
+        stop = min(start + step, count)
+        tasks.append(Task(start, stop, cost=stop - start))
+    return tasks
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +98,8 @@ class _Job:
         labels = self.classes.labels[queries]
         best = Nearest.unknown(len(queries))
         margins = Margins.corner(self.classes, labels, self.classes.count)
-        (self._by_tree if self.use_tree else self._by_sieve)(queries, labels, best, margins)
+        improve = self._by_tree if self.use_tree else self._by_sieve
+        improve(queries, labels, best, margins)
         return best._asdict() | margins.arrays()
 
     def _by_sieve(self, queries: Array, labels: Array, best: Nearest, margins: Margins) -> None:
@@ -112,9 +119,12 @@ class _Job:
             found = Nearest.unknown(len(chosen))
             for rows, listed in self._tree(number).candidates(points, np.inf):
                 distances = np.abs(self.values[listed] - points[rows, None]).max(axis=2)
-                found.merge(rows, distances.min(axis=1), listed[np.arange(len(rows)), distances.argmin(axis=1)])
-            best.merge(chosen, *found)
-            for label in np.unique(labels[chosen]) if len(margins.distance) else ():
+                neighbors = listed[np.arange(len(rows)), distances.argmin(axis=1)]
+                found.merge(rows, distances.min(axis=1), neighbors)
+            best.merge(chosen, found.distance, found.neighbor)
+            if not len(margins.distance):
+                continue
+            for label in np.unique(labels[chosen]):
                 start, stop = np.searchsorted(labels[chosen], [label, label + 1])
                 at = start + found.distance[start:stop].argmin()
                 cell = (label - labels[0], number)

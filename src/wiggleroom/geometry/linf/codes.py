@@ -32,9 +32,10 @@ class Codes(NamedTuple):
 def encode(values: Array, gaps: Array | None, members: Array, memory: int) -> Codes:
     """`gaps` is a table over byte `values` whose rows rise away from the diagonal; by default |a - b|."""
     real = np.empty((0, 0))
+    small = as_bytes(values, memory) if gaps is None else None
     if gaps is not None:
         rows = values
-    elif (small := as_bytes(values, memory)) is not None:
+    elif small is not None:
         rows = small
         gaps = np.abs(np.subtract.outer(np.arange(256.0), np.arange(256.0)))
     else:
@@ -42,12 +43,25 @@ def encode(values: Array, gaps: Array | None, members: Array, memory: int) -> Co
         rows, gaps = _quantised(real, memory)
     levels, places = np.unique(gaps, return_inverse=True)
     ranks = places.reshape(256, 256).astype(np.uint16)
-    some = rows[members[:: 1 + len(members) // max(1, min(_HISTOGRAM_SAMPLES, (1 << 24) // rows.shape[1]))]]
-    below = np.zeros((rows.shape[1], 257), np.uint16)
+    return Codes(
+        rows=read_only(rows),
+        columns=_by_feature(rows, members, memory),
+        real=read_only(real),
+        levels=levels,
+        ranks=ranks,
+        windows=_windows(ranks, len(levels)),
+        below=_counts_below(rows, members),
+    )
+
+
+def _counts_below(rows: Array, members: Array) -> Array:
+    features = rows.shape[1]
+    most = max(1, min(_HISTOGRAM_SAMPLES, (1 << 24) // features))
+    some = rows[members[:: 1 + len(members) // most]]
+    below = np.zeros((features, 257), np.uint16)
     for feature, column in enumerate(np.ascontiguousarray(some.T)):
         below[feature, 1:] = np.bincount(column, minlength=256).cumsum()
-    columns = _by_feature(rows, members, memory)
-    return Codes(read_only(rows), columns, read_only(real), levels, ranks, _windows(ranks, len(levels)), below)
+    return below
 
 
 def _quantised(values: Array, memory: int) -> tuple[Array, Array]:
@@ -69,7 +83,8 @@ def _quantised(values: Array, memory: int) -> tuple[Array, Array]:
 def _by_feature(rows: Array, members: Array, memory: int) -> Array:
     size = -(-len(members) // CHUNK) * CHUNK * rows.shape[1]
     room = data_sized((size + LANES,), np.uint8, memory)
-    chunks = room[-room.ctypes.data % LANES :][:size].reshape(-1, rows.shape[1], CHUNK)
+    aligned = -room.ctypes.data % LANES
+    chunks = room[aligned : aligned + size].reshape(-1, rows.shape[1], CHUNK)
     for chunk, start in zip(chunks, range(0, len(members), CHUNK), strict=True):
         some = members[start : start + CHUNK]
         chunk[:, : len(some)] = rows[some].T

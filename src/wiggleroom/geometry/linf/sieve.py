@@ -7,7 +7,7 @@ reject. A few dozen of them usually reject a whole chunk; the rare survivor is m
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -15,7 +15,7 @@ from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from wiggleroom._core.jit import ZERO, inlined, inner, kernel
+from wiggleroom._core.jit import ZERO, Untyped, inlined, inner, kernel
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
 from wiggleroom.geometry.linf.codes import CHUNK, LANES, Codes
@@ -28,12 +28,12 @@ TILE = 8 * CHUNK  # candidates that stay in the cache while the queries pass
 class Sieves(NamedTuple):
     """One row for each query."""
 
-    features: Array
+    features: Array  # (queries, tests): those to test, in order
     windows: Array  # (queries, tests, 2), for the level in `levels`
     levels: Array
-    chosen_for: Array
-    masks: Array
-    scores: Array
+    chosen_for: Array  # the distance that the features were chosen for
+    masks: Array  # shared by all queries: a bit for each surviving member of a chunk
+    scores: Array  # shared scratch for choosing features
 
     @classmethod
     def allocate(cls, queries: int, features: int) -> Sieves:
@@ -48,20 +48,22 @@ class Sieves(NamedTuple):
         )
 
 
-def _type_inside(_: Any, array: Any, at: Any, low: Any, span: Any) -> Any:
+def _type_inside(_: Untyped, array: Untyped, at: Untyped, low: Untyped, span: Untyped) -> Untyped:
     """Bit i says whether low <= array[at + i] <= low + span. Numba itself would widen the bytes."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> Untyped:
         vector = ir.VectorType(ir.IntType(8), LANES)
         first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         everywhere = ir.VectorType(ir.IntType(32), LANES)(None)
-        lows, spans = (
-            builder.shuffle_vector(
-                builder.insert_element(vector(None), byte, ir.IntType(32)(0)), vector(None), everywhere
-            )
-            for byte in args[2:]
-        )
-        above = builder.sub(builder.load(builder.bitcast(first, vector.as_pointer()), align=1), lows)
+
+        def spread(byte: Untyped) -> Untyped:
+            one = builder.insert_element(vector(None), byte, ir.IntType(32)(0))
+            return builder.shuffle_vector(one, vector(None), everywhere)
+
+        lows = spread(args[2])
+        spans = spread(args[3])
+        candidates = builder.load(builder.bitcast(first, vector.as_pointer()), align=1)
+        above = builder.sub(candidates, lows)
         return builder.bitcast(builder.icmp_unsigned("<=", above, spans), ir.IntType(LANES))
 
     return types.uint64(array, types.intp, types.uint8, types.uint8), emit
@@ -278,7 +280,8 @@ def improve(
                         best.neighbor[i] = member
                         stale = True
                     if distance < margin or unset:
-                        margins.distance[row, number] = margin = distance
+                        margin = distance
+                        margins.distance[row, number] = distance
                         margins.sample[row, number] = query
                         margins.neighbor[row, number] = member
                         unset = False

@@ -42,7 +42,8 @@ def squared_distances(values: Array, rows: Array, columns: Array, out: Array) ->
     left = np.zeros((height, _PER_WORD * words), _ELEMENT)
     left_terms = np.zeros(height, np.int32)
     _gather(values, rows, 0, left, left_terms)
-    step = min(width, max(1, _PACKED_BYTES // (4 * words * _COLUMNS)) * _COLUMNS)
+    panels_per_step = max(1, _PACKED_BYTES // (4 * words * _COLUMNS))
+    step = min(width, panels_per_step * _COLUMNS)
     right = np.zeros((step, _PER_WORD * words), _ELEMENT)
     right_terms = np.zeros(step, np.int32)
     for start in range(0, width, step):
@@ -108,10 +109,9 @@ def _multiply_add(builder: Untyped, total: Untyped, row: Untyped, column: Untype
 
 def _emit_tile(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> None:
     vector = ir.VectorType(ir.IntType(32), _LANES)
-    left, right, row_terms, column_terms, out = (
-        context.make_array(kind)(context, builder, value).data
-        for kind, value in zip(signature.args[:5], args[:5], strict=True)
-    )
+    arrays = zip(signature.args[:5], args[:5], strict=True)
+    pointers = [context.make_array(kind)(context, builder, value).data for kind, value in arrays]
+    left, right, row_terms, column_terms, out = pointers
     words, stride = args[5:]
 
     def at(base: Untyped, index: Untyped, times: int, plus: Untyped) -> Untyped:

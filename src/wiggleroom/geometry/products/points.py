@@ -11,11 +11,11 @@ import math
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.jit import kernel, reduction
+from wiggleroom._core.jit import Untyped, kernel, reduction
 from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
@@ -27,6 +27,15 @@ MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
 _EXTREME = 2.0**200
 SCRATCH_BYTES = 4 * _TILE * (2 * _FEATURE_CHUNK + _TILE)
 _thread = threading.local()
+
+
+class Space(NamedTuple):
+    """The fields of `Points` that kernels take."""
+
+    values: Array
+    centre: Array
+    unit: float
+    rounding: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +56,13 @@ class Points:
         centre = np.median(values[:: max(1, len(values) // 63)], axis=0).astype(np.float64)
         reach = max((values.max(axis=0) - centre).max(), (centre - values.min(axis=0)).max())
         terms = min(features, _FEATURE_CHUNK) + 2 * math.ceil(features / _FEATURE_CHUNK) + 16
-        return cls(read_only(values), centre, 2.0 ** -math.frexp(reach)[1], 1.1 * terms * 2.0**-24, factor)
+        unit = 2.0 ** -math.frexp(reach)[1]
+        rounding = 1.1 * terms * 2.0**-24
+        return cls(read_only(values), centre, unit, rounding, factor)
+
+    @property
+    def space(self) -> Space:
+        return Space(self.values, self.centre, self.unit, self.rounding)
 
     @property
     def block_type(self) -> type[np.generic]:
@@ -80,7 +95,8 @@ class Points:
             return byte_product.squared_distances(self.values, rows, rows, out)
         out = np.empty((len(rows), len(rows)), self.block_type)
         for top in range(0, len(rows), _TILE):
-            strip = self.block(rows[top : top + _TILE], rows[top:])[: len(rows) - top, : len(rows) - top][:_TILE]
+            some = rows[top : top + _TILE]
+            strip = self.block(some, rows[top:])[: len(some), : len(rows) - top]
             out[top:, top : top + _TILE] = strip.T
             out[top : top + _TILE, top:] = strip
         return out
@@ -123,7 +139,8 @@ def as_bytes(values: Array, memory: int) -> Array | None:
         return None
     out = data_sized(values.shape, np.uint8, memory)
     for chunk in row_chunks(values):
-        out[chunk] = shifted = values[chunk] - low
+        shifted = values[chunk] - low
+        out[chunk] = shifted
         if not (np.array_equal(out[chunk], shifted) and np.array_equal(shifted + low, values[chunk])):
             return None
     return out
@@ -139,7 +156,8 @@ def as_floats(values: Array, memory: int) -> Array:
 
 
 def _narrowed(values: Array, memory: int) -> tuple[Array, float]:
-    if (small := as_bytes(values, memory)) is not None:
+    small = as_bytes(values, memory)
+    if small is not None:
         return small, 1.0
     values = as_floats(values, memory)
     largest = max(abs(float(values.max())), abs(float(values.min())))
@@ -169,7 +187,7 @@ def _squared_length(row: Array) -> float:
 
 @kernel
 def _add_distances(dots: Array, left: Array, right: Array, out: Array, start: int, add: bool) -> None:
-    kind: Any = out.dtype.type
+    kind: Untyped = out.dtype.type
     for i in range(len(left)):
         source = dots[i]
         target = out[i, start:]

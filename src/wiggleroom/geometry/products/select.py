@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from wiggleroom._core.jit import inner, reduction
+from wiggleroom._core.jit import Untyped, inner, reduction
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.products.points import squared_distance
 
@@ -17,10 +15,10 @@ TIE = 2.0**-44
 _CHUNK = 256
 
 
-def _type_lesser(_: Any, a: Any, b: Any) -> Any:
+def _type_lesser(_: Untyped, a: Untyped, b: Untyped) -> Untyped:
     """The lesser of two finite numbers, in the form that LLVM recognises and vectorises as a reduction."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> Untyped:
         if isinstance(a, types.Integer):
             return builder.select(builder.icmp_signed("<", *args), *args)
         return builder.select(builder.fcmp_ordered("<", *args, flags=["fast"]), *args, flags=["fast"])
@@ -32,8 +30,8 @@ _lesser = intrinsic(_type_lesser)
 
 
 @reduction
-def _minimum(row: Array) -> Any:
-    least = row[0]
+def _minimum(row: Array) -> float:
+    least: float = row[0]
     for i in range(len(row)):
         least = _lesser(row[i], least)
     return least
@@ -55,7 +53,7 @@ def argmin(row: Array) -> int:
 
 
 @inner
-def _count(row: Array, limit: Any) -> int:
+def _count(row: Array, limit: float) -> int:
     total = np.int32(0)
     for i in range(len(row)):
         total = np.int32(total + (row[i] <= limit))
