@@ -11,6 +11,7 @@ from scipy.io import savemat
 
 import wiggleroom as wr
 from tests.data import formats
+from wiggleroom.data.dataset import data_of
 
 NAMES = [str(number) for number in range(10)]
 FLAT = {"shape": "32x32x3", "scale": 255}
@@ -160,7 +161,7 @@ def test_hugging_face_names_and_unlabelled_rows(images, tmp_path):
 def test_a_large_npy_file_is_mapped(images, tmp_path, monkeypatch):
     monkeypatch.setattr("wiggleroom.data.readers.arrays._MAPPED_BYTES", 0)
     np.save(tmp_path / "x.npy", images[0])
-    owner = wr.load(tmp_path / "x.npy", images[1])._values
+    owner = data_of(wr.load(tmp_path / "x.npy", images[1])).features.values
     while isinstance(owner, np.ndarray):
         owner = owner.base
     assert type(owner).__name__ == "mmap"

@@ -14,8 +14,9 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.spreadsheet import unguarded
 from wiggleroom._core.types import Array
-from wiggleroom.data.options import Options, Reading
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.delimited import decoded, read_frame
+from wiggleroom.options.reading import ReadingOptions
 
 _ROWS = re.compile(r"\s*\d+(-\d+)?(\s*,\s*\d+(-\d+)?)*\s*")
 
@@ -53,7 +54,7 @@ def _listed(path: Path) -> list[str]:
         return lines
     if len(lines) == 1:
         return []
-    frame = read_frame(path, Reading(Options(label_column="id")), least_columns=1)
+    frame = read_frame(path, Reading(ReadingOptions(label_column="id")), least_columns=1)
     return [name.strip() for name in frame.rename(columns=lambda name: name.strip().lower())["id"]]
 
 

@@ -5,23 +5,27 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import thread_count
-from wiggleroom._core.types import Json
-from wiggleroom.data.dataset import Dataset
-from wiggleroom.data.options import Options, Reading
+from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.provenance import Source, Transform
 from wiggleroom.data.readers import files, memory, named
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.stored_options import options_from, source_options
 from wiggleroom.data.validate import validate
+from wiggleroom.options.declaring import keywords_of
+from wiggleroom.options.reading import LoadOptions
+
+__all__ = ["load", "options_from", "read", "read_held_out", "reread"]
 
 
-def load(
-    source: Any, labels: Any = None, *, quiet: bool = False, threads: int | None = None, **options: Any
-) -> Dataset:
+@keywords_of(LoadOptions)
+def load(source: object, options: LoadOptions) -> Dataset:
     """Read and check labelled data.
 
     `source` is a path, a name such as "digits", an array or tensor, a DataFrame, or a PyTorch or Hugging Face
@@ -29,56 +33,76 @@ def load(
     reading options: label_column, split, sheet, decimal, shape, scale, size, fit, standardize, unit_norm,
     id_column, show_column, ignore_columns, categorical, missing, exclude and strict.
     """
-    return read(source, Reading(Options.of(options | {"labels": labels}), Progress(quiet), thread_count(threads)))
+    reading = Reading(options.for_reading(), Progress(options.quiet), thread_count(options.threads))
+    return Dataset(read(source, reading))
 
 
-def read(source: Any, reading: Reading) -> Dataset:
-    labels = reading.options.labels
+def read(source: object, reading: Reading) -> LabelledData:
+    """Read and validate any source. Data that is all in files remembers where they are."""
     if not isinstance(source, str | os.PathLike):
         return validate(memory.read(source, reading), reading)
     path = Path(source).expanduser()
     if isinstance(source, str) and source.lower() in named.NAMES and not path.exists():
-        raw = named.read(source.lower(), reading)
-        origin = {"name": source.lower()}
-    elif path.exists() and str(source):
-        raw = files.read(path, reading)
-        origin = {"path": str(path.resolve())}
-    else:
-        raise InputError(
-            f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}."
-        )
-    data = validate(raw, reading)
-    if labels is not None and not isinstance(labels, str | os.PathLike):
-        return data
-    excluded = np.flatnonzero(data._table["status"] == "excluded").tolist()
-    stored = replace(reading.options, labels=labels and str(Path(labels).expanduser().resolve()), exclude=excluded)
-    return replace(data, _source=origin | {"options": vars(stored)})
+        data = validate(named.read(source.lower(), reading), reading)
+        return _with_source(data, reading, name=source.lower())
+    if path.exists() and str(source):
+        data = validate(files.read(path, reading), reading)
+        return _with_source(data, reading, path=str(path.resolve()))
+    raise InputError(f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}.")
 
 
-def read_held_out(source: Any, transform: Json, reading: Reading, own: Json | None = None) -> Dataset:
-    """Read a test set with the training set's options and fitted transform. `own` holds options of its own."""
+def read_held_out(
+    source: object, transform: Transform, reading: Reading, *, labels: object = None, split: str | None = None
+) -> LabelledData:
+    """Read a test set with the training set's options and fitted transform. `labels` and `split` are its own."""
     if isinstance(source, Dataset):
-        if any(source._transform.get(key) != transform.get(key) for key in ("mean", "std", "unit_norm", "categories")):
+        data = data_of(source)
+        if not _transformed_alike(data.transform, transform):
             raise InputError(
                 "The held-out Dataset was not transformed like the training set. Pass its source, or its (x, y), "
                 "as `against`, so that the training set's transform is applied to it."
             )
-        return source
-    own = {name: value for name, value in (own or {}).items() if value is not None}
+        return data
     if isinstance(source, tuple) and len(source) == 2:
-        source, own["labels"] = source
-    return read(source, replace(reading, options=Options.of(transform["options"] | own), fitted=transform, notes=[]))
+        source, labels = source
+    options = replace(options_from(transform.options), labels=labels, split=split)
+    return read(source, replace(reading, options=options, fitted=transform, notes=[]))
 
 
-def reread(origin: Json, reading: Reading, moved: str | os.PathLike[str] | None = None) -> Dataset:
+def reread(source: Source, reading: Reading, moved: str | os.PathLike[str] | None = None) -> LabelledData:
     """Read a recorded source again, from where it was or from where it has `moved`."""
-    options = dict(origin["options"])
-    if moved is None and "name" in origin:
-        reading = replace(reading, options=Options.of(options))
-        return validate(named.read(origin["name"], reading), reading)
-    if moved is None and not Path(origin["path"]).exists():
-        raise InputError(f"The audited data is no longer at {origin['path']}. Say where it is now with --data.")
-    if moved is not None and options["labels"] and "path" in origin:
-        beside = Path(moved, os.path.relpath(options["labels"], origin["path"])).resolve()
-        options["labels"] = str(beside) if beside.exists() else options["labels"]
-    return read(moved or origin["path"], replace(reading, options=Options.of(options)))
+    options = options_from(source.options)
+    if moved is None and source.name is not None:
+        reading = replace(reading, options=options)
+        return validate(named.read(source.name, reading), reading)
+    if moved is None and not Path(source.location).exists():
+        raise InputError(f"The audited data is no longer at {source.path}. Say where it is now with --data.")
+    if moved is not None and source.path is not None and isinstance(options.labels, str):
+        moved_labels = Path(moved, os.path.relpath(options.labels, source.path)).resolve()
+        if moved_labels.exists():
+            options = replace(options, labels=str(moved_labels))
+    return read(moved or source.location, replace(reading, options=options))
+
+
+def _with_source(
+    data: LabelledData, reading: Reading, *, name: str | None = None, path: str | None = None
+) -> LabelledData:
+    labels = reading.options.labels
+    if labels is None:
+        labels_path = None
+    elif isinstance(labels, str | os.PathLike):
+        labels_path = str(Path(labels).expanduser().resolve())
+    else:
+        return data  # Labels from memory cannot be read again.
+    excluded = np.flatnonzero(data.table["status"] == "excluded").tolist()
+    source = Source(name=name, path=path, options=source_options(reading, labels_path, excluded))
+    return replace(data, source=source)
+
+
+def _transformed_alike(one: Transform, other: Transform) -> bool:
+    return (
+        one.mean == other.mean
+        and one.std == other.std
+        and one.unit_norm == other.unit_norm
+        and one.categories == other.categories
+    )

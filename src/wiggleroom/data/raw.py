@@ -6,31 +6,34 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from wiggleroom._core.errors import InputError, WiggleroomError
 from wiggleroom._core.memory import format_size, free_memory
+from wiggleroom._core.types import Array
+from wiggleroom.data.inputs import Photos, TableRows
 
 MOST_PIXELS = 170_000_000
 MOST_FEATURES = 1 << 22
 MOST_VALUES = 1 << 40
 
 
-class Pictures(list[Any]):
-    """Images yet to be decoded: paths, bytes or Pillow images."""
-
-
 @dataclass
 class Raw:
-    samples: Any  # an array, a DataFrame of feature columns, or Pictures
-    labels: Any
+    """All that a source holds, one entry for each input row, with nothing checked yet."""
+
+    samples: Array | TableRows | Photos
+    labels: object  # anything that `labels.label_texts` reads
     ids: Sequence[str] | None = None
-    names: Sequence[str] | None = None  # of the integer labels
-    shown: Sequence[str] | None = None
-    scale: float | None = None
-    skipped: dict[int, str] = field(default_factory=dict)
-    borrowed: bool = False  # whether `samples` is the caller's own array
+    class_names: Sequence[str] | None = None  # of the integer labels
+    shown: Sequence[str] | None = None  # text to show beside a finding
+    scale: float | None = None  # what to divide by, where the format says so
+    skipped: dict[int, str] = field(default_factory=dict)  # the reason for each row that cannot be used
+    borrowed: bool = False  # whether `samples` may share memory with the caller's own data
     decimal: str | None = "."  # what "1.234" means in a table with no other evidence; None if unknown
+
+    @property
+    def row_count(self) -> int:
+        return len(self.samples.frame if isinstance(self.samples, TableRows) else self.samples)
 
 
 def check_size(count: int, shape: Sequence[int], itemsize: int, *, mapped: bool = False) -> None:
@@ -41,7 +44,11 @@ def check_size(count: int, shape: Sequence[int], itemsize: int, *, mapped: bool 
         raise InputError(f"A sample has {features:,} features, and the limit is {MOST_FEATURES:,}. {helps}.")
     if count * features > MOST_VALUES:
         raise InputError(f"The data has {count * features:,} values, and the limit is {MOST_VALUES:,}. {helps}.")
-    if not mapped and (needed := count * features * itemsize) > (free := free_memory()):
+    if mapped:
+        return
+    needed = count * features * itemsize
+    free = free_memory()
+    if needed > free:
         raise InputError(
             f"{count:,} samples of {features:,} features need {format_size(needed)} of memory, and "
             f"{format_size(free)} is free. {helps}, or save the samples as .npy, which is memory-mapped."

@@ -1,128 +1,168 @@
-"""The one step that turns what any reader found into a Dataset, or says why it cannot."""
+"""The one step that turns what any reader found into LabelledData, or says why it cannot."""
 
 from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted, listing
-from wiggleroom._core.types import Array, Json
-from wiggleroom.data import labels as labelling
-from wiggleroom.data import transform as steps
-from wiggleroom.data.dataset import Dataset
-from wiggleroom.data.exclusions import excluded_rows
+from wiggleroom._core.types import Array
+from wiggleroom.data.classes import check_classes, find_classes
+from wiggleroom.data.features.layout import arranged
+from wiggleroom.data.features.missing import completed
+from wiggleroom.data.features.normalising import normalised
+from wiggleroom.data.features.oddities import oddities
+from wiggleroom.data.features.scaling import scaled
 from wiggleroom.data.images.decoding import decode_all
-from wiggleroom.data.options import Reading
-from wiggleroom.data.raw import Pictures, Raw
-from wiggleroom.data.tables.features import check_last_row, table_features
+from wiggleroom.data.inputs import Inputs, Numbers, Photos, TableRows
+from wiggleroom.data.labelled import Features, LabelledData
+from wiggleroom.data.labels import label_texts
+from wiggleroom.data.provenance import Transform
+from wiggleroom.data.raw import Raw
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.row_status import RowStatus
+from wiggleroom.data.stored_options import inherited_options
+from wiggleroom.data.tables.encoding import encode_table
+from wiggleroom.data.tables.totals import refuse_totals
 
-_OWN_OPTIONS = ("labels", "split", "sheet", "exclude")  # Held-out data does not inherit these.
 _LARGEST_COPY = 1 << 30
 
 
-class _Rows:
-    """The fate of each input row."""
+@dataclass(frozen=True)
+class _Numeric:
+    """The rows in use as one array. Only a table has the other fields."""
 
-    def __init__(self, raw: Raw, reading: Reading) -> None:
-        count = len(raw.samples)
-        self._strict = reading.options.strict
-        self.ids = np.array(np.arange(count).astype(str) if raw.ids is None else raw.ids, object)
-        self.status = np.full(count, "used", object)
-        self.reason = np.full(count, None, object)
-        self.status[excluded_rows(reading.options.exclude, self.ids)] = "excluded"
-
-    @property
-    def used(self) -> Array:
-        rows = np.flatnonzero(self.status == "used")
-        if not len(rows):
-            raise InputError("No rows are left: all of them are excluded or skipped.")
-        return rows
-
-    def skip(self, reasons: dict[int, str]) -> None:
-        reasons = {row: reason for row, reason in reasons.items() if self.status[row] == "used"}
-        if reasons and self._strict:
-            found = listing((f"{self.ids[row]} ({reason})" for row, reason in reasons.items()), 5)
-            raise InputError(f"--strict refuses to skip {found}.")
-        self.status[list(reasons)] = "skipped"
-        self.reason[list(reasons)] = list(reasons.values())
-
-    def notes(self) -> list[str]:
-        notes = []
-        skipped = np.flatnonzero(self.status == "skipped")
-        if excluded := int(np.sum(self.status == "excluded")):
-            notes.append(f"Excluded {counted(excluded, 'row')}.")
-        if len(skipped):
-            found = listing((f"{self.ids[row]} ({self.reason[row]})" for row in skipped), 5)
-            notes.append(f"Skipped {counted(len(skipped), 'row')}: {found}.")
-        return notes
+    x: Array
+    feature_names: list[str] = field(default_factory=list)
+    columns: tuple[str, ...] | None = None
+    categories: dict[str, tuple[str, ...]] | None = None
 
 
-def validate(raw: Raw, reading: Reading) -> Dataset:
-    options = reading.options
+def validate(raw: Raw, reading: Reading) -> LabelledData:
+    labels = _label_of_each_row(raw)
+    status = RowStatus(raw, reading.options)
+    if isinstance(raw.samples, TableRows):
+        refuse_totals(labels, status.ids, status.used)
+    _skip_unlabelled(labels, status, reading)
+
+    numeric = _as_numbers(raw, status, reading)
+    features, transform = _features(numeric, raw, status, reading)
+    rows = status.used
+    classes = find_classes(labels[rows], raw.class_names)
+    if reading.fitted is None:
+        reading.notes.extend(check_classes(classes.names, len(rows)))
+        reading.notes.extend(oddities(features, numeric.feature_names))
+    return LabelledData(
+        inputs=_inputs(raw, transform),
+        features=features,
+        labels=classes.labels,
+        classes=classes.names,
+        class_numbers=classes.numbers,
+        rows=rows,
+        table=status.table(labels, raw.shown),
+        notes=(*reading.notes, *status.notes()),
+        transform=transform,
+    )
+
+
+def _label_of_each_row(raw: Raw) -> Array:
     if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
         raise InputError("The data is a single value, not an array of samples.")
-    if not len(raw.samples):
+    if not raw.row_count:
         raise InputError("The data has no rows.")
-    texts = labelling.label_texts(raw.labels, raw.names)
-    if len(texts) != len(raw.samples):
-        raise InputError(f"There are {len(raw.samples):,} samples but {len(texts):,} labels.")
-    fates = _Rows(raw, reading)
-    fates.skip(raw.skipped)
-    if isinstance(raw.samples, pd.DataFrame) and fates.used[-1] == len(texts) - 1 and np.sum(texts == texts[-1]) == 1:
-        check_last_row([texts[-1], fates.ids[-1]], len(texts) - 1)
-    unlabelled = fates.used[texts[fates.used] == ""]
-    if len(unlabelled) and options.missing != "drop":
+    labels = label_texts(raw.labels, raw.class_names)
+    if len(labels) != raw.row_count:
+        raise InputError(f"There are {raw.row_count:,} samples but {len(labels):,} labels.")
+    return labels
+
+
+def _skip_unlabelled(labels: Array, status: RowStatus, reading: Reading) -> None:
+    rows = status.used
+    unlabelled = rows[labels[rows] == ""]
+    if len(unlabelled) and reading.options.missing != "drop":
         raise InputError(
             f"The label is missing in {counted(len(unlabelled), 'row')}: rows {listing(unlabelled, 5)}. "
             "Use --missing drop to leave them out."
         )
-    fates.skip(dict.fromkeys(unlabelled.tolist(), "no label"))
+    status.skip_all(unlabelled, "no label")
 
-    transform: Json = {"options": {name: value for name, value in vars(options).items() if name not in _OWN_OPTIONS}}
-    x, names = _samples(raw, fates, reading, transform)
-    x, dropped = steps.completed(steps.arranged(x, reading, transform), fates.used, names, reading, transform)
-    fates.skip(dict.fromkeys(fates.used[dropped].tolist(), "missing values"))
-    rows = fates.used
-    x, scale = steps.scaled(x, raw.scale, reading)
+
+def _as_numbers(raw: Raw, status: RowStatus, reading: Reading) -> _Numeric:
+    samples = raw.samples
+    rows = status.used
+    if isinstance(samples, TableRows):
+        table = encode_table(samples.frame, rows, raw.decimal, reading)
+        return _Numeric(table.x, table.feature_names, table.columns, table.categories or None)
+    if reading.categorical:
+        raise InputError("--categorical applies to the columns of a table, and this data has none.")
+    if isinstance(samples, Photos):
+        sources = [samples.sources[row] for row in rows]
+        pixels, problems = decode_all(sources, list(status.ids[rows]), reading)
+        status.skip({int(rows[position]): problem for position, problem in problems.items()})
+        return _Numeric(pixels)
+    return _Numeric(samples if len(rows) == len(samples) else samples[rows])
+
+
+def _features(numeric: _Numeric, raw: Raw, status: RowStatus, reading: Reading) -> tuple[Features, Transform]:
+    """Run the steps of `features/`, and record what they did."""
+    x, channels_first = arranged(numeric.x, reading)
+    x, dropped_rows, medians = completed(x, status.used, numeric.feature_names, reading)
+    status.skip_all(dropped_rows, "missing values")
+    rows = status.used
+    x, scale = scaled(x, raw.scale, reading)
     shape = x.shape[1:]
-    transform["shape"] = list(shape)
-    if reading.fitted is not None and list(shape) != reading.fitted["shape"]:
+    if reading.fitted is not None and shape != reading.fitted.shape:
         raise InputError(
-            f"The held-out samples have the shape {shape}, and the training set's {tuple(reading.fitted['shape'])}. "
+            f"The held-out samples have the shape {shape}, and the training set's {reading.fitted.shape}. "
             "They must agree; for images of another size, use --size."
         )
-    values, scale = steps.normalised(np.ascontiguousarray(x).reshape(len(x), -1), scale, rows, reading, transform)
-    codes, classes, numbers = labelling.encode(texts[rows], raw.names)
-    if reading.fitted is None:
-        reading.notes.extend(labelling.check_classes(classes, len(rows)) + steps.oddities(values, shape, scale, names))
-
-    table = pd.DataFrame({"index": np.arange(len(texts)), "id": fates.ids, "status": fates.status})
-    table["label"] = pd.Series(texts, dtype="string").mask(texts == "")
-    if any(fates.reason):
-        table["reason"] = pd.array(fates.reason, "string")
-    if raw.shown is not None:
-        table["shown"] = raw.shown
-    notes = tuple(reading.notes + fates.notes())
-    return Dataset(shape, classes, rows, notes, _owned(values, raw), scale, codes, table, numbers, transform)
-
-
-def _samples(raw: Raw, fates: _Rows, reading: Reading, transform: Json) -> tuple[Array, list[str]]:
-    rows = fates.used
-    options = reading.options
-    if isinstance(raw.samples, pd.DataFrame):
-        return table_features(raw.samples, rows, raw.decimal, reading, transform)
-    if options.categorical:
-        raise InputError("--categorical applies to the columns of a table, and this data has none.")
-    if isinstance(raw.samples, Pictures):
-        x, problems = decode_all([raw.samples[row] for row in rows], list(fates.ids[rows]), reading)
-        fates.skip({int(rows[number]): problem for number, problem in problems.items()})
-        return x, []
-    return (raw.samples if len(rows) == len(raw.samples) else raw.samples[rows]), []
+    values = np.ascontiguousarray(x).reshape(len(x), -1)
+    values, scale, mean, std = normalised(values, scale, rows, reading)
+    transform = Transform(
+        options=inherited_options(reading),
+        shape=shape,
+        channels_first=channels_first or None,
+        columns=numeric.columns,
+        categories=numeric.categories,
+        medians=medians,
+        mean=mean,
+        std=std,
+        unit_norm=True if reading.options.unit_norm else None,
+    )
+    return Features(_owned(values, raw), scale, shape), transform
 
 
 def _owned(values: Array, raw: Raw) -> Array:
     """Read-only values that later changes to the caller's array do not reach, unless it is too large to copy."""
-    borrowed = isinstance(raw.samples, np.ndarray) and raw.borrowed and np.may_share_memory(values, raw.samples)
-    values = (values.copy() if borrowed and values.nbytes <= _LARGEST_COPY else values).view(np.ndarray)
+    shared = raw.borrowed and isinstance(raw.samples, np.ndarray) and np.may_share_memory(values, raw.samples)
+    if shared and values.nbytes <= _LARGEST_COPY:
+        values = values.copy()
+    values = values.view(np.ndarray)
     values.flags.writeable = False
     return values
+
+
+def _inputs(raw: Raw, transform: Transform) -> Inputs:
+    if isinstance(raw.samples, Photos):
+        return raw.samples
+    if not isinstance(raw.samples, TableRows):
+        return Numbers()
+    frame = raw.samples.frame[list(transform.columns or ())].reset_index(drop=True)
+    if raw.borrowed:
+        frame = frame.copy()
+        for name in frame.columns[frame.dtypes == np.dtype(object)]:  # pandas' copy shares the lists in cells.
+            cells = (_own_cell(cell) for cell in frame[name])
+            frame[name] = pd.Series(np.fromiter(cells, object, len(frame)), dtype=object)
+    return TableRows(frame)
+
+
+def _own_cell(cell: object) -> object:
+    if isinstance(cell, np.ndarray):
+        return copy.deepcopy(cell)
+    if not isinstance(cell, list | tuple):
+        return cell
+    nested = len(cell) > 0 and isinstance(cell[0], list | tuple | np.ndarray)
+    return copy.deepcopy(cell) if nested else cell[:]

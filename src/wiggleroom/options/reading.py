@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
 from typing import Annotated, TypeAlias
@@ -50,6 +50,10 @@ class ReadingOptions:
             value = getattr(self, name)
             if value is not None and value not in choices:
                 raise InputError(f"--{name} is one of {listing(map(repr, choices))}, not {value!r}.")
+        for name in ("ignore_columns", "categorical"):
+            columns = getattr(self, name)
+            if isinstance(columns, Iterator):  # It could be read only once.
+                object.__setattr__(self, name, tuple(columns))
         _ = self.sample_shape, self.image_size, self.divisor
 
     @property
@@ -94,7 +98,9 @@ class LoadOptions(ReadingOptions):
 
 
 def column_names(columns: Columns) -> tuple[str, ...]:
-    return (str(columns),) if isinstance(columns, str | int) else tuple(map(str, columns))
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        return (str(columns),)
+    return tuple(map(str, columns))
 
 
 def _is_default(value: object, default: object) -> bool:

@@ -1,4 +1,4 @@
-"""Decodes images as a viewer shows them, at their full depth, and resizes them."""
+"""Decodes images as a viewer shows them, at their full depth."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.options import Reading
+from wiggleroom.data.images.resizing import resize_note, resized
 from wiggleroom.data.raw import MOST_PIXELS, check_size
+from wiggleroom.data.reading import Reading
 
 SUFFIXES = frozenset(
     [
@@ -74,7 +75,7 @@ def decode_all(sources: list[Any], ids: list[str], reading: Reading) -> tuple[Ar
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
     sizes = Counter(result.size for result in results if not result.problem)
-    if len(sizes) > 1 and reading.options.size is None:
+    if len(sizes) > 1 and reading.options.image_size is None:
         example = {result.size: name for result, name in zip(results, ids, strict=True)}
         shown = (f"{h}x{w} ({count:,}, such as {example[h, w]})" for (h, w), count in sizes.most_common())
         raise InputError(f"The images differ in size: {listing(shown, 5)}. Resize them with --size N or --size HxW.")
@@ -90,7 +91,7 @@ def _stack(images: list[Array], reading: Reading) -> Array:
         raise InputError("Floating-point images are mixed with 8- or 16-bit ones, so they have no common scale.")
     colour = any(image.shape[2] == 3 and (image != image[..., :1]).any() for image in images)
     grey = sum(image.shape[2] == 1 for image in images)
-    if reading.fitted is not None and len(reading.fitted["shape"]) == 3:
+    if reading.fitted is not None and len(reading.fitted.shape) == 3:
         colour = True
     if colour and grey:
         reading.notes.append(f"Grey images are read as RGB, like the others ({counted(grey, 'image')}).")
@@ -120,7 +121,7 @@ def _decode(source: Any, name: str, reading: Reading, expected: tuple[int, ...] 
     """An image whose size is not the `expected` one is only measured. `count` such images must fit in memory."""
     if source is None or (isinstance(source, Path) and not source.is_file()):
         return _Decoded(problem="the image is missing")
-    wanted = reading.options.size
+    wanted = reading.options.image_size
     notes = list[str]()
     try:
         with _open(source) as image:
@@ -204,26 +205,3 @@ def _low_bytes(source: Any) -> Array:
         image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image)
-
-
-def resize_note(size: tuple[int, ...], fit: str) -> str:
-    return f"Resized to {size[0]}x{size[1]}, bicubic with antialiasing, fit '{fit}'"
-
-
-def resized(pixels: Array, size: tuple[int, ...], fit: str) -> Array:
-    """Resize (height, width, channels), channel by channel, so that every source gives the same pixels."""
-    target = (size[1], size[0])
-    bicubic = Image.Resampling.BICUBIC
-    planes = []
-    for plane in pixels.transpose(2, 0, 1):
-        image = Image.fromarray(plane if plane.dtype == np.uint8 else plane.astype(np.float32))
-        if fit == "stretch":
-            image = image.resize(target, bicubic)
-        else:
-            image = ImageOps.fit(image, target, bicubic) if fit == "crop" else ImageOps.pad(image, target, bicubic)
-        planes.append(np.asarray(image))
-    out = np.stack(planes, axis=2)
-    if pixels.dtype == np.uint16:
-        return np.asarray(np.rint(out).clip(0, 65535).astype(np.uint16))
-    # Bicubic overshoot must not carry an image out of its range.
-    return out if pixels.dtype == np.uint8 else out.clip(min(pixels.min(), 0), pixels.max()).astype(pixels.dtype)

@@ -11,8 +11,8 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw, check_size, reading_as
+from wiggleroom.data.reading import Reading
 
 MOST_DEFLATE_RATIO = 1032
 _MAPPED_BYTES = 64 << 20
@@ -72,7 +72,7 @@ def chosen_keys(keys: list[str], where: object, reading: Reading, labelled: bool
             f"{where} has the keys {listing(keys) or '(none)'}. It needs x and y, X and y, images and labels, "
             "x_train and y_train, or train_images and train_labels."
         )
-    return splits[reading.split(list(splits), where)]
+    return splits[reading.choose_split(list(splits), where)]
 
 
 def read_npz(path: Path, reading: Reading, labels: Any) -> Raw:

@@ -12,9 +12,9 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.labels import as_text
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw, check_size, reading_as
 from wiggleroom.data.readers.pickles import load_dict
+from wiggleroom.data.reading import Reading
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
 _PIXELS = 3 * 32 * 32
@@ -47,10 +47,10 @@ def _read(files: dict[str, Callable[[], bytes]], where: Path, reading: Reading) 
     for name in sorted(filter(_BATCH.fullmatch, files), key=lambda name: (len(name), name)):
         if not (name.endswith(".bin") and name.removesuffix(".bin") in files):
             splits.setdefault("test" if name.startswith("test") else "train", []).append(name)
-    batches = splits[reading.split(list(splits), where)]
+    batches = splits[reading.choose_split(list(splits), where)]
     if batches[0].startswith("data_batch") and len(batches) != 5:
         reading.notes.append(f"CIFAR-10 has five training batches, and only these were read: {listing(batches)}.")
-    kind = reading.options.label_column or "fine_labels"
+    kind = reading.label_column or "fine_labels"
     if kind not in ("labels", "fine_labels", "coarse_labels"):
         raise InputError(f"--label-column {kind}: CIFAR-100 has fine_labels and coarse_labels.")
     parts = []
@@ -64,7 +64,7 @@ def _read(files: dict[str, Callable[[], bytes]], where: Path, reading: Reading) 
                 raise ValueError(f"its labels run from {labels.min()} to {labels.max()}")
         parts.append((pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels))
     images, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return Raw(images, labels, names=_names(files, where, "coarse" if kind == "coarse_labels" else "fine"))
+    return Raw(images, labels, class_names=_names(files, where, "coarse" if kind == "coarse_labels" else "fine"))
 
 
 def _binary(data: bytes, path: Path, coarse: bool) -> tuple[Array, Array]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw, reading_as
 from wiggleroom.data.readers import arrays, cifar, folders, idx, parquet, svhn
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables import delimited, excel
 from wiggleroom.data.tables.columns import label_column, named, split_table
 
@@ -40,7 +40,7 @@ def _file(path: Path, reading: Reading) -> Raw:
     for reader in (idx, cifar):
         if (raw := reader.read_file(path, reading)) is not None:
             return relabelled(raw, reading)
-    reading.no_splits(path)
+    reading.refuse_split(path)
     if suffix == ".npy":
         if reading.options.labels is None:
             raise InputError(f"{path} holds samples only. Give their labels with --labels FILE.")
@@ -88,6 +88,6 @@ def given_labels(reading: Reading) -> Any:
 def relabelled(raw: Raw, reading: Reading) -> Raw:
     if reading.options.labels is not None:
         raw.labels = given_labels(reading)
-        raw.names = None
+        raw.class_names = None
         reading.notes.append("The labels given replace the data's own.")
     return raw

@@ -9,9 +9,10 @@ from typing import Any
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom.data.images.decoding import SUFFIXES
+from wiggleroom.data.inputs import Photos
 from wiggleroom.data.labels import as_text
-from wiggleroom.data.options import Reading
-from wiggleroom.data.raw import Pictures, Raw
+from wiggleroom.data.raw import Raw
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import find, label_column
 
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir")
@@ -48,9 +49,9 @@ def read_classes(root: Path, reading: Reading) -> Raw:
     folders = {entry.name.lower(): Path(entry) for entry in _entries(root) if entry.is_dir()}
     # A class may be called "train" too, but then it holds images and no folders.
     splits = [name for name in _SPLITS if name in folders and any(entry.is_dir() for entry in _entries(folders[name]))]
-    top = folders[reading.split(splits, root)] if splits else root
+    top = folders[reading.choose_split(splits, root)] if splits else root
     if not splits:
-        reading.no_splits(root)
+        reading.refuse_split(root)
         if {"train", "test"} <= set(folders) <= set(_SPLITS):
             raise InputError(
                 f"The train and test folders of {root} hold no class folders. Give the labels with --labels."
@@ -70,12 +71,12 @@ def read_classes(root: Path, reading: Reading) -> Raw:
     if empty := [entry.name for entry in _entries(top) if entry.is_dir() and _text(entry.name) not in present]:
         reading.notes.append(f"These folders hold no images: {listing(empty)}.")
     skipped = {row: "not in a class folder" for row, label in enumerate(labels) if not label}
-    return Raw(Pictures(images.values()), labels, ids=list(images), skipped=skipped)
+    return Raw(Photos(list(images.values())), labels, ids=list(images), skipped=skipped)
 
 
 def read_listed(root: Path, table: Any, reading: Reading) -> Raw:
     """The table's rows are the samples. It may name files by path, by name, or by name without the suffix."""
-    reading.no_splits(f"{root} with --labels")
+    reading.refuse_split(f"{root} with --labels")
     images = _walk(root, "", [])
     known: dict[str, str | None] = {}
     for name in images:
@@ -91,8 +92,8 @@ def read_listed(root: Path, table: Any, reading: Reading) -> Raw:
     def spelt(column: str) -> list[str]:
         return [_text(as_text(cell)).replace("\\", "/").removeprefix("./") for cell in table[column]]
 
-    if reading.options.id_column is not None:
-        files = find(table, reading.options.id_column, "--id-column")
+    if reading.id_column is not None:
+        files = find(table, reading.id_column, "--id-column")
     else:
         files = max(table.columns, key=lambda column: len({known.get(name) for name in spelt(column)} - {None}))
     rest = table.drop(columns=files)
@@ -110,7 +111,7 @@ def read_listed(root: Path, table: Any, reading: Reading) -> Raw:
         if reading.options.strict:
             raise InputError(f"--strict refuses to skip {message}")
         reading.notes.append(f"Left out {message}")
-    raw = Raw(Pictures(images.get(name) for name in ids), table[labels], ids=ids)
-    if reading.options.show_column is not None:
-        raw.shown = [as_text(cell) for cell in table[find(table, reading.options.show_column, "--show-column")]]
+    raw = Raw(Photos([images.get(name) for name in ids]), table[labels], ids=ids)
+    if reading.show_column is not None:
+        raw.shown = [as_text(cell) for cell in table[find(table, reading.show_column, "--show-column")]]
     return raw

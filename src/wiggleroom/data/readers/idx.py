@@ -12,9 +12,9 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw, check_size, reading_as
 from wiggleroom.data.readers.arrays import MOST_DEFLATE_RATIO
+from wiggleroom.data.reading import Reading
 
 _NAME = re.compile(r"(.*?)(train|t10k|test)-images[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -30,7 +30,7 @@ def read_folder(folder: Path, reading: Reading) -> Raw | None:
             splits.setdefault(split, {})[str(path.parent / match[1])] = path  # A plain file replaces its gzip.
     if not splits:
         return None
-    found = list(splits[reading.split(list(splits), folder)].values())
+    found = list(splits[reading.choose_split(list(splits), folder)].values())
     if len(found) > 1:
         raise InputError(f"{folder} holds several IDX data sets. Give one of the image files: {listing(found)}.")
     return _read_pair(found[0])
@@ -39,7 +39,7 @@ def read_folder(folder: Path, reading: Reading) -> Raw | None:
 def read_file(path: Path, reading: Reading) -> Raw | None:
     if not _NAME.fullmatch(path.name):
         return None
-    reading.no_splits(path)
+    reading.refuse_split(path)
     return _read_pair(path)
 
 

@@ -13,11 +13,12 @@ import pyarrow as pa
 from PIL import Image
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.data.options import Reading
-from wiggleroom.data.raw import Pictures, Raw, check_size
+from wiggleroom.data.inputs import Photos
+from wiggleroom.data.raw import Raw, check_size
 from wiggleroom.data.readers.arrays import chosen_keys, from_tensors
 from wiggleroom.data.readers.files import given_labels
 from wiggleroom.data.readers.parquet import from_arrow
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES, split_table
 
 
@@ -29,11 +30,11 @@ def read(source: Any, reading: Reading) -> Raw:
         if not all(hasattr(part, "features") for part in source.values()):
             x, y = chosen_keys([str(key) for key in source], "The mapping", reading, labels is not None)
             return _arrays(source[x], from_tensors(source[y]) if labels is None else labels)
-        source = source[reading.split(list(source), "The DatasetDict")]
+        source = source[reading.choose_split(list(source), "The DatasetDict")]
     else:
-        reading.no_splits("Data in memory")
+        reading.refuse_split("Data in memory")
     if isinstance(source, pd.DataFrame):
-        return split_table(source, reading, labels)
+        return replace(split_table(source, reading, labels), borrowed=True)
     if isinstance(source, pa.Table):
         return from_arrow(source, reading, labels, Path())
     if hasattr(source, "with_format") and hasattr(source, "features") and hasattr(source, "__len__"):
@@ -55,7 +56,7 @@ def _arrays(source: Any, labels: Any) -> Raw:
         check_size(source.shape[0], source.shape[1:], source.dtype.itemsize)
         return Raw(source.toarray(), labels)
     if isinstance(source, list | tuple) and source and isinstance(source[0], Image.Image):
-        return Raw(Pictures(source), labels)
+        return Raw(Photos(list(source)), labels)
     source = from_tensors(source)
     try:
         return Raw(np.asarray(source), labels, borrowed=True)
@@ -85,7 +86,7 @@ def _items(source: Any, labels: Any, reading: Reading) -> Raw:
         and isinstance(names, list)
         and all(isinstance(n, int | np.integer) and 0 <= n < len(names) for n in found)
     ):
-        raw.names = [str(name) for name in names]
+        raw.class_names = [str(name) for name in names]
     return raw
 
 
@@ -99,9 +100,9 @@ def _pair(item: Any, reading: Reading) -> tuple[Any, Any]:
     ):
         return item[0], item[1]
     if isinstance(item, Mapping):
-        wanted = [reading.options.label_column] if reading.options.label_column else [*LABEL_NAMES, "labels"]
+        wanted = [reading.label_column] if reading.label_column else [*LABEL_NAMES, "labels"]
         label = [key for key in item if key in wanted]
-        rest = [key for key in item if key not in (*label, *reading.options.ignore_columns)]
+        rest = [key for key in item if key not in (*label, *reading.ignore_columns)]
         if len(label) == len(rest) == 1:
             return item[rest[0]], item[label[0]]
         raise InputError(

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import files
+from wiggleroom.data.reading import Reading
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -64,9 +64,9 @@ NAMES = ("digits", *REMOTES)
 
 def read(name: str, reading: Reading) -> Raw:
     if name == "digits":
-        reading.no_splits(name)
+        reading.refuse_split(name)
         return replace(files.read(Path(__file__).with_name("digits.npz"), reading), scale=16)
-    split = reading.split(list(REMOTES[name].splits), name)
+    split = reading.choose_split(list(REMOTES[name].splits), name)
     wanted = REMOTES[name].splits[split]
     folder = _DEBIAN_FASHION
     if not (name == "fashion-mnist" and all((folder / file).is_file() for file in wanted)):

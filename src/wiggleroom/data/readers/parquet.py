@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.data.options import Reading
-from wiggleroom.data.raw import Pictures, Raw, check_size, reading_as
+from wiggleroom.data.inputs import Photos
+from wiggleroom.data.raw import Raw, check_size, reading_as
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import split_table
 
 SUFFIXES = (".parquet", ".pq")
@@ -28,7 +29,7 @@ def read_folder(folder: Path, reading: Reading) -> Raw | None:
                 splits.setdefault(match[1] if match else "train", []).append(path)
     if not splits:
         return None
-    shards = splits[reading.split(list(splits), folder)]
+    shards = splits[reading.choose_split(list(splits), folder)]
     if len(homes := sorted({str(path.parent) for path in shards})) > 1:
         raise InputError(f"{folder} holds Parquet files in several folders. Give one of {listing(homes)}.")
     return read_files(shards, reading, None)
@@ -55,19 +56,21 @@ def from_arrow(table: Any, reading: Reading, labels: Any, home: Path) -> Raw:
     described = metadata.get("info", {}).get("features") or {}
     raw = split_table(table.to_pandas(ignore_metadata=True), reading, labels)
     if labels is None and isinstance(feature := described.get(raw.labels.name), dict):
-        raw.names = feature.get("names")
-    images = [field.name for field in table.schema if field.name in raw.samples.columns and _holds_images(field.type)]
+        raw.class_names = feature.get("names")
+    images = [
+        field.name for field in table.schema if field.name in raw.samples.frame.columns and _holds_images(field.type)
+    ]
     if len(images) > 1:
         raise InputError(f"The columns {listing(images)} all hold images. Leave out all but one with --ignore-columns.")
     if images:
-        if others := [column for column in raw.samples.columns if column != images[0]]:
+        if others := [column for column in raw.samples.frame.columns if column != images[0]]:
             reading.notes.append(
                 f"The images in {images[0]!r} are the samples. Left out the columns {listing(others)}."
             )
-        cells = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in raw.samples[images[0]]]
+        cells = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in raw.samples.frame[images[0]]]
         paths = [cell.get("path") for cell in cells]
-        raw.samples = Pictures(
-            cell.get("bytes") or (path and home / path) for cell, path in zip(cells, paths, strict=True)
+        raw.samples = Photos(
+            [cell.get("bytes") or (path and home / path) for cell, path in zip(cells, paths, strict=True)]
         )
         if raw.ids is None and all(paths) and len(set(paths)) == len(paths):
             raw.ids = [str(path) for path in paths]

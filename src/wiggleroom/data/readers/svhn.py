@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw, check_size, reading_as
+from wiggleroom.data.reading import Reading
 
 
 def read_folder(folder: Path, reading: Reading) -> Raw | None:
     splits = {path.name.removesuffix("_32x32.mat"): path for path in sorted(folder.glob("[!.]*_32x32.mat"))}
-    return read_file(splits[reading.split(list(splits), folder)]) if splits else None
+    return read_file(splits[reading.choose_split(list(splits), folder)]) if splits else None
 
 
 def read_file(path: Path) -> Raw:

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom.data.inputs import TableRows
 from wiggleroom.data.labels import as_text
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import Raw
+from wiggleroom.data.reading import Reading
 
 LABEL_NAMES = ("label", "class", "target", "y")
 _SAVED_INDEX = re.compile(r"unnamed: ?0(\.\d+)?|__index_level_\d+__|level_0|index|idx|#")
@@ -46,8 +47,8 @@ def find_all(frame: Any, names: Sequence[str], option: str) -> list[str]:
 
 
 def label_column(frame: Any, reading: Reading) -> str:
-    if reading.options.label_column is not None:
-        return find(frame, reading.options.label_column, "--label-column")
+    if reading.label_column is not None:
+        return find(frame, reading.label_column, "--label-column")
     found: list[str] = [column for column in frame.columns if column.lower() in LABEL_NAMES]
     if len(found) > 1 and "y" in map(str.lower, found) and "x" in map(str.lower, frame.columns):
         found = [column for column in found if column.lower() != "y"]  # x and y are coordinates.
@@ -72,31 +73,30 @@ def label_column(frame: Any, reading: Reading) -> str:
 
 def split_table(frame: Any, reading: Reading, labels: Any = None) -> Raw:
     """Take the label, id and shown columns out of a table. What is left are the features."""
-    options = reading.options
     frame = named(frame)
-    taken = find_all(frame, options.ignore_columns, "--ignore-columns")
+    taken = find_all(frame, reading.ignore_columns, "--ignore-columns")
     if taken:
         reading.notes.append(f"Left out the columns {listing(taken)}.")
     if labels is None:
-        taken.append(label_column(frame if options.label_column else frame.drop(columns=taken), reading))
+        taken.append(label_column(frame if reading.label_column else frame.drop(columns=taken), reading))
         labels = frame[taken[-1]]
     elif same := [c for c in frame.columns if c not in taken and _holds(frame[c], labels, c)]:
         taken += same
         reading.notes.append(f"Column {listing(same)} repeats the labels, and is left out of the features.")
-    raw = Raw(None, labels, decimal=frame.attrs.get("decimal", "."))
-    if options.show_column is not None:
-        taken.append(find(frame, options.show_column, "--show-column"))
+    raw = Raw(TableRows(frame), labels, decimal=frame.attrs.get("decimal", "."))
+    if reading.show_column is not None:
+        taken.append(find(frame, reading.show_column, "--show-column"))
         raw.shown = [as_text(cell) for cell in frame[taken[-1]]]
     identifying = []
-    if options.id_column is not None and (options.id_column != "none" or "none" in frame.columns):
-        identifying = [find(frame, options.id_column, "--id-column")]
+    if reading.id_column is not None and (reading.id_column != "none" or "none" in frame.columns):
+        identifying = [find(frame, reading.id_column, "--id-column")]
         if not frame[identifying[0]].is_unique:
             twice = frame[identifying[0]][frame[identifying[0]].duplicated()].iloc[0]
             raise InputError(f"--id-column {identifying[0]}: the id {as_text(twice)!r} stands in more than one row.")
-    if options.id_column != "none" or identifying:
-        wanted = {*taken, *identifying, *find_all(frame, options.categorical, "--categorical")}
+    if reading.id_column != "none" or identifying:
+        wanted = {*taken, *identifying, *find_all(frame, reading.categorical, "--categorical")}
         evident = [column for column in frame.columns if column not in wanted and _is_id(frame, column)]
-        if evident and len(wanted) + len(evident) < len(frame.columns) + len(options.categorical):
+        if evident and len(wanted) + len(evident) < len(frame.columns) + len(reading.categorical):
             reading.notes.append(
                 f"Column {listing(map(repr, evident))} looks like an id, and is left out of the features "
                 "(--id-column none keeps it)."
@@ -104,7 +104,7 @@ def split_table(frame: Any, reading: Reading, labels: Any = None) -> Raw:
             identifying += sorted(evident, key=lambda column: bool(_SAVED_INDEX.fullmatch(column.lower())))
     if unique := [column for column in identifying if frame[column].is_unique]:
         raw.ids = [cell.strip() if isinstance(cell, str) else as_text(cell) for cell in frame[unique[0]].tolist()]
-    raw.samples = frame.drop(columns=list({*taken, *identifying}))
+    raw.samples = TableRows(frame.drop(columns=list({*taken, *identifying})))
     return raw
 
 

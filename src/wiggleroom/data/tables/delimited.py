@@ -17,8 +17,8 @@ import pyarrow.csv as arrow_csv
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.memory import format_size, free_memory
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import reading_as
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.header import LOOKED_AT, find_start, tidied
 
 _SEPARATORS = "\t;|, "  # On a tie the earlier wins, since commas and spaces also occur inside cells.

@@ -13,8 +13,8 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.labels import as_text
-from wiggleroom.data.options import Reading
 from wiggleroom.data.raw import check_size, reading_as
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES
 from wiggleroom.data.tables.header import LOOKED_AT, find_start, tidied
 
@@ -49,7 +49,7 @@ def _choose(sheets: list[Any], path: Path, reading: Reading) -> Any:
         if not found:
             raise InputError(f"--sheet {options.sheet}: {path} has the sheets {titles}.")
         return found[0]
-    wanted = {options.label_column.lower()} if options.label_column else set(LABEL_NAMES)
+    wanted = {reading.label_column.lower()} if reading.label_column else set(LABEL_NAMES)
     tops = {sheet: top for sheet in sheets if any(map(any, top := _top(sheet)))}
     if len(tops) <= 1:
         return next(iter(tops), sheets[0])

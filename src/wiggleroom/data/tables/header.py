@@ -7,8 +7,8 @@ from collections import Counter
 from typing import Any
 
 from wiggleroom._core.errors import InputError, counted
-from wiggleroom.data.numbers import MISSING
-from wiggleroom.data.options import Reading
+from wiggleroom.data.labels import MISSING
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES
 
 LOOKED_AT = 200  # rows
@@ -26,7 +26,7 @@ def find_start(rows: list[list[str]], where: object, reading: Reading) -> tuple[
     if not any(filled):
         raise InputError(f"{where} is empty: it has no rows.")
     usual = Counter(count for count in filled[::-1] if count).most_common(1)[0][0]
-    wanted = {*LABEL_NAMES, (reading.options.label_column or "y").lower()}
+    wanted = {*LABEL_NAMES, (reading.label_column or "y").lower()}
 
     def is_title(number: int) -> bool:
         row = rows[number]

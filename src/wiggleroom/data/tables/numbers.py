@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
+from wiggleroom.data.labels import MISSING
 
-MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "?", "-", "--", ".")
 _SPACES = " '’\u00a0\u202f\u2009"
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _WORDS = {"true": "1", "false": "0"}
@@ -30,6 +30,8 @@ class TextColumn:
         self.name = name
         self._rows = rows
         self._stored = stored if stored.any() else 0
+        cells = pa.array(cells, pa.string(), from_pandas=True)
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
         coded = pc.dictionary_encode(pc.fill_null(cells, ""))
         self._codes = coded.indices.to_numpy()
         self._original = coded.dictionary

@@ -1,0 +1,64 @@
+"""--missing: values that are NaN or infinite."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.features.shared import chunks, column_listing
+from wiggleroom.data.reading import Reading
+
+
+class Completed(NamedTuple):
+    x: Array  # the samples that stay
+    dropped_rows: Array
+    medians: tuple[float | None, ...] | None = None  # empty for held-out data, which fits none of its own
+
+
+def completed(x: Array, rows: Array, feature_names: list[str], reading: Reading) -> Completed:
+    """Refuse, drop or fill the samples that lack a value."""
+    no_rows = rows[:0]
+    if x.dtype.kind != "f":
+        return Completed(x, no_rows)
+    if reading.options.missing == "median":
+        filled, medians = _filled(x, feature_names, reading)
+        return Completed(filled, no_rows, medians)
+    incomplete = np.concatenate([_lacking(chunk).any(axis=1) for chunk in chunks(x)])
+    if not incomplete.any():
+        return Completed(x, no_rows)
+    if reading.options.missing == "refuse":
+        examples = x[np.flatnonzero(incomplete)[:100]]
+        columns = column_listing(np.flatnonzero(_lacking(examples).any(axis=0)), feature_names)
+        raise InputError(
+            f"Values are missing, NaN or infinite in {counted(int(incomplete.sum()), 'row')}: rows "
+            f"{listing(rows[incomplete], 5)}, columns {columns}. Use --missing drop or --missing median."
+        )
+    return Completed(x[~incomplete], rows[incomplete])
+
+
+def _lacking(x: Array) -> Array:
+    """A mask of the shape (samples, features)."""
+    return np.asarray(~np.isfinite(x).reshape(len(x), -1))
+
+
+def _filled(x: Array, feature_names: list[str], reading: Reading) -> tuple[Array, tuple[float | None, ...]]:
+    lacking = _lacking(x)
+    flat = np.where(lacking, np.nan, x.reshape(len(x), -1))
+    recorded: tuple[float | None, ...] = ()
+    if reading.fitted is None:
+        with warnings.catch_warnings(action="ignore"):  # An empty column gets a message of ours.
+            medians = np.nanmedian(flat, axis=0)
+        recorded = tuple(None if math.isnan(median) else median for median in medians.tolist())
+    else:
+        medians = np.array(reading.fitted.medians, np.float64)  # None becomes NaN.
+    if lacking.any():
+        if np.isnan(medians).any():
+            empty = column_listing(np.flatnonzero(lacking.any(axis=0) & np.isnan(medians)), feature_names)
+            raise InputError(f"Column {empty} has no values to take a median of. Use --ignore-columns.")
+        reading.notes.append(f"Filled {counted(int(lacking.sum()), 'missing value')} with the column's median.")
+    return np.where(lacking, medians.astype(x.dtype), flat).reshape(x.shape), recorded

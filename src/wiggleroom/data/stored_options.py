@@ -1,0 +1,48 @@
+"""The reading options as a `Source` or a `Transform` holds them: strict JSON, each option in one form."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.records import strict_dict
+from wiggleroom._core.types import Json
+from wiggleroom.data.reading import Reading
+from wiggleroom.options.reading import ReadingOptions
+
+_NAMES = tuple(option.name for option in fields(ReadingOptions))
+_NOT_INHERITED = ("labels", "split", "sheet", "exclude")
+
+
+def inherited_options(reading: Reading) -> Json:
+    """For a `Transform`: the options that held-out data takes over."""
+    options = _in_one_form(reading)
+    return strict_dict({name: value for name, value in options.items() if name not in _NOT_INHERITED})
+
+
+def source_options(reading: Reading, labels_path: str | None, excluded_rows: list[int]) -> Json:
+    """For a `Source`: all the options, in a form that needs neither the working folder nor a file of exclusions."""
+    return strict_dict(_in_one_form(reading) | {"labels": labels_path, "exclude": excluded_rows})
+
+
+def options_from(stored: Json) -> ReadingOptions:
+    """The options that a `Source` or a `Transform` holds. One that is None takes its default."""
+    unknown = sorted(set(stored) - set(_NAMES))
+    if unknown:
+        raise InputError(f"Unknown option {listing(unknown)}. The reading options are {listing(_NAMES, 99)}.")
+    return ReadingOptions(**{name: value for name, value in stored.items() if value is not None})
+
+
+def _in_one_form(reading: Reading) -> dict[str, object]:
+    options = reading.options
+    as_given: dict[str, object] = {name: getattr(options, name) for name in _NAMES}
+    return as_given | {
+        "shape": options.sample_shape,
+        "size": options.image_size,
+        "scale": options.divisor,
+        "label_column": reading.label_column,
+        "id_column": reading.id_column,
+        "show_column": reading.show_column,
+        "ignore_columns": reading.ignore_columns,
+        "categorical": reading.categorical,
+    }

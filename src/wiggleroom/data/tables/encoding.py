@@ -1,0 +1,172 @@
+"""A table's feature columns as one array of numbers."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.labels import as_text
+from wiggleroom.data.raw import check_size
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.categories import one_hot
+from wiggleroom.data.tables.columns import find_all
+from wiggleroom.data.tables.numbers import TextColumn
+
+_FEW_CATEGORIES = 50
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    x: Array  # with NaN where a cell is missing
+    feature_names: list[str]  # the column that each feature comes from
+    columns: tuple[str, ...]
+    categories: dict[str, tuple[str, ...]]  # of the one-hot encoded columns
+
+
+def encode_table(frame: pd.DataFrame, rows: Array, usual_mark: str | None, reading: Reading) -> EncodedTable:
+    """The features of these rows. `usual_mark` is the decimal mark of the table's format, if it has one."""
+    categorical = find_all(frame, reading.categorical, "--categorical")
+    frame = _like_the_training_set(frame, reading)
+    if not len(frame.columns):
+        raise InputError("The table has no feature columns.")
+    frame = frame.iloc[rows]
+
+    categories = {}
+    encoded: dict[str, Array] = {}
+    texts = []
+    for name in frame.columns:
+        if name in categorical:
+            encoded[name], categories[name] = one_hot(name, frame[name], reading)
+            continue
+        numbers = _numbers(name, frame[name], rows)
+        if isinstance(numbers, TextColumn):
+            texts.append(numbers)
+        else:
+            encoded[name] = numbers
+    encoded |= _read_texts(texts, frame, usual_mark, reading)
+
+    x, feature_names = _joined({name: encoded[name] for name in frame.columns}, categorical, reading)
+    return EncodedTable(x, feature_names, tuple(frame.columns), categories)
+
+
+def _like_the_training_set(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """A held-out table gets the training set's columns, in their order."""
+    if reading.fitted is None or reading.fitted.columns is None:
+        return frame
+    wanted = reading.fitted.columns
+    absent = [column for column in wanted if column not in frame.columns]
+    if absent:
+        raise InputError(f"The held-out table lacks the columns {listing(absent)}, which the training set has.")
+    extra = [column for column in frame.columns if column not in wanted]
+    if extra:
+        reading.notes.append(f"Left out the columns {listing(extra)}, which the training set lacks.")
+    return frame[list(wanted)]
+
+
+def _joined(encoded: dict[str, Array], categorical: list[str], reading: Reading) -> tuple[Array, list[str]]:
+    """The columns side by side, and each feature's name. A lone column of images keeps its shape."""
+    arrays = list(encoded.values())
+    if len(arrays) == 1 and arrays[0].ndim > 2:
+        return arrays[0], []
+    lists = [name for name, array in encoded.items() if array.ndim > 1 and name not in categorical]
+    if lists and len(arrays) > 1:
+        reading.notes.append(f"The lists in {listing(lists)} and the other columns together are the features.")
+    count = len(arrays[0])
+    flat = [array.reshape(count, -1) for array in arrays]
+    names = []
+    for name, array in zip(encoded, flat, strict=True):
+        names += [name] * array.shape[1]
+    dtype = np.result_type(*{array.dtype for array in flat})
+    check_size(count, [len(names)], dtype.itemsize)
+    return np.concatenate(flat, axis=1), names
+
+
+def _numbers(name: str, column: pd.Series, rows: Array) -> Array | TextColumn:
+    """Text has to wait until the decimal mark of the whole table is known."""
+    if column.dtype.kind in "biuf":
+        plain = isinstance(column.dtype, np.dtype)
+        return column.to_numpy() if plain else column.to_numpy(np.float64, na_value=np.nan)
+    present = column.dropna()
+    if len(present) and isinstance(present.iloc[0], list | tuple | np.ndarray):
+        return _stacked(name, column, rows)
+    stored = np.zeros(len(column))
+    if column.dtype == object or not pd.api.types.is_string_dtype(column.dtype):
+        # Numbers among text, as in a workbook, have no decimal mark to judge. They are added to a textual 0.
+        column = column.astype(object)
+        is_number = column.map(lambda cell: isinstance(cell, Real)).to_numpy(bool)
+        stored[is_number] = column[is_number]
+        if is_number.all():
+            return stored
+        column = column.mask(is_number & ~np.isnan(stored), "0")
+        column = column.map(lambda cell: cell if isinstance(cell, str) else as_text(cell))
+    return TextColumn(name, column, rows, stored)
+
+
+def _stacked(name: str, column: pd.Series, rows: Array) -> Array:
+    """A column whose cells are lists."""
+    missing = column.isna().to_numpy()
+    arrays = [_dense(cell) for cell in column[~missing]]
+    first = arrays[0]
+    for row, array in zip(rows[~missing], arrays, strict=True):
+        if array.shape != first.shape or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"Column {name!r} must hold lists of numbers of one length, but row {row} has {array.size} "
+                f"values of type {array.dtype} and the first has {first.size}. Or use --ignore-columns."
+            )
+    if not missing.any():
+        return np.stack(arrays)
+    out = np.full((len(rows), *first.shape), np.nan, np.promote_types(first.dtype, np.float32))
+    out[~missing] = arrays
+    return out
+
+
+def _dense(cell: object) -> Array:
+    """Arrow gives nested lists as arrays of arrays."""
+    array = np.asarray(cell)
+    if array.dtype == object and array.ndim:
+        return np.array([_dense(part) for part in array])
+    return array
+
+
+def _read_texts(
+    columns: list[TextColumn], frame: pd.DataFrame, usual_mark: str | None, reading: Reading
+) -> dict[str, Array]:
+    """Columns that show their decimal mark settle it for the rest."""
+    unreadable = [column for column in columns if not column.marks]
+    if unreadable:
+        raise InputError(_not_numbers_message(unreadable, frame))
+    shown = {column.marks.pop() for column in columns if len(column.marks) == 1}
+    mark = reading.options.decimal
+    if mark is None and len(shown) == 1:
+        (mark,) = shown
+    if "," in shown or mark == ",":
+        reading.notes.append("Commas in numbers are read as decimal marks.")
+    fallback = None if shown else usual_mark
+    return {column.name: column.read(mark, fallback, reading.notes) for column in columns}
+
+
+def _not_numbers_message(columns: list[TextColumn], frame: pd.DataFrame) -> str:
+    most_categories = min(_FEW_CATEGORIES, len(frame) // 2)
+    to_mend = []
+    by_option: dict[str, list[str]] = {"--categorical": [], "--ignore-columns": []}
+    for column in columns:
+        if column.mostly_numbers:
+            to_mend.append(column.name)
+        elif frame[column.name].astype(str).nunique() <= most_categories:
+            by_option["--categorical"].append(column.name)
+        else:
+            by_option["--ignore-columns"].append(column.name)
+    examples = [f"column {column.name!r} has {column.example()}" for column in columns]
+    advice = [f"{option} {shlex.quote(','.join(names))}" for option, names in by_option.items() if names]
+    return (
+        f"Features must be numbers, but {listing(examples, 5)}. "
+        + (f"Mend or --exclude the odd cells of {listing(to_mend)}. " if to_mend else "")
+        + (f"Try {' '.join(advice)} " if advice else "")
+        + "(--categorical one-hot encodes a column; --ignore-columns, --id-column and --show-column leave it out)."
+    )

@@ -1,0 +1,66 @@
+"""What loaded data keeps: its inputs, and the records from which it is read again or alike."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import wiggleroom as wr
+from wiggleroom._core.records import to_json
+from wiggleroom.data.dataset import data_of
+from wiggleroom.data.inputs import Numbers, Photos
+from wiggleroom.data.loading import options_from, read_held_out, reread
+from wiggleroom.data.provenance import Source, Transform
+from wiggleroom.data.reading import Reading
+from wiggleroom.options.reading import ReadingOptions
+
+FORMAT_1 = Path(__file__).parents[1] / "compatibility" / "format-1" / "wiggleroom.json"
+Y = [0, 1, 0, 1]
+
+
+def frame():
+    columns = {"label": Y, "a": [1.0, np.nan, 3, 8], "kind": list("uvvu"), "v": [[1, 2], [3, 4], [5, 6], [7, 9]]}
+    return pd.DataFrame(columns, index=[9, 7, 5, 3])
+
+
+def test_a_table_keeps_its_own_copy_of_every_row():
+    given = frame()
+    data = data_of(wr.load(given, categorical=iter(["kind"]), missing="drop"))
+    given.loc[9, "a"] = 99
+    given.loc[9, "v"][0] = 99
+    pd.testing.assert_frame_equal(data.inputs.frame, frame().drop(columns="label").reset_index(drop=True))
+
+
+def test_photos_and_numbers():
+    photos = [Image.new("L", (2, 2), level) for level in range(4)]
+    inputs = data_of(wr.load(photos, Y, exclude=0)).inputs
+    assert isinstance(inputs, Photos) and len(inputs) == 4
+    assert isinstance(data_of(wr.load(np.eye(4), Y)).inputs, Numbers)
+
+
+def test_a_transform_has_the_layout_of_format_1():
+    stored = json.loads(FORMAT_1.read_text())["data"]["transform"]
+    transform = data_of(wr.load(np.zeros((4, 2, 2), np.uint8), Y)).transform
+    assert transform.as_json() == stored and Transform.model_validate(stored) == transform
+    assert options_from(stored["options"]).given() == []
+
+
+def test_stored_records_read_the_data_again_and_more_alike(tmp_path):
+    frame().drop(columns="v").to_csv(tmp_path / "t.csv", index=False)
+    options = {"label_column": 0, "categorical": "kind", "missing": "median", "standardize": True, "exclude": "3"}
+    data = data_of(wr.load(tmp_path / "t.csv", **options))
+    source = Source.model_validate_json(to_json(data.source))
+    transform = Transform.model_validate_json(to_json(data.transform))
+    assert (source, transform) == (data.source, data.transform)
+
+    moved = (tmp_path / "t.csv").rename(tmp_path / "moved.csv")
+    with pytest.raises(wr.InputError, match="no longer at"):
+        reread(source, Reading(ReadingOptions()))
+    assert reread(source, Reading(ReadingOptions()), moved).fingerprint == data.fingerprint
+    held_out = read_held_out(moved, transform, Reading(ReadingOptions()))
+    np.testing.assert_array_equal(held_out.features.values[:3], data.features.values)
+    with pytest.raises(wr.InputError, match="not transformed like"):
+        read_held_out(wr.load(np.eye(4), Y), transform, Reading(ReadingOptions()))
