@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import wiggleroom as wr
+from wiggleroom.data.dataset import data_of
 
 
 def check(result, r, hull, critical, linf, margin, medians=None, digits=1e-6):
@@ -21,7 +22,8 @@ def check(result, r, hull, critical, linf, margin, medians=None, digits=1e-6):
 def check_other_k(result, sample, label, expected):
     data = result.data
     assert (result.summary["hull"]["sample"], result.summary["hull"]["class"]) == (sample, label)
-    point, members = data._take(sample, np.float64).ravel(), data._values[data.y == label] / 255
+    values = data_of(data).features.values
+    point, members = values[sample] / 255, values[data.y == label] / 255
     members = members[np.argsort(np.linalg.norm(members - point, axis=1))]
     assert [wr.project(point, some).distance for some in (members[:2], members)] == pytest.approx(expected, abs=1e-6)
 
@@ -50,7 +52,9 @@ def test_mnist(real_data):
 def test_mnist_threes_against_sevens(real_data):
     data = wr.load(real_data / "mnist")
     rows = np.concatenate([np.flatnonzero(data.y == label)[:2000] for label in "37"])
-    result = wr.audit(data._take(rows), data.y[rows], only="linf", epsilon=["l2:3.0", "l2:3.8", "l2:4.0", "l2:4.6"])
+    result = wr.audit(
+        data_of(data).features.take(rows), data.y[rows], only="linf", epsilon=["l2:3.0", "l2:3.8", "l2:4.0", "l2:4.6"]
+    )
     expected = ((991, 58), (35055, 478), (77078, 701), (544165, 1531))
     for found, (edges, matching) in zip(result.summary["ceiling"]["requested"], expected, strict=True):
         assert (found["edges"], found["at_most"], found["at_least"]) == (edges, *[(4000 - matching) / 4000] * 2)

@@ -35,3 +35,5 @@ def test_released_columns_keys_and_figures_still_exist():
     today = surface.outputs(surface.everything())
     for kind, released in RELEASED["outputs"].items():
         assert set(released) - set(today[kind]) == set(), kind
+    for table in ("columns of samples", "columns of against", "columns of clean"):
+        assert [name for name in today[table] if name in RELEASED["outputs"][table]] == RELEASED["outputs"][table]

@@ -5,6 +5,7 @@ import wiggleroom as wr
 from tests import naive
 from tests.cases import CASES, case
 from wiggleroom.geometry import tree
+from wiggleroom.results.result import result_of
 
 
 def check(x, y, **options):
@@ -12,7 +13,7 @@ def check(x, y, **options):
     distance, neighbor = naive.nearest_other(table, y)
     np.testing.assert_array_equal(result.samples["linf_distance"], distance)
     np.testing.assert_array_equal(result.samples["linf_neighbor"], neighbor)
-    margins, witnesses = (result._arrays["margins"][name] for name in ("linf", "linf_pair"))
+    margins, witnesses = (result_of(result).arrays("margins")[name] for name in ("linf", "linf_pair"))
     for a, b in np.argwhere(~np.eye(len(margins), dtype=bool)):
         assert margins[a, b] == table[np.ix_(y == a, y == b)].min() == table[tuple(witnesses[a, b])]
 

@@ -10,6 +10,7 @@ from tests.cases import blobs, case
 from wiggleroom._core.runner import Runner
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.conflicts.graph import Reach, conflict_graph
+from wiggleroom.results.result import result_of
 
 NORMS = {"l2": 2, "linf": np.inf}
 
@@ -47,7 +48,7 @@ def test_the_band_is_the_matching_of_the_neighbour_edges():
     x, y = blobs(200, 3)
     result = wr.audit(x, y)
     distance, neighbor = naive.nearest_other(naive.distances(x), y)
-    curve = result._arrays["ceiling-l2"]
+    curve = result_of(result).arrays("ceiling-l2")
     for epsilon, at_least, at_most in zip(
         *(curve[key][::9] for key in ("epsilon", "at_least", "at_most")), strict=True
     ):

@@ -9,7 +9,9 @@ from sklearn.model_selection import cross_val_score
 
 import wiggleroom as wr
 from tests import naive
+from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.perception import NearestInSteps, Observer, laws
+from wiggleroom.results.result import result_of
 
 SPECS = [
     "weber",
@@ -60,7 +62,7 @@ def test_audited_steps_are_exact(dtype, top, k, dark):
     )
     result = wr.audit(x, y, only="perception", observer=f"weber:k={k},dark={dark}")
     np.testing.assert_array_equal(result.samples["steps"], naive.nearest_other(table, y)[0])
-    assert result._arrays["margins"]["steps"][0, 1] == table[np.ix_(y == 0, y == 1)].min()
+    assert result_of(result).arrays("margins")["steps"][0, 1] == table[np.ix_(y == 0, y == 1)].min()
 
 
 @pytest.mark.parametrize("spec", [*SPECS, Observer(lambda v: 20 * math.sqrt(v), "root")])
@@ -94,7 +96,7 @@ def test_an_own_observer_outlives_its_file(tmp_path, digits):
     (file := tmp_path / "eye.py").write_text("def phi(x):\n    return 30 * x\n")
     wr.audit(digits[0][:99], digits[1][:99], observer=f"{file}:phi", out=tmp_path / "out")
     file.unlink()
-    assert wr.open_audit(tmp_path / "out")._observer.steps(0, 0.5) == 16
+    assert observer_of(result_of(wr.open_audit(tmp_path / "out"))).steps(0, 0.5) == 16
 
 
 def test_the_classifier_keeps_its_certificate(digits):

@@ -55,6 +55,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:
     typed_as = flag_name(f"no_{name}" if flag.kind == "negated" else name)
-    annotation = Annotated[_TYPES[flag.kind], option(flag.help, flag.metavar, typed_as, panel=flag.panel)]  # type: ignore[valid-type]
-    default = False if _TYPES[flag.kind] is bool else None
+    kind = _TYPES[flag.kind]
+    annotation = Annotated[kind, option(flag.help, flag.metavar, typed_as, panel=flag.panel)]  # type: ignore[valid-type]
+    default = False if kind is bool else None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

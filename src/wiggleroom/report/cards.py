@@ -32,7 +32,7 @@ class SampleCards:
         sample = self._result.table("against" if held_out else "samples").iloc[row]
         preview = self.previews.of_row(row, held_out=held_out)
         detail = f"row {row}" if sample["id"] == str(row) else sample["id"]
-        text = sample["shown"] if "shown" in sample else preview.text
+        text = sample.get("shown", preview.text)
         if text:
             detail += f": {short(text, 300)}"
         image = None if preview.pixels is None else picture_address(preview.pixels)

@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -69,7 +69,7 @@ def short(label: str, most: int = 16) -> str:
     return label if len(label) <= most else label[: most - 1] + "…"
 
 
-def legend(axes: Axes, loc: str) -> None:
+def legend(axes: Axes, loc: Literal["below", "lower right", "upper right"]) -> None:
     """With every label, also those that start with an underscore, which Matplotlib would hide."""
     artists = (*axes.collections, *axes.patches, *axes.lines)
     handles = [artist for artist in artists if not re.fullmatch(r"(_child\d+)?", str(artist.get_label() or ""))]

@@ -166,7 +166,8 @@ def _coverage(result: Result) -> Iterator[Statement]:
     if found is None or found.coverage is None or found.coverage_interval is None:
         return
     low, high = map(percent, found.coverage_interval)
-    text = f"{percent(found.coverage)} ({low} to {high}) of them lie within {number(found.order)} steps of the training set, "
+    steps = number(found.order)
+    text = f"{percent(found.coverage)} ({low} to {high}) of them lie within {steps} steps of the training set, "
     if found.coverage < _LEAST_TELLING_COVERAGE:
         text += f"so the theory bounds the failure rate only by {number(found.coherence_bound)}, which says nothing."
     else:

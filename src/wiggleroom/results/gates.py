@@ -12,7 +12,7 @@ from wiggleroom._core.errors import InputError, RequirementError
 from wiggleroom._core.exact import typed
 from wiggleroom._core.types import Json
 from wiggleroom.options.shared import Names
-from wiggleroom.results.schema.keys import ANY_NAME, ANY_NUMBER, summary_keys
+from wiggleroom.results.schema.keys import ANY_NAME, ANY_NUMBER, Key, summary_keys
 from wiggleroom.results.schema.section import Section
 
 _WORDS = {"inf": math.inf, "true": 1.0, "false": 0.0}
@@ -40,12 +40,11 @@ def parse_gates(
 ) -> list[Gate]:
     """Refuses a key that no summary has. If `models` is given, a probe's key must name one of them."""
     gates = [_parsed(str(text)) for text in ([specs] if isinstance(specs, str) else specs or ())]
-    known = _number_keys(sections, models) if gates else []
+    keys = summary_keys(sections) if gates else []
     for gate in gates:
-        if not any(_matches(pattern, gate.key) for pattern in known):
-            raise InputError(
-                f"--require: {gate.key} is not a number of the summary. Did you mean {_nearest(gate.key, known)}?"
-            )
+        if not any(_matches(pattern, gate.key) for pattern in _patterns(keys, models)):
+            nearest = _nearest(gate.key, _patterns([key for key in keys if key.is_number], models))
+            raise InputError(f"--require: the summary has no key {gate.key}. Did you mean {nearest}?")
     return gates
 
 
@@ -65,8 +64,9 @@ def _parsed(text: str) -> Gate:
     return Gate(key, sign, limit, text)
 
 
-def _number_keys(sections: Sequence[type[Section]], models: Collection[str] | None) -> list[str]:
-    paths = [key.path for key in summary_keys(sections) if key.is_number]
+def _patterns(keys: list[Key], models: Collection[str] | None) -> list[str]:
+    # A path that ends in any name would let every mistake below it pass.
+    paths = [key.path for key in keys if key.record is None]
     if models is None:
         return paths
     named = [path.replace(_ANY_MODEL, f"probe.models.{name}") for path in paths for name in models]

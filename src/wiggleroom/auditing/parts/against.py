@@ -38,7 +38,7 @@ class HeldOutSeparation(Section):
             pair=(int(both.held_out.rows[held]), int(both.data.rows[training])),
             median_distance=float(np.median(other.distance)),
             median_own_distance=float(np.median(own.distance)),
-            nearer_other_share=np.mean(other.distance < own.distance),
+            nearer_other_share=float(np.mean(other.distance < own.distance)),
         )
 
 

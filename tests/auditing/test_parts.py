@@ -1,0 +1,138 @@
+import dataclasses
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+import wiggleroom as wr
+from tests.auditing import toy_part
+from tests.cases import blobs
+from wiggleroom.auditing import parts
+from wiggleroom.auditing.parts import radii
+from wiggleroom.geometry.l2 import euclidean
+
+X, Y = blobs(90, 3)
+IMAGES = np.random.default_rng(0).integers(0, 256, (90, 3, 3), np.uint8)
+IMAGES[1] = IMAGES[0]
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The names of the parts that are computed, the toy one included."""
+    names = []
+
+    def watched(part):
+        return dataclasses.replace(part, compute=lambda *given: names.append(part.name) or part.compute(*given))
+
+    monkeypatch.setattr(parts, "PARTS", tuple(map(watched, (*parts.PARTS, toy_part.PART))))
+    return names
+
+
+def test_a_registered_part_reaches_only_the_cache_the_summary_the_gates_and_the_report(computed, command, tmp_path):
+    np.savez(tmp_path / "d.npz", x=X, y=Y)
+    distances = cdist(X, X) + np.diag(np.full(len(X), np.inf))
+    expected = Y[distances.argmin(axis=1)] != Y
+    status, out, _ = command("audit", "d.npz", "--only", "loners", "--json", "--require", "loners.samples>=1")
+    assert status == 0 and json.loads(out)["loners"] == {"samples": expected.sum()} and "hull" not in json.loads(out)
+    np.testing.assert_array_equal(wr.open_audit("d-audit").samples["loner"], expected)
+    page = (tmp_path / "d-audit" / "report.html").read_text()
+    assert "<h2>Loners</h2>" in page and f"<td>loners.samples</td><td>{expected.sum()}</td>" in page
+    assert command("audit", "d.npz", "--only", "loners", "--require", "loners.samples<=0")[0] == 1
+    assert computed.count("loners") == 1
+    assert "Did you mean loners.samples?" in command("audit", "d.npz", "--require", "loners.sample<=0")[2]
+
+
+def test_asking_for_more_computes_only_what_is_new(computed, tmp_path, monkeypatch):
+    def newly(**options):
+        computed.clear()
+        wr.audit(X, Y, out=tmp_path, **options)
+        return set(computed)
+
+    assert newly(only="hull") == {"l2", "hull", "duplicates", "without_conflicts"}
+    wr.models.probe(wr.open_audit(tmp_path), {"m": lambda x: x[:, :3]}, force=True).save(tmp_path)
+    requests, search = [], euclidean.search
+    monkeypatch.setattr(euclidean, "search", lambda *given: requests.append(given[2]) or search(*given))
+    assert newly(only="linf") == {"linf", "without_conflicts"} and not requests
+    assert newly(only="hull,linf") == set()
+    assert newly(only="linf", against=(X[:9] + 0.1, Y[:9])) == {"own_l2", "against", "against_linf", "leaks"}
+    assert not requests[0].others
+    assert newly(only="hull", all_pairs=True) == {"hull"}
+    assert newly(only="hull") == set()
+    assert {"hull", "linf", "against", "probe"} <= set(wr.open_audit(tmp_path).summary)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["labels", "perception", "ceiling"])))
+def test_parts_added_in_any_order_give_the_result_of_one_call(order, tmp_path):
+    options = {"against": (IMAGES[:9] // 2, Y[:9]), "epsilon": "l2:0.4"}
+    whole = wr.audit(IMAGES, Y, only=order, **options)
+    wr.audit(IMAGES, Y, only="hull", out=tmp_path)
+    for part in order:
+        wr.audit(IMAGES, Y, only=part, out=tmp_path, **options)
+    pieced = wr.open_audit(tmp_path)
+    assert pieced.summary | {"notes": 0} == whole.summary | {"notes": 0}
+    assert set(pieced.summary["notes"]) == set(whole.summary["notes"])
+    pd.testing.assert_frame_equal(pieced.samples, whole.samples, check_exact=True)
+    pd.testing.assert_frame_equal(pieced.against, whole.against, check_like=True, check_exact=True)
+
+
+def test_the_requested_radii_are_those_of_the_latest_call(tmp_path, monkeypatch):
+    graphs, bracket = [], radii.bracket
+    monkeypatch.setattr(radii, "bracket", lambda *given: graphs.append(given[2]) or bracket(*given))
+
+    def requested(*epsilons):
+        wr.audit(X, Y, only="linf", epsilon=epsilons, out=tmp_path)
+        return [(found["norm"], found["epsilon"]) for found in wr.open_audit(tmp_path).summary["ceiling"]["requested"]]
+
+    assert requested("l2:0.5", "l2:1") == [("l2", 0.5), ("l2", 1)]
+    assert requested("linf:0.5", "l2:1/2") == [("linf", 0.5), ("l2", 0.5)]
+    assert requested() == []
+    assert requested("l2:1") == [("l2", 1)] and len(graphs) == 3
+
+
+def test_a_loose_ceiling_is_computed_again_with_more_memory(tmp_path):
+    x, y = blobs(900, 3)
+
+    def ceiling(memory):
+        return wr.audit(x, y, only="linf", epsilon="l2:5", memory=memory, out=tmp_path).summary
+
+    assert not ceiling("16M")["ceiling"]["requested"][0]["whole_graph"]
+    for memory in ("1G", "16M"):
+        summary = ceiling(memory)
+        assert summary["ceiling"]["requested"][0]["whole_graph"] and "subgraph" not in str(summary["notes"])
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ({"data": IMAGES // 2}, "other data"),
+        ({"exclude": [3]}, "other data"),
+        ({"neighbors": 2}, "neighbors 9, not 2"),
+        ({"observer": "masking"}, "observer"),
+        ({"against": (IMAGES[:8], Y[:8])}, "another held-out set"),
+    ],
+)
+def test_what_would_replace_finished_work_needs_overwrite(other, cause, tmp_path):
+    first = {"data": IMAGES, "labels": Y, "against": (IMAGES[:9], Y[:9]), "out": tmp_path}
+    before = wr.audit(**first).summary
+    with pytest.raises(wr.InputError, match=f"{cause}.*--overwrite"):
+        wr.audit(**first | other)
+    assert wr.open_audit(tmp_path).summary == before
+    assert wr.audit(**first | other, overwrite=True).summary != before
+
+
+@pytest.mark.parametrize(
+    ("key", "nearest"),
+    [
+        ("hull.min_distanse", "hull.min_distance"),
+        ("ceiling.requested.1.atmost", "ceiling.requested.1.at_most"),
+        ("ceiling.requested.at_most", "ceiling.requested.0.at_most"),
+        ("duplicate.groups", "duplicates.groups"),
+        ("data.class_size.cat", "data.class_sizes.cat"),
+    ],
+)
+def test_a_mistyped_gate_is_refused_before_any_work(key, nearest, command, tmp_path):
+    status, _, message = command("audit", "absent.npz", "--require", f"{key}>=0")
+    assert status == 2 and f"Did you mean {nearest}?" in message and not list(tmp_path.iterdir())

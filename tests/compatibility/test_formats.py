@@ -1,0 +1,85 @@
+"""The folders here were written by released versions, and are never written again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wiggleroom as wr
+from tests.compatibility import surface
+from wiggleroom.geometry.l2 import euclidean
+
+FOLDERS = ["format-1", "format-1-full"]
+
+
+def copy_of(name, tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name(name), tmp_path / name))
+
+
+def assert_holds_all_of(result, name):
+    original = Path(__file__).with_name(name)
+    summary = json.loads((original / "summary.json").read_text())
+    assert result.summary | {"format_version": 1} == summary
+    pd.testing.assert_frame_equal(result.samples, pd.read_parquet(original / "samples.parquet"))
+    pd.testing.assert_frame_equal(result.against, pd.read_parquet(original / "against.parquet"))
+    for model in summary["probe"]["models"]:
+        pd.testing.assert_frame_equal(result.probes[model], pd.read_parquet(original / f"probe-{model}.parquet"))
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_a_released_folder_opens_whole_and_loses_nothing_when_it_is_saved(name, tmp_path):
+    original = Path(__file__).with_name(name)
+    result = wr.open_audit(original)
+    assert result.summary["format_version"] == 1
+    assert_holds_all_of(result, name)
+    points = result.critical_points("local")
+    samples = result.data.x[np.searchsorted(result.data.rows, points.samples)]
+    assert len(points) == result.summary["hull"]["local_critical"] > 0
+    np.testing.assert_allclose(np.linalg.norm(points[:] - samples, axis=(1, 2)), points.distances, atol=1e-9)
+
+    in_place = copy_of(name, tmp_path)
+    for folder in (wr.open_audit(in_place).save(in_place), result.save(tmp_path / "elsewhere")):
+        assert_holds_all_of(wr.open_audit(folder), name)
+        assert {path.name for path in original.iterdir()} <= {path.name for path in folder.iterdir()}
+        for path in original.glob("*.npz"):
+            np.testing.assert_equal(dict(np.load(folder / path.name)), dict(np.load(path)))
+
+
+def test_a_released_folder_can_be_reported_cleaned_and_probed(command, tmp_path):
+    folder = copy_of("format-1-full", tmp_path)
+    (tmp_path / "m.py").write_text("build = lambda: lambda x: (x.mean(axis=(1, 2)) > 0.45).astype(int)")
+    assert command("clean", folder, "--duplicates", "--suspects", 2, "--steps", 5)[0] == 0
+    assert pd.read_csv(folder / "drop.csv")["index"].tolist()[:2] == [0, 1]
+    assert command("probe", folder, "--model", "bright=m.py:build", "--force", "--no-report")[0] == 0
+    assert command("report", folder)[0] == 0
+    page = (folder / "report.html").read_text()
+    assert all(f'id="{chapter}"' in page for chapter in ("against", "models", "study-critical", "study-radius"))
+    assert 'alt="held out 0"' in page
+    assert list(wr.open_audit(folder).probes) == ["linear", "bright"]
+
+
+def test_a_released_folder_is_built_on_and_not_computed_again(tmp_path, monkeypatch):
+    folder = copy_of("format-1-full", tmp_path)
+    x, y = surface.images(60, 0)
+    x[1] = x[0]
+    monkeypatch.setattr(euclidean, "search", None)
+    result = wr.audit(x, y, exclude=[59], only="hull,linf", epsilon=["linf:0.1", "l2:0.2"], out=folder)
+    assert [found["edges"] for found in result.summary["ceiling"]["requested"]][1] == 92
+    assert {"against", "probe", "study", "perception"} <= set(wr.open_audit(folder).summary)
+    with pytest.raises(wr.InputError, match="other data"):
+        wr.audit(x, y, out=folder)
+
+
+@pytest.mark.parametrize("name", ["summary.json", "samples.parquet", "hull.npz"])
+def test_a_damaged_released_folder_gets_a_message_and_is_restored(name, tmp_path):
+    folder = copy_of("format-1-full", tmp_path)
+    (folder / name).write_text("{}")
+    with pytest.raises(wr.InputError, match="damaged"):
+        wr.open_audit(folder)
+    x, y = surface.images(60, 0)
+    x[1] = x[0]
+    wr.audit(x, y, exclude=[59], out=folder)
+    assert len(wr.open_audit(folder).critical_points("local")) == 6
