@@ -15,6 +15,7 @@ from wiggleroom.data.inputs import Photos, TableRows
 MOST_PIXELS = 170_000_000
 MOST_FEATURES = 1 << 22
 MOST_VALUES = 1 << 40
+MOST_DEFLATE_RATIO = 1032  # No gzip or zip file unpacks to more than this many times its size.
 
 
 @dataclass

@@ -16,7 +16,7 @@ from wiggleroom.data.features.missing import completed
 from wiggleroom.data.features.normalising import normalised
 from wiggleroom.data.features.oddities import oddities
 from wiggleroom.data.features.scaling import scaled
-from wiggleroom.data.images.decoding import decode_all
+from wiggleroom.data.images.stacking import decode_all
 from wiggleroom.data.inputs import Inputs, Numbers, Photos, TableRows
 from wiggleroom.data.labelled import Features, LabelledData
 from wiggleroom.data.labels import label_texts

@@ -1,93 +1,62 @@
-"""NumPy's .npy and .npz files, and tensors."""
+"""NumPy's .npy and .npz files."""
 
 from __future__ import annotations
 
 import math
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.data.raw import Raw, check_size, reading_as
+from wiggleroom.data.raw import MOST_DEFLATE_RATIO, Raw, check_size, reading_as
+from wiggleroom.data.readers.array_keys import choose_keys
 from wiggleroom.data.reading import Reading
 
-MOST_DEFLATE_RATIO = 1032
 _MAPPED_BYTES = 64 << 20
-_KEYS = (("x", "y"), ("images", "labels"))
-
-
-def from_tensors(value: Any) -> Any:
-    """A tensor, or a list of them, as NumPy. Anything else is returned as it is."""
-    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
-        return [from_tensors(item)[()] for item in value]
-    if not hasattr(value, "detach"):
-        return value
-    tensor = value.detach().cpu()
-    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-
-
-def _check_header(file: IO[bytes], size: int, where: object, mapped: bool) -> None:
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
-    if dtype.hasobject:
-        raise InputError(
-            f"{where} holds pickled Python objects, which are never loaded. Save numbers, or text with astype(str)."
-        )
-    if (claimed := math.prod(shape) * dtype.itemsize) > size - file.tell():
-        raise InputError(f"{where} is damaged: its header claims {claimed:,} bytes, more than the file holds.")
-    check_size(math.prod(shape[:1]), shape[1:], dtype.itemsize, mapped=mapped)
 
 
 def read_npy(path: Path) -> Array:
     size = path.stat().st_size
+    mapped = size > _MAPPED_BYTES
     with reading_as("a .npy file", path):
         with path.open("rb") as file:
-            _check_header(file, size, path, size > _MAPPED_BYTES)
-        array: Array = np.load(path, mmap_mode="r" if size > _MAPPED_BYTES else None, allow_pickle=False)
+            _check_header(file, size, path, mapped=mapped)
+        array: Array = np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False)
     return array
 
 
-def splits_of(keys: list[str]) -> dict[str, tuple[str, str | None]]:
-    """The keys of each split's samples and labels. The split of plain x and y is ""."""
-    spelt = {key.lower(): key for key in keys}
-    found = dict[str, tuple[str, str | None]]()
-    for x, y in _KEYS:
-        for key, original in spelt.items():
-            if key == x or key.startswith(f"{x}_") or key.endswith(f"_{x}"):
-                split = key.removeprefix(x) if key.startswith(x) else key.removesuffix(x)
-                partner = spelt.get(y + split if key.startswith(x) else split + y)
-                found[split.strip("_")] = original, partner
-    if "" in found and "train" not in found:
-        found["train"] = found.pop("")
-    return found
-
-
-def chosen_keys(keys: list[str], where: object, reading: Reading, labelled: bool) -> tuple[str, str | None]:
-    splits = {name: pair for name, pair in splits_of(keys).items() if pair[1] or labelled}
-    if not splits:
-        raise InputError(
-            f"{where} has the keys {listing(keys) or '(none)'}. It needs x and y, X and y, images and labels, "
-            "x_train and y_train, or train_images and train_labels."
-        )
-    return splits[reading.choose_split(list(splits), where)]
-
-
-def read_npz(path: Path, reading: Reading, labels: Any) -> Raw:
+def read_npz(path: Path, reading: Reading, labels: object) -> Raw:
     with reading_as("a .npz file", path), zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        keys = choose_keys(names, path, reading, labels_given=labels is not None)
+        samples = _read_member(archive, keys.samples, path)
+        if labels is None and keys.labels is not None:
+            labels = _read_member(archive, keys.labels, path)
+        return Raw(samples, labels)
 
-        def member(key: str | None) -> Array:
-            entry = archive.getinfo(f"{key}.npy")
-            with archive.open(entry) as file:
-                _check_header(
-                    file, min(entry.file_size, MOST_DEFLATE_RATIO * path.stat().st_size), f"{key} in {path}", False
-                )
-            with archive.open(entry) as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
 
-        x, y = chosen_keys(
-            [name.removesuffix(".npy") for name in archive.namelist()], path, reading, labels is not None
+def _read_member(archive: zipfile.ZipFile, key: str, path: Path) -> Array:
+    entry = archive.getinfo(f"{key}.npy")
+    most_bytes = min(entry.file_size, MOST_DEFLATE_RATIO * path.stat().st_size)
+    with archive.open(entry) as file:
+        _check_header(file, most_bytes, f"{key} in {path}", mapped=False)
+    with archive.open(entry) as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _check_header(file: IO[bytes], size: int, where: object, *, mapped: bool) -> None:
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    if dtype.hasobject:
+        raise InputError(
+            f"{where} holds pickled Python objects, which are never loaded. Save numbers, or text with astype(str)."
         )
-        return Raw(member(x), member(y) if labels is None else labels)
+    claimed = math.prod(shape) * dtype.itemsize
+    if claimed > size - file.tell():
+        raise InputError(f"{where} is damaged: its header claims {claimed:,} bytes, more than the file holds.")
+    check_size(math.prod(shape[:1]), shape[1:], dtype.itemsize, mapped=mapped)

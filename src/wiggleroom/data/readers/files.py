@@ -3,91 +3,64 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.data.raw import Raw, reading_as
-from wiggleroom.data.readers import arrays, cifar, folders, idx, parquet, svhn
+from wiggleroom.data.readers import arrays, cifar, class_folders, idx, listed_images, shards, svhn
+from wiggleroom.data.readers.given_labels import given_labels, label_table
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables import delimited, excel
-from wiggleroom.data.tables.columns import label_column, named, split_table
+from wiggleroom.data.tables import parquet
+from wiggleroom.data.tables.formats import read_table
+from wiggleroom.data.tables.roles import split_table
 
-_TEXT = (".csv", ".tsv", ".txt", ".tab", ".data")
+# Formats that are known by the names of their files, and hold labels. Each gives None for what is not its own.
+_FOLDER_READERS = (idx.read_folder, cifar.read_folder, svhn.read_folder, shards.read_folder)
+_FILE_READERS = (idx.read_file, cifar.read_file)
 
 
 def read(path: Path, reading: Reading) -> Raw:
     with reading_as("a readable data set", path):
-        return _folder(path, reading) if path.is_dir() else _file(path, reading)
+        return _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
 
 
-def _folder(path: Path, reading: Reading) -> Raw:
-    for reader in (idx, cifar, svhn, parquet):
-        if (raw := reader.read_folder(path, reading)) is not None:
-            return relabelled(raw, reading)
+def _read_folder(path: Path, reading: Reading) -> Raw:
+    for reader in _FOLDER_READERS:
+        raw = reader(path, reading)
+        if raw is not None:
+            return _relabelled(raw, reading)
     labels = reading.options.labels
     if labels is None:
-        return folders.read_classes(path, reading)
+        return class_folders.read(path, reading)
     if not isinstance(labels, str | os.PathLike):
         raise InputError("The labels of a folder of images must be a file: a table of file names and labels.")
-    return folders.read_listed(path, _label_table(Path(labels), reading), reading)
+    return listed_images.read(path, label_table(Path(labels), reading), reading)
 
 
-def _file(path: Path, reading: Reading) -> Raw:
+def _read_file(path: Path, reading: Reading) -> Raw:
     suffix = path.suffix.lower()
     if suffix == ".npz":
         return arrays.read_npz(path, reading, given_labels(reading))
-    for reader in (idx, cifar):
-        if (raw := reader.read_file(path, reading)) is not None:
-            return relabelled(raw, reading)
+    for reader in _FILE_READERS:
+        raw = reader(path, reading)
+        if raw is not None:
+            return _relabelled(raw, reading)
     reading.refuse_split(path)
     if suffix == ".npy":
         if reading.options.labels is None:
             raise InputError(f"{path} holds samples only. Give their labels with --labels FILE.")
         return Raw(arrays.read_npy(path), given_labels(reading))
     if suffix == ".mat":
-        return relabelled(svhn.read_file(path), reading)
+        return _relabelled(svhn.read_file(path), reading)
     if suffix in parquet.SUFFIXES:
-        return parquet.read_files([path], reading, given_labels(reading))
-    return split_table(_table(path, reading), reading, given_labels(reading))
+        return shards.read_files([path], reading, given_labels(reading))
+    return split_table(read_table(path, reading), reading, given_labels(reading))
 
 
-def _table(path: Path, reading: Reading, least_columns: int = 2) -> Any:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xlsm"):
-        return excel.read_frame(path, reading)
-    if suffix in parquet.SUFFIXES:
-        return parquet.read_frame(path)
-    if suffix in _TEXT:
-        return delimited.read_frame(path, reading, least_columns if reading.options.labels is None else 1)
-    raise InputError(
-        f"{path} is not in a format that wiggleroom reads. Give .npz, .npy, .csv, .tsv, .xlsx, .parquet or .mat, "
-        "or a folder of images, IDX files or CIFAR batches. Unpack an archive first."
-    )
-
-
-def _label_table(path: Path, reading: Reading) -> Any:
-    if not path.expanduser().is_file():
-        raise InputError(f"--labels: there is no file {str(path)!r}.")
-    return named(_table(path.expanduser(), reading))
-
-
-def given_labels(reading: Reading) -> Any:
-    """The labels of --labels, one for each row in order, or None."""
-    labels = reading.options.labels
-    if not isinstance(labels, str | os.PathLike):
-        labels = labels.toarray() if hasattr(labels, "toarray") else labels
-        return arrays.from_tensors(labels)
-    path = Path(labels).expanduser()
-    if path.is_file() and path.suffix.lower() == ".npy":
-        return arrays.read_npy(path)
-    frame = _label_table(path, reading)
-    return frame.iloc[:, 0] if len(frame.columns) == 1 else frame[label_column(frame, reading)]
-
-
-def relabelled(raw: Raw, reading: Reading) -> Raw:
-    if reading.options.labels is not None:
-        raw.labels = given_labels(reading)
-        raw.class_names = None
-        reading.notes.append("The labels given replace the data's own.")
-    return raw
+def _relabelled(raw: Raw, reading: Reading) -> Raw:
+    if reading.options.labels is None:
+        return raw
+    labels = given_labels(reading)
+    reading.notes.append("The labels given replace the data's own.")
+    return replace(raw, labels=labels, class_names=None)

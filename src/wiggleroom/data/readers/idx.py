@@ -12,25 +12,26 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.raw import Raw, check_size, reading_as
-from wiggleroom.data.readers.arrays import MOST_DEFLATE_RATIO
+from wiggleroom.data.raw import MOST_DEFLATE_RATIO, Raw, check_size, reading_as
 from wiggleroom.data.reading import Reading
 
-_NAME = re.compile(r"(.*?)(train|t10k|test)-images[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
+_NAME = re.compile(r"(?P<prefix>.*?)(?P<split>train|t10k|test)-images[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def read_folder(folder: Path, reading: Reading) -> Raw | None:
     splits: dict[str, dict[str, Path]] = {}
-    for path in sorted(
-        (*folder.glob("*ubyte*"), *folder.glob("raw/*ubyte*"), *folder.glob("*/raw/*ubyte*")), reverse=True
-    ):
-        if path.is_file() and not path.name.startswith(".") and (match := _NAME.fullmatch(path.name)):
-            split = "train" if match[2].lower() == "train" else "test"
-            splits.setdefault(split, {})[str(path.parent / match[1])] = path  # A plain file replaces its gzip.
+    paths = [*folder.glob("*ubyte*"), *folder.glob("raw/*ubyte*"), *folder.glob("*/raw/*ubyte*")]
+    for path in sorted(paths, reverse=True):  # In this order a plain file replaces its gzip.
+        match = _NAME.fullmatch(path.name)
+        if match and path.is_file() and not path.name.startswith("."):
+            split = "train" if match["split"].lower() == "train" else "test"
+            data_set = str(path.parent / match["prefix"])
+            splits.setdefault(split, {})[data_set] = path
     if not splits:
         return None
-    found = list(splits[reading.choose_split(list(splits), folder)].values())
+    chosen = reading.choose_split(list(splits), folder)
+    found = list(splits[chosen].values())
     if len(found) > 1:
         raise InputError(f"{folder} holds several IDX data sets. Give one of the image files: {listing(found)}.")
     return _read_pair(found[0])
@@ -46,10 +47,11 @@ def read_file(path: Path, reading: Reading) -> Raw | None:
 def _read_pair(images: Path) -> Raw:
     stem = images.name[: images.name.lower().rindex("-images")]
     names = [f"{stem}-labels{mark}idx1-ubyte{suffix}" for suffix in ("", ".gz") for mark in "-."]
-    labels = next((images.with_name(name) for name in names if images.with_name(name).is_file()), None)
-    if labels is None:
-        raise InputError(f"{images} has no labels beside it: {names[0]} is missing.")
-    return Raw(_read_array(images), _read_array(labels))
+    for name in names:
+        labels = images.with_name(name)
+        if labels.is_file():
+            return Raw(_read_array(images), _read_array(labels))
+    raise InputError(f"{images} has no labels beside it: {names[0]} is missing.")
 
 
 def _read_array(path: Path) -> Array:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from wiggleroom._core.errors import InputError
-from wiggleroom._core.progress import Progress
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import files
+from wiggleroom.data.readers.downloads import fetch
 from wiggleroom.data.reading import Reading
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -68,61 +64,10 @@ def read(name: str, reading: Reading) -> Raw:
         return replace(files.read(Path(__file__).with_name("digits.npz"), reading), scale=16)
     split = reading.choose_split(list(REMOTES[name].splits), name)
     wanted = REMOTES[name].splits[split]
-    folder = _DEBIAN_FASHION
-    if not (name == "fashion-mnist" and all((folder / file).is_file() for file in wanted)):
-        folder = _fetch(name, wanted, reading.progress)
+    if name == "fashion-mnist" and all((_DEBIAN_FASHION / file).is_file() for file in wanted):
+        folder = _DEBIAN_FASHION
+    else:
+        folder = fetch(name, REMOTES[name].address, wanted, reading.progress)
     options = replace(reading.options, split=split if name == "cifar10" else None)  # One file holds both there.
     inner = replace(reading, options=options, notes=[])
     return files.read(folder / next(iter(wanted)), inner)
-
-
-def _fetch(name: str, wanted: dict[str, str], progress: Progress) -> Path:
-    import pooch
-
-    folder = Path(os.environ.get("WIGGLEROOM_CACHE") or pooch.os_cache("wiggleroom")) / name
-    mirror = os.environ.get("WIGGLEROOM_MIRROR")
-    address = f"{mirror.rstrip('/')}/{name}/" if mirror else REMOTES[name].address
-    for file, checksum in wanted.items():
-        if (folder / file).is_file() and pooch.file_hash(folder / file, "md5") == checksum:
-            continue
-        progress.say(f"Downloading {address}{file} to {folder}")
-        logger = pooch.get_logger()
-        level = pooch.get_logger().level
-        logger.setLevel("ERROR")
-        try:
-            with ExitStack() as stack:
-                downloader = pooch.HTTPDownloader(
-                    progressbar=_Bar(progress, file, stack), chunk_size=1 << 16, timeout=30
-                )
-                pooch.retrieve(address + file, f"md5:{checksum}", file, folder, downloader=downloader)
-        except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
-            held = f" The {file} that is there now has the wrong checksum." if (folder / file).exists() else ""
-            raise InputError(
-                f"Could not download {address}{file} ({cause}). Place {' and '.join(wanted)} in {folder}, "
-                f"or give the folder that holds them as the data.{held}"
-            ) from error
-        finally:
-            logger.setLevel(level)
-    return folder
-
-
-class _Bar:
-    """Our progress bar, behind the part of tqdm's interface that pooch uses."""
-
-    total = 0
-
-    def __init__(self, progress: Progress, title: str, stack: ExitStack) -> None:
-        self._progress = progress
-        self._title = title
-        self._stack = stack
-        self._advance: Callable[[float], None] | None = None
-
-    def update(self, amount: int) -> None:
-        self._advance = self._advance or self._stack.enter_context(self._progress.bar(self._title, self.total))
-        self._advance(amount)
-
-    def reset(self) -> None:
-        """The bar vanishes when it is done, so there is nothing to redraw."""
-
-    close = reset

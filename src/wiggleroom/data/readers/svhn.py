@@ -13,7 +13,9 @@ from wiggleroom.data.reading import Reading
 
 def read_folder(folder: Path, reading: Reading) -> Raw | None:
     splits = {path.name.removesuffix("_32x32.mat"): path for path in sorted(folder.glob("[!.]*_32x32.mat"))}
-    return read_file(splits[reading.choose_split(list(splits), folder)]) if splits else None
+    if not splits:
+        return None
+    return read_file(splits[reading.choose_split(list(splits), folder)])
 
 
 def read_file(path: Path) -> Raw:
@@ -26,5 +28,6 @@ def read_file(path: Path) -> Raw:
             raise InputError(f"{path} is not in SVHN's layout, X (32, 32, 3, N) and y: it holds {found}.")
         check_size(max(shapes["y"] + shapes["X"][3:]), (32, 32, 3), 2)
         content = loadmat(path, variable_names=["X", "y"])
+    images = content["X"].reshape(32, 32, 3, -1).transpose(3, 0, 1, 2)
     labels = content["y"].ravel()
-    return Raw(content["X"].reshape(32, 32, 3, -1).transpose(3, 0, 1, 2), np.where(labels == 10, 0, labels))
+    return Raw(images, np.where(labels == 10, 0, labels))  # Label 10 is the digit 0.

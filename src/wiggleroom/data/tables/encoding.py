@@ -15,7 +15,7 @@ from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.categories import one_hot
-from wiggleroom.data.tables.columns import find_all
+from wiggleroom.data.tables.columns import find_columns
 from wiggleroom.data.tables.numbers import TextColumn
 
 _FEW_CATEGORIES = 50
@@ -31,7 +31,7 @@ class EncodedTable:
 
 def encode_table(frame: pd.DataFrame, rows: Array, usual_mark: str | None, reading: Reading) -> EncodedTable:
     """The features of these rows. `usual_mark` is the decimal mark of the table's format, if it has one."""
-    categorical = find_all(frame, reading.categorical, "--categorical")
+    categorical = find_columns(frame, reading.categorical, "--categorical")
     frame = _like_the_training_set(frame, reading)
     if not len(frame.columns):
         raise InputError("The table has no feature columns.")

@@ -4,85 +4,104 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any
+from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError, counted
 from wiggleroom.data.labels import MISSING
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES
 
-LOOKED_AT = 200  # rows
+TOP_ROWS = 200  # how many rows are looked at
+_HEADER_WITHIN = 10  # rows below the titles
 _NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,'’\s]*(e[+-]?\d+)?|[+-]?inf|true|false", re.IGNORECASE)
+
+
+class Start(NamedTuple):
+    row: int  # the table's first
+    is_header: bool
+
+    @property
+    def first_sample(self) -> int:
+        return self.row + self.is_header
+
+
+def find_start(top_rows: list[list[str]], where: object, reading: Reading) -> Start:
+    rows = [[cell.strip() for cell in row] for row in top_rows]
+    widths = Counter(_filled(row) for row in reversed(rows) if any(row))  # On a tie the lower rows win.
+    if not widths:
+        raise InputError(f"{where} is empty: it has no rows.")
+    usual_width = widths.most_common(1)[0][0]
+    first = next((number for number, row in enumerate(rows) if not _is_title(row, usual_width)), 0)
+
+    header = _row_that_names_labels(rows, first, usual_width, reading)
+    start = Start(first, _looks_like_header(rows[first], rows[first + 1 :])) if header is None else Start(header, True)
+    titles = sum(any(row) for row in rows[: start.row])
+    if titles:
+        reading.notes.append(f"Skipped {counted(titles, 'line')} above the table.")
+    return start
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
 
 
 def _is_text(cell: str) -> bool:
     return cell.lower() not in MISSING and not _NUMBER.fullmatch(cell)
 
 
-def find_start(rows: list[list[str]], where: object, reading: Reading) -> tuple[int, bool]:
-    """The number of the table's first row, and whether that row is a header."""
-    rows = [[cell.strip() for cell in row] for row in rows]
-    filled = [sum(map(bool, row)) for row in rows]
-    if not any(filled):
-        raise InputError(f"{where} is empty: it has no rows.")
-    usual = Counter(count for count in filled[::-1] if count).most_common(1)[0][0]
-    wanted = {*LABEL_NAMES, (reading.label_column or "y").lower()}
+def _is_title(row: list[str], usual_width: int) -> bool:
+    """A blank row, a comment, or a short row that begins with text."""
+    cells = [cell for cell in row if cell]
+    if not cells or "".join(cells).startswith("# "):
+        return True
+    is_short = len(cells) < usual_width and len(cells) <= max(1, usual_width // 2)
+    return is_short and _is_text(cells[0])
 
-    def is_title(number: int) -> bool:
+
+def _row_that_names_labels(rows: list[list[str]], first: int, usual_width: int, reading: Reading) -> int | None:
+    """The first row with the label column's name, unless a row of numbers comes before it."""
+    label_names = set(LABEL_NAMES)
+    if reading.label_column:
+        label_names.add(reading.label_column.lower())
+    for number in range(first, min(first + _HEADER_WITHIN, len(rows))):
         row = rows[number]
-        short = filled[number] <= min(max(1, usual // 2), usual - 1)
-        return not filled[number] or (short and _is_text(next(filter(None, row)))) or "".join(row).startswith("# ")
-
-    def names_labels(number: int) -> bool:
-        below = [row for row in rows[number + 1 :] if row != rows[number]]
-        return 2 * filled[number] >= usual and any(
-            cell.lower() in wanted and _is_text(cell) and [cell] not in [row[at : at + 1] for row in below]
-            for at, cell in enumerate(rows[number])
-        )
-
-    first = next((number for number in range(len(rows)) if not is_title(number)), 0)
-    for number in range(first, min(first + 10, len(rows))):
-        if names_labels(number):
-            return _skipping(number, filled, reading), True
-        if filled[number] >= usual and sum(not _is_text(cell) for cell in rows[number] if cell) > usual / 2:
+        if 2 * _filled(row) >= usual_width and _names_labels(row, rows[number + 1 :], label_names):
+            return number
+        numbers = sum(not _is_text(cell) for cell in row if cell)
+        if _filled(row) >= usual_width and numbers > usual_width / 2:
             break
-    top = rows[first]
-    below = [row for row, count in zip(rows[first + 1 :], filled[first + 1 :], strict=True) if count]
-    columns = [[row[at] for row in below if at < len(row)] for at in range(len(top))]
-    numeric = [2 * sum(map(_is_text, column)) < len(column) for column in columns]
-    counting = len(top) > 2 and [cell for cell in top if cell] == [str(n) for n in range(filled[first])]
-    if any(numeric):
-        header = counting or any(_is_text(cell) and number for cell, number in zip(top, numeric, strict=True))
-    else:
-        header = all(cell not in column for cell, column in zip(top, columns, strict=True))
-        header &= len(top) > 1 or len(set(columns[0])) == len(columns[0])
-    return _skipping(first, filled, reading), header
+    return None
 
 
-def _skipping(first: int, filled: list[int], reading: Reading) -> int:
-    if titles := sum(map(bool, filled[:first])):
-        reading.notes.append(f"Skipped {counted(titles, 'line')} above the table.")
-    return first
+def _names_labels(row: list[str], below: list[list[str]], label_names: set[str]) -> bool:
+    """A cell such as "y" is a name only if it is not also a value of its column."""
+    samples = [other for other in below if other != row]
+    for position, cell in enumerate(row):
+        if cell.lower() in label_names and _is_text(cell) and cell not in _column(samples, position):
+            return True
+    return False
 
 
-def tidied(frame: Any, names: list[str] | None, reading: Reading) -> Any:
-    """Name the columns, and drop blank rows, blank unnamed columns and repeats of the header."""
-    blank = frame.apply(lambda column: column.astype(str).str.strip() == "").to_numpy(bool).reshape(frame.shape)
-    given = [name.strip() for name in names or []] + [""] * len(frame.columns)
-    columns = [number for number in range(len(frame.columns)) if given[number] or not blank[:, number].all()]
-    unwanted = blank.all(axis=1)
-    frame = frame.iloc[:, columns]
-    if names is not None and columns:
-        candidates = frame[frame.iloc[:, -1].astype(str).str.strip() == given[columns[-1]]]
-        repeats = [
-            row
-            for row, cells in candidates.iterrows()
-            if [str(c).strip() for c in cells] == [given[c] for c in columns]
-        ]
-        if repeats:
-            unwanted[repeats] = True
-            reading.notes.append(f"Skipped {counted(len(repeats), 'repeat')} of the header.")
-    frame = frame[~unwanted].reset_index(drop=True)
-    frame.columns = [str(number) for number in range(len(columns))] if names is None else [given[c] for c in columns]
-    frame.attrs["headerless"] = names is None
-    return frame
+def _looks_like_header(row: list[str], below: list[list[str]]) -> bool:
+    samples = [other for other in below if any(other)]
+    columns = [_column(samples, position) for position in range(len(row))]
+    above_numbers = [cell for cell, column in zip(row, columns, strict=True) if _is_mostly_numbers(column)]
+    if above_numbers:
+        return _counts_columns(row) or any(map(_is_text, above_numbers))
+    if any(cell in column for cell, column in zip(row, columns, strict=True)):
+        return False
+    return len(row) > 1 or len(set(columns[0])) == len(columns[0])
+
+
+def _column(rows: list[list[str]], position: int) -> list[str]:
+    return [row[position] for row in rows if position < len(row)]
+
+
+def _is_mostly_numbers(column: list[str]) -> bool:
+    return 2 * sum(map(_is_text, column)) < len(column)
+
+
+def _counts_columns(row: list[str]) -> bool:
+    """0, 1, 2 and so on, as pandas names columns."""
+    cells = [cell for cell in row if cell]
+    return len(row) > 2 and cells == [str(number) for number in range(len(cells))]

@@ -1,0 +1,99 @@
+"""The pixels of an open image as a viewer shows them, at their full depth."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
+
+from wiggleroom._core.types import Array
+from wiggleroom.data.images.opening import open_image
+
+_OPPOSITE_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+
+def pixels_of(image: Image.Image, source: Path | bytes | Image.Image, notes: list[str]) -> Array:
+    """An array of the shape (height, width, 1 or 3). Each conversion is added to `notes`."""
+    raw_mode = _raw_mode(image)
+    if getattr(image, "n_frames", 1) > 1:
+        notes.append("Only the first frame is read")
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        notes.append("Turned upright, as the EXIF data says")
+    transparent_level = image.info.get("transparency")
+    ImageOps.exif_transpose(image, in_place=True)
+
+    if image.mode == "F" or image.mode.startswith("I"):
+        return _deep_grey(image, raw_mode, transparent_level)
+    if re.search(r"RGBA?;16[BLN]", raw_mode):
+        pixels = np.asarray(image).astype(np.uint16) << 8 | _low_bytes(source)
+    else:
+        if ";16" in raw_mode and "BGR" not in raw_mode:
+            notes.append("Read at 8 of their 16 bits, the most that Pillow gives in this mode")
+        pixels = np.atleast_3d(np.asarray(_in_plain_mode(image, notes)))
+    has_alpha = pixels.shape[2] not in (1, 3)
+    return _over_white(pixels, notes) if has_alpha else pixels
+
+
+def _raw_mode(image: Image.Image) -> str:
+    """Text that names the file's own layout, such as RGB;16B. Pillow forgets it once the pixels are loaded."""
+    tiles = getattr(image, "tile", None)
+    return str(tiles[0].args) if tiles else ""
+
+
+def _deep_grey(image: Image.Image, raw_mode: str, transparent_level: object) -> Array:
+    pixels = np.asarray(image)[..., None]
+    if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
+        return pixels.astype(np.float32)
+    if "I;12" in raw_mode:
+        pixels = np.rint(pixels * (65535 / 4095))
+    return np.where(pixels == transparent_level, 65535, pixels).astype(np.uint16)
+
+
+def _low_bytes(source: Path | bytes | Image.Image) -> Array:
+    """Pillow keeps the high byte of 16-bit colour. Told the opposite byte order, it keeps the low one."""
+    with open_image(source) as image:
+        assert isinstance(image, ImageFile.ImageFile)  # Only a file has a raw mode.
+        image.tile = [tile._replace(args=_in_opposite_order(tile.args)) for tile in image.tile]
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(image)
+
+
+def _in_opposite_order(arguments: str | tuple[object, ...] | None) -> str | tuple[object, ...]:
+    """A decoder's arguments are its raw mode, or begin with it."""
+    if isinstance(arguments, tuple):
+        return (_in_opposite_order(str(arguments[0])), *arguments[1:])
+    raw_mode = str(arguments)
+    return raw_mode[:-1] + _OPPOSITE_BYTE_ORDER[raw_mode[-1]]
+
+
+def _in_plain_mode(image: Image.Image, notes: list[str]) -> Image.Image:
+    """The image in one of the modes L, LA, RGB and RGBA."""
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if image.has_transparency_data:
+        mode += "A"
+    if image.mode == mode:
+        return image
+    if image.mode not in ("1", "L", "RGB"):
+        before = "a palette" if image.mode.startswith("P") else image.mode
+        notes.append(f"Converted from {before} to {mode[:3]}")
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+        converted = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")
+        assert converted is not None  # It is None only when converted in place.
+        return converted
+    return image.convert(mode)
+
+
+def _over_white(pixels: Array, notes: list[str]) -> Array:
+    white = np.iinfo(pixels.dtype).max
+    colour = pixels[..., :-1]
+    alpha = pixels[..., -1:]
+    if (alpha == white).all():
+        return colour
+    notes.append("Transparency is laid over white")
+    blended = white - (white - colour) * (alpha / white)
+    return np.asarray(np.rint(blended).astype(pixels.dtype))

@@ -1,0 +1,28 @@
+"""One Parquet file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wiggleroom.data.raw import check_size, reading_as
+from wiggleroom.data.tables.table import Table
+
+SUFFIXES = (".parquet", ".pq")
+
+
+def read(path: Path) -> Table:
+    return Table(read_arrow(path).to_pandas(ignore_metadata=True))
+
+
+def read_arrow(path: Path) -> pa.Table:
+    with reading_as("a Parquet file", path), pq.ParquetFile(path) as file:
+        values = 0
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            values += sum(group.column(column).num_values for column in range(group.num_columns))
+        rows = file.metadata.num_rows
+        check_size(rows, [values // max(rows, 1)], 4)
+        return file.read()

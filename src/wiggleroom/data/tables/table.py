@@ -1,0 +1,26 @@
+"""A table's cells, with what its file says about how to read them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom.data.labels import as_text
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pd.DataFrame
+    has_header: bool = True  # if not, the columns are named by their numbers
+    decimal: str | None = "."  # what "1.234" means with no other evidence; None if unknown
+
+    def with_text_names(self) -> Table:
+        """The table with its columns named by distinct texts."""
+        names = [as_text(name) or f"Unnamed: {number}" for number, name in enumerate(self.frame.columns)]
+        index = pd.Index(names)
+        repeated = sorted(set(index[index.duplicated()]))
+        if repeated:
+            raise InputError(f"The table has more than one column named {listing(map(repr, repeated))}. Rename them.")
+        return replace(self, frame=self.frame.set_axis(names, axis=1))
