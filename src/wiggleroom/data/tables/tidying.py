@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import counted
@@ -15,7 +16,7 @@ def tidied(frame: pd.DataFrame, header: list[str] | None, reading: Reading) -> p
     padded_header = [name.strip() for name in header or []] + [""] * width
     kept = [number for number in range(width) if padded_header[number] or not blank[:, number].all()]
     frame = frame.iloc[:, kept]
-    unwanted_rows = blank.all(axis=1)
+    unwanted_rows = np.asarray(blank.all(axis=1))
     if header is None:
         names = [str(number) for number in range(len(kept))]
     else:
@@ -24,7 +25,7 @@ def tidied(frame: pd.DataFrame, header: list[str] | None, reading: Reading) -> p
         if repeats:
             unwanted_rows[repeats] = True
             reading.notes.append(f"Skipped {counted(len(repeats), 'repeat')} of the header.")
-    return frame[~unwanted_rows].reset_index(drop=True).set_axis(names, axis=1)
+    return frame.iloc[np.flatnonzero(~unwanted_rows)].reset_index(drop=True).set_axis(names, axis=1)
 
 
 def _stripped(column: pd.Series) -> pd.Series:
