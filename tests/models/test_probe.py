@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 import wiggleroom as wr
 from wiggleroom.models import probe
 from wiggleroom.perception import WeberLine
+from wiggleroom.results.result import result_of
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -90,7 +91,7 @@ def test_the_tables_are_what_the_network_says(network, result):
     table = result.probes["net"].dropna(subset="status")
     assert (table["cosine"].notna() == (table["status"] == "ok")).all() and (table["status"] == "misclassified").any()
     assert found["deepfool"]["median_cosine"] > 0.2 > abs(found["deepfool"]["median_random_cosine"])
-    labels = result._arrays["probe-net"]["chain_labels"]
+    labels = result_of(result).arrays("probe-net")["chain_labels"]
     assert len(set(labels[:-1])) == 1 and labels[-1] != labels[0]
 
 
@@ -174,6 +175,21 @@ def test_bad_models_get_a_clear_message(model, cause, result):
     with pytest.raises(wr.InputError, match=f"Model 'm': .*{cause}"):
         probe(result, {"m": model()})
     assert "probe" not in result.summary
+
+
+def test_names_that_differ_only_in_case_are_refused(network, result):
+    with pytest.raises(wr.InputError, match="'Net' differs only in case from 'net'"):
+        probe(result, {"net": network, "Net": network})
+    for _ in range(2):  # The very same name replaces the earlier probe.
+        probe(result, {"net": network}, samples=20, draws=1)
+    with pytest.raises(wr.InputError, match="'NET' differs only in case from the earlier probe's 'net'"):
+        probe(result, {"NET": network})
+    assert list(result.probes) == ["net"]
+
+
+def test_a_gate_on_an_unknown_model_is_refused_before_any_work(result):
+    with pytest.raises(wr.InputError, match="other"):
+        probe(result, {"net": lambda batch: pytest.fail("It was called.")}, require="probe.models.other.accuracy>=0")
 
 
 def test_the_command_stores_reports_and_gates(network, result, command, tmp_path, monkeypatch):

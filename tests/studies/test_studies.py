@@ -4,7 +4,10 @@ import pytest
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
 from wiggleroom.models.attacks import attack, ball, hardest
+from wiggleroom.options.study import StudyOptions
+from wiggleroom.results.result import result_of
 from wiggleroom.studies import cnn, critical, experiment, sample_radii, study
+from wiggleroom.studies.held_out import held_out_set
 from wiggleroom.studies.training import Images, Threat, accuracy, seeded, train
 
 torch = pytest.importorskip("torch")
@@ -52,10 +55,10 @@ def test_perturbations_stay_in_their_ball_and_in_range(norm, order, digits):
 
 
 def test_added_points_carry_the_right_labels(result):
-    workbench = experiment.Experiment(
-        result, experiment.Protocol(1, 1, None, 2, 1, 0), lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True)
-    )
-    (conditions, _), points = critical.added_points(workbench), result.critical_points("local")
+    protocol = experiment.Protocol.of(StudyOptions())
+    setup = experiment.Experiment(result_of(result), protocol, lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True))
+    conditions, _ = critical.added_points(setup)
+    points = result.critical_points("local")
     assert (points.samples[0], conditions["local-own"].y[0], conditions["local-hull"].y[0]) == (0, 7, 0)
     assert conditions["local-own"].y.tolist() == points.labels.astype(int).tolist()
     np.testing.assert_allclose(conditions["local-hull"].x[:, 0], points[:], atol=1e-7)
@@ -83,7 +86,7 @@ def test_a_resumed_study_equals_an_unbroken_one(result, tmp_path, monkeypatch):
             study("radius", wr.open_audit(tmp_path), **SMALL)
         resumed = study("radius", wr.open_audit(tmp_path), **SMALL).summary["study"]
     assert len(calls) == 12 + 1
-    result._folder = None
+    result_of(result).folder = None
     assert resumed == study("radius", result, **SMALL).summary["study"]
     np.testing.assert_array_equal(sample_radii(result, 0.7), np.minimum(result.samples["hull_distance"] / 2, 0.7))
 
@@ -110,6 +113,6 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
 def test_the_test_set_is_the_sources_split_or_is_asked_for(digits, tmp_path):
     x, y = digits
     np.savez(tmp_path / "d.npz", x_train=x[:90], y_train=y[:90], x_test=x[90:99], y_test=y[90:99])
-    assert len(experiment.held_out_set(wr.audit(tmp_path / "d.npz"))[0]) == 9
+    assert len(held_out_set(result_of(wr.audit(tmp_path / "d.npz"))).data) == 9
     with pytest.raises(wr.InputError, match="needs a test set"):
         study("twins", wr.audit("digits"))

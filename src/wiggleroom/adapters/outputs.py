@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
+from wiggleroom.adapters.pytorch import Batch, library_of
+
+OutputKind: TypeAlias = Literal["logits", "probabilities", "logit", "probability", "labels"]
 
 _TINY = 1e-30
 
 
-def meaning(outputs: Array, count: int) -> str:
-    """One of "logits", "probabilities", "logit", "probability" and "labels", judged from some outputs."""
+def output_kind(outputs: Array, count: int) -> OutputKind:
+    """Judged from the outputs for `count` samples."""
     if outputs.ndim not in (1, 2) or len(outputs) != count:
         raise ValueError(f"its output has the shape {outputs.shape}, not ({count}, classes)")
     if outputs.ndim == 1 and outputs.dtype.kind != "f":
@@ -33,13 +36,15 @@ def check_finite(outputs: Array) -> None:
         raise InputError("The model's outputs hold NaN or infinity. Check its weights, and --normalize.")
 
 
-def as_logits(outputs: Any, kind: str, xp: Any) -> Any:
-    """`xp` is numpy or torch. A single output is that of the second class."""
-    if kind == "logits":
-        return outputs
+def as_logits(outputs: Batch, kind: OutputKind) -> Batch:
+    """A single output is that of the second class."""
+    library = library_of(outputs)
+    logits = outputs
     if kind == "probabilities":
-        return xp.log(outputs + _TINY)
-    single = outputs.reshape(-1)
-    if kind == "probability":
-        single = xp.log(single + _TINY) - xp.log(1 - single + _TINY)
-    return xp.stack([xp.zeros_like(single), single], 1)
+        logits = library.log(outputs + _TINY)
+    elif kind != "logits":
+        single = outputs.reshape(-1)
+        if kind == "probability":
+            single = library.log(single + _TINY) - library.log(1 - single + _TINY)
+        logits = library.stack([library.zeros_like(single), single], 1)
+    return logits

@@ -23,6 +23,7 @@ from wiggleroom.auditing.estimate import announce
 from wiggleroom.auditing.part import Audit, Output, Part
 from wiggleroom.auditing.settings import Settings
 from wiggleroom.auditing.suspects import VIEWS
+from wiggleroom.data.class_names import class_names
 from wiggleroom.data.dataset import Dataset, data_of
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.loading import read, read_held_out
@@ -90,6 +91,7 @@ def _add_data_sets(audit: Audit) -> None:
         scale=data.features.scale,
         range=data.features.range,
         class_sizes=dict(zip(data.classes, np.bincount(data.labels).tolist(), strict=True)),
+        class_names=class_names(data),
     )
     notes = data.notes
     if len(data.classes) > MOST_MARGIN_CLASSES:

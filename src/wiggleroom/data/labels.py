@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
+from wiggleroom.data.reading import Reading
 
 MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "?", "-", "--", ".")  # in lower case
 _MISSING_AMONG_WORDS = ("nan", "null", "#n/a")  # "NA" and "None" can be classes, but not among numbers.
@@ -46,8 +48,16 @@ def is_integer(text: str) -> bool:
     return _INTEGER.fullmatch(text) is not None
 
 
-def label_texts(labels: object, class_names: Sequence[str] | None) -> Array:
+class Untyped(NamedTuple):
+    """Labels from a format such as CSV, which does not say whether a cell is text or a number."""
+
+    cells: object
+
+
+def label_texts(labels: object, class_names: Sequence[str] | None, reading: Reading) -> Array:
     """One text for each row; "" where the label is missing."""
+    if isinstance(labels, Untyped):
+        labels = labels.cells
     codes, distinct = pd.factorize(_one_column(labels))
     texts = [as_text(value) for value in distinct]
     texts = _tidied(texts) if class_names is None else _looked_up(texts, class_names)

@@ -42,7 +42,7 @@ class _Numeric:
 
 
 def validate(raw: Raw, reading: Reading) -> LabelledData:
-    labels = _label_of_each_row(raw)
+    labels = _label_of_each_row(raw, reading)
     status = RowStatus(raw, reading.options)
     if isinstance(raw.samples, TableRows):
         refuse_totals(labels, status.ids, status.used)
@@ -68,12 +68,12 @@ def validate(raw: Raw, reading: Reading) -> LabelledData:
     )
 
 
-def _label_of_each_row(raw: Raw) -> Array:
+def _label_of_each_row(raw: Raw, reading: Reading) -> Array:
     if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
         raise InputError("The data is a single value, not an array of samples.")
     if not raw.row_count:
         raise InputError("The data has no rows.")
-    labels = label_texts(raw.labels, raw.class_names)
+    labels = label_texts(raw.labels, raw.class_names, reading)
     if len(labels) != raw.row_count:
         raise InputError(f"There are {raw.row_count:,} samples but {len(labels):,} labels.")
     return labels

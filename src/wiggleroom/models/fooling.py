@@ -10,77 +10,124 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, NamedTuple, overload
+
+from numpy.typing import ArrayLike
 
 from wiggleroom._core.errors import InputError, whole_number
-from wiggleroom.adapters import outputs
-from wiggleroom.adapters.backends import evaluating, tensor_of, torch_module
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.outputs import as_logits, output_kind
+from wiggleroom.adapters.pytorch import Batch, evaluating, scores_in, torch
+from wiggleroom.models.attacks import Bounds, Logits
 
-_FOLLOWED = 3
-_FIRST_SHARES = (1 / 3, 1 / 2)
+_FOLLOWED = 3  # rival classes, after the first step
+_FIRST_SHARES = (1 / 3, 1 / 2)  # of the way to the boundary
 
 
 @dataclass(frozen=True, eq=False)
-class DeepFoolResult:
+class DeepFoolResult(Generic[Batch]):
     """Where `found` is false, the point is the input itself and the distance is inf."""
 
-    points: Any
-    distance: Any
-    found: Any
+    points: Batch
+    distance: Batch
+    found: Batch
+
+
+class _Boundary(NamedTuple):
+    """Each input's nearest decision boundary, taken as flat."""
+
+    gap: torch.Tensor  # in scores
+    normal: torch.Tensor
+    distances: torch.Tensor  # to that of each rival
+
+
+@overload
+def deepfool(
+    module: Callable[[torch.Tensor], object],
+    x: torch.Tensor,
+    *,
+    bounds: Bounds = ...,
+    overshoot: float = ...,
+    steps: int = ...,
+    candidates: int | None = ...,
+    batch_size: int = ...,
+) -> DeepFoolResult[torch.Tensor]: ...
+
+
+@overload
+def deepfool(
+    module: Callable[[torch.Tensor], object],
+    x: ArrayLike,
+    *,
+    bounds: Bounds = ...,
+    overshoot: float = ...,
+    steps: int = ...,
+    candidates: int | None = ...,
+    batch_size: int = ...,
+) -> DeepFoolResult[Array]: ...
 
 
 def deepfool(
-    module: Any,
-    x: Any,
+    module: Callable[[torch.Tensor], object],
+    x: torch.Tensor | ArrayLike,
     *,
-    bounds: tuple[float, float] | None = (0, 1),
+    bounds: Bounds = (0, 1),
     overshoot: float = 0.02,
     steps: int = 50,
     candidates: int | None = None,
     batch_size: int = 128,
-) -> DeepFoolResult:
+) -> DeepFoolResult[torch.Tensor] | DeepFoolResult[Array]:
     """For each input, a nearby point to which a PyTorch model gives another label.
 
     The distance, overshoot included, bounds that to the decision boundary from above. `candidates` limits the
     search to that many of the top classes. The result holds tensors if `x` is one, else NumPy arrays.
     """
-    torch = torch_module()
-    for name, value, least in (("steps", steps, 1), ("batch_size", batch_size, 1), ("candidates", candidates or 2, 2)):
-        whole_number(value, name, least)
+    whole_number(steps, "steps")
+    whole_number(batch_size, "batch_size")
+    whole_number(candidates or 2, "candidates", 2)
     with evaluating(module) as like:
         inputs = torch.as_tensor(x).detach().to(like).clone()
-        if not overshoot >= 0 or inputs.ndim < 2 or not len(inputs) or not inputs.isfinite().all():
-            raise InputError("DeepFool needs a batch of finite inputs, and an overshoot that is not negative.")
-        if bounds is not None and not bounds[0] <= inputs.min() <= inputs.max() <= bounds[1]:
-            raise InputError(
-                f"The inputs run from {inputs.min():g} to {inputs.max():g}, outside bounds={bounds}. Pass theirs, "
-                "or None."
-            )
-        try:
-            with torch.no_grad():
-                trial = tensor_of(module(inputs[:batch_size]))
-            kind = outputs.meaning(trial.double().cpu().numpy(), len(inputs[:batch_size]))
-        except (RuntimeError, ValueError) as error:
-            raise InputError(f"The model fails on inputs of shape {tuple(inputs.shape)}: {error}") from error
-
-        def logits(batch: Any) -> Any:
-            return outputs.as_logits(tensor_of(module(batch)), kind, torch)
-
+        _check_inputs(inputs, bounds, overshoot)
+        logits = _logits_of(module, inputs, batch_size)
         parts = [fool(logits, batch, bounds, overshoot, steps, candidates) for batch in inputs.split(batch_size)]
-    found = (torch.cat(part) for part in zip(*parts, strict=True))
-    return DeepFoolResult(*(part.to(x.device) if torch.is_tensor(x) else part.cpu().numpy() for part in found))
+    points = torch.cat([part.points for part in parts])
+    distance = torch.cat([part.distance for part in parts])
+    found = torch.cat([part.found for part in parts])
+    if isinstance(x, torch.Tensor):
+        return DeepFoolResult(points.to(x.device), distance.to(x.device), found.to(x.device))
+    return DeepFoolResult(points.cpu().numpy(), distance.cpu().numpy(), found.cpu().numpy())
+
+
+def _check_inputs(inputs: torch.Tensor, bounds: Bounds, overshoot: float) -> None:
+    if not overshoot >= 0 or inputs.ndim < 2 or not len(inputs) or not inputs.isfinite().all():
+        raise InputError("DeepFool needs a batch of finite inputs, and an overshoot that is not negative.")
+    if bounds is not None and not bounds[0] <= inputs.min() <= inputs.max() <= bounds[1]:
+        raise InputError(
+            f"The inputs run from {inputs.min():g} to {inputs.max():g}, outside bounds={bounds}. Pass theirs, or None."
+        )
+
+
+def _logits_of(module: Callable[[torch.Tensor], object], inputs: torch.Tensor, batch_size: int) -> Logits:
+    """The first batch shows what the module's outputs mean."""
+    trial = inputs[:batch_size]
+    try:
+        with torch.no_grad():
+            outputs = scores_in(module(trial))
+        kind = output_kind(outputs.double().cpu().numpy(), len(trial))
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"The model fails on inputs of shape {tuple(inputs.shape)}: {error}") from error
+    return lambda batch: as_logits(scores_in(module(batch)), kind)
 
 
 def fool(
-    logits: Callable[[Any], Any],
-    x: Any,
-    bounds: Any,
+    logits: Logits,
+    x: torch.Tensor,
+    bounds: Bounds,
     overshoot: float = 0.02,
     steps: int = 50,
     candidates: int | None = None,
-) -> tuple[Any, Any, Any]:
-    """One batch: the points, their distances, and which were found."""
-    torch = torch_module()
+) -> DeepFoolResult[torch.Tensor]:
+    """One batch of inputs that have been checked."""
     start = x.flatten(1)
     low, high = bounds or (-torch.inf, torch.inf)
     points = start.clone()
@@ -109,48 +156,54 @@ def fool(
                 done = done[~done]
                 current = points[active].requires_grad_()
                 scores = logits(current.view(-1, *x.shape[1:]))
-            gap, normal, reach = _nearest_boundary(scores, current, label, rivals, (low, high), step)
-        stride = _stride(gap, normal, low - current.detach(), high - current.detach())
-        rivals = rivals.gather(1, reach.argsort(1)[:, :_FOLLOWED])
+            boundary = _nearest_boundary(scores, current, label, rivals, (low, high), step)
+        stride = _stride(boundary, low - current.detach(), high - current.detach())
+        rivals = rivals.gather(1, boundary.distances.argsort(1)[:, :_FOLLOWED])
         going = ~done & stride.isfinite().all(1) & stride.any(1)
         active = active[going]
         label = label[going]
         rivals = rivals[going]
         if not len(active):
             break
-        share, stretch = (_FIRST_SHARES[step], 1) if step < min(len(_FIRST_SHARES), steps - 1) else (1, 1 + overshoot)
+        partial = step < min(len(_FIRST_SHARES), steps - 1)
+        share = _FIRST_SHARES[step] if partial else 1
+        stretch = 1 if partial else 1 + overshoot
         moved[active] += share * stride[going]
         points[active] = (start[active] + stretch * moved[active]).clamp(low, high)
     points = torch.where(found[:, None], points, start)
-    return points.view_as(x), (points - start).norm(dim=1).masked_fill(~found, torch.inf), found
+    distance = (points - start).norm(dim=1).masked_fill(~found, torch.inf)
+    return DeepFoolResult(points.view_as(x), distance, found)
 
 
 def _nearest_boundary(
-    scores: Any, current: Any, label: Any, rivals: Any, bounds: tuple[float, float], step: int
-) -> tuple[Any, Any, Any]:
-    """The score gap and gradient of the nearest linearised boundary, and the distance to each rival's."""
-    torch = torch_module()
+    scores: torch.Tensor,
+    current: torch.Tensor,
+    label: torch.Tensor,
+    rivals: torch.Tensor,
+    bounds: tuple[float, float],
+    step: int,
+) -> _Boundary:
     low, high = bounds
     if not scores.requires_grad:
         raise InputError("DeepFool needs gradients, and this model's outputs have none.")
     leads = scores.gather(1, rivals) - scores.gather(1, label[:, None])
-    rounding = (
-        8 * torch.finfo(scores.dtype).eps * (scores.detach().nan_to_num(neginf=0).abs().amax(1, keepdim=True) + 1e-3)
-    )
+    largest = scores.detach().nan_to_num(neginf=0).abs().amax(1, keepdim=True)
+    rounding = 8 * torch.finfo(scores.dtype).eps * (largest + 1e-3)
     gaps = (rounding * (1 + step) ** 2 - leads.detach()).clamp(min=0)  # A point exactly on the boundary is not past it.
-    reach = torch.full_like(gaps, torch.inf)
+    distances = torch.full_like(gaps, torch.inf)
     normal = torch.zeros_like(current)
     for rival in range(rivals.shape[1]):
         (slope,) = torch.autograd.grad(leads[:, rival].sum(), current, retain_graph=True)
         slope = slope.masked_fill(((current <= low) & (slope < 0)) | ((current >= high) & (slope > 0)), 0)
         distance = (gaps[:, rival] / slope.norm(dim=1)).nan_to_num(torch.inf, torch.inf)
-        normal = torch.where((distance < reach.amin(1))[:, None], slope, normal)
-        reach[:, rival] = distance
-    return gaps.gather(1, reach.argmin(1, keepdim=True)), normal, reach
+        normal = torch.where((distance < distances.amin(1))[:, None], slope, normal)
+        distances[:, rival] = distance
+    return _Boundary(gaps.gather(1, distances.argmin(1, keepdim=True)), normal, distances)
 
 
-def _stride(gap: Any, normal: Any, down: Any, up: Any) -> Any:
+def _stride(boundary: _Boundary, down: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
     """The shortest step within [down, up] that closes the gap, by Newton's method on its length."""
+    gap, normal, _ = boundary
     length = gap / normal.square().sum(1, keepdim=True)
     for _ in range(4):
         stride = (length * normal).clamp(down, up)

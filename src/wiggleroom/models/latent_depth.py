@@ -1,99 +1,119 @@
-"""A model under an observer: how often Doppelgängers change its label, and how many steps it takes."""
+"""The search for an image's latent depth: how many indiscriminable steps keep a model's label."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
-from wiggleroom._core.exact import clopper_pearson
-from wiggleroom._core.types import Array, Json
-from wiggleroom.adapters.backends import torch_module
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.affine import Affine
 from wiggleroom.adapters.model import Model
+from wiggleroom.adapters.pytorch import torch
 from wiggleroom.models.attacks import Region, attack, box
-from wiggleroom.perception.coherence import failure_rate
-from wiggleroom.perception.observer import Observer
+from wiggleroom.perception.observer import Observer, gaps
 
-_DEPTH_STEPS = 10
-
-
-def flips(model: Model, observer: Observer, x: Array, own: Array, draws: int, random: np.random.Generator) -> Array:
-    """For each image, how many of its random Doppelgängers get another label."""
-    drawn = (observer.doppelgangers(image, draws, seed=random) for image in x)
-    return np.array([np.sum(model.predict(images)[0] != label) for images, label in zip(drawn, own, strict=True)])
+_ATTACK_STEPS = 10
 
 
-def flip_summary(counts: Array, draws: int) -> Json:
-    limits = np.array([clopper_pearson(count, draws) for count in range(draws + 1)])[counts]
-    return {
-        "draws": draws,
-        "flip_rate": counts.mean() / draws,
-        "flip_rate_interval": clopper_pearson(int(counts.sum()), draws * len(counts)),
-        "relative_failure_rate": failure_rate(counts / draws),
-        "relative_failure_rate_interval": [failure_rate(limit) for limit in limits.T],
-    }
+class Depths(NamedTuple):
+    steps: Array
+    witnesses: Array  # for each image, an input one step deeper that has another label
 
 
-def latent_depths(model: Model, observer: Observer, x: Array, own: Array) -> tuple[Array, Array]:
-    """Each image's depth, and an input one step deeper that has another label.
-
-    The search doubles n and then bisects. Depths are exact for an affine model, and inf if it has no other
-    label within reach. Otherwise they are upper bounds, and NaN where nothing was found.
-    """
-    levels = np.arange(256) / 255
-    gaps = observer._gaps(levels[:, None], levels)
-    widest = int(gaps[np.isfinite(gaps)].max()) + 1
-    safe = np.zeros(len(x), int)
-    broken = np.full(len(x), widest + 1)
-    witness = x.copy()
-    while len(open_ := np.flatnonzero(broken - safe > 1)):
-        n = np.where(broken > widest, np.clip(2 * safe, 1, widest), (safe + broken) // 2)[open_]
-        low, high = np.empty((2, len(open_), *x.shape[1:]))
-        for steps in np.unique(n):
-            low[n == steps], high[n == steps] = observer.bounds(x[open_[n == steps]], int(steps))
-        if model.affine is not None:
-            found, points = _best_corner(*model.affine, own[open_], low, high)
-        else:
-            found, points = _search_box(model, observer, x[open_], own[open_], low, high)
-        broken[open_[found]] = n[found]
-        safe[open_[~found]] = n[~found]
-        witness[open_[found]] = points[found]
-    depth = np.where(broken > widest, np.nan if model.affine is None else np.inf, broken - 1.0)
-    if model.affine is None:
-        for number in np.flatnonzero(np.isfinite(depth)):
-            chain, labels = labelled_chain(model, observer, x[number], witness[number])
-            changed = np.flatnonzero(labels[1:] != own[number])
-            depth[number], witness[number] = (
-                (changed[0], chain[changed[0] + 1]) if len(changed) else (np.nan, x[number])
-            )
-    return depth, witness
+class Chain(NamedTuple):
+    images: Array
+    columns: Array  # the model's top output for each
 
 
-def labelled_chain(model: Model, observer: Observer, start: Array, end: Array) -> tuple[Array, Array]:
-    """A shortest chain, cut at any link that fails its check, and the model's label for each image."""
-    chain = observer.chain(start, end)
-    sound = observer._gaps(chain[:-1], chain[1:]).reshape(len(chain) - 1, start.size).max(axis=1) < 1
-    chain = chain[: 1 + np.append(sound, False).argmin()]
-    return chain, model.predict(chain)[0]
+@dataclass(frozen=True)
+class DepthSearch:
+    model: Model
+    observer: Observer
+    affine: Affine | None  # the model's linear form, if it has one
+
+    def depths(self, images: Array, columns: Array) -> Depths:
+        """For images to which the model gives these columns. The search doubles the steps, and then bisects.
+
+        Depths are exact for an affine model, and inf if it has no other label within reach. Otherwise they are
+        upper bounds, and NaN where nothing was found.
+        """
+        widest = self._steps_across_the_range()
+        safe = np.zeros(len(images), int)
+        broken = np.full(len(images), widest + 1)
+        witnesses = images.copy()
+        while len(unsettled := np.flatnonzero(broken - safe > 1)):
+            steps = np.where(broken > widest, np.clip(2 * safe, 1, widest), (safe + broken) // 2)[unsettled]
+            found, points = self._search_within(steps, images[unsettled], columns[unsettled])
+            broken[unsettled[found]] = steps[found]
+            safe[unsettled[~found]] = steps[~found]
+            witnesses[unsettled[found]] = points[found]
+        if self.affine is not None:
+            return Depths(np.where(broken > widest, np.inf, broken - 1.0), witnesses)
+        return self._verified(images, columns, witnesses, broken <= widest)
+
+    def chain(self, start: Array, end: Array) -> Chain:
+        """A shortest chain, cut at any link that fails its check."""
+        images = self.observer.chain(start, end)
+        sound = gaps(self.observer, images[:-1], images[1:]).reshape(len(images) - 1, start.size).max(axis=1) < 1
+        images = images[: 1 + np.append(sound, False).argmin()]
+        return Chain(images, self.model.predict(images).columns)
+
+    def _steps_across_the_range(self) -> int:
+        levels = np.arange(256) / 255
+        between = gaps(self.observer, levels[:, None], levels)
+        return int(between[np.isfinite(between)].max()) + 1
+
+    def _verified(self, images: Array, columns: Array, witnesses: Array, found: Array) -> Depths:
+        """Walk the chain to each witness that was found, and stop where the label first changes."""
+        verified = Depths(np.full(len(images), np.nan), images.copy())
+        for number in np.flatnonzero(found):
+            chain = self.chain(images[number], witnesses[number])
+            changes = np.flatnonzero(chain.columns[1:] != columns[number])
+            if len(changes):
+                verified.steps[number] = changes[0]
+                verified.witnesses[number] = chain.images[changes[0] + 1]
+        return verified
+
+    def _search_within(self, steps: Array, images: Array, columns: Array) -> tuple[Array, Array]:
+        """Which images have an input with another label within their number of steps, and those inputs."""
+        low, high = np.empty((2, *images.shape))
+        for count in np.unique(steps):
+            alike = steps == count
+            low[alike], high[alike] = self.observer.bounds(images[alike], int(count))
+        if self.affine is not None:
+            return _best_corner(self.affine, columns, low, high)
+        return self._attack_box(images, columns, low, high)
+
+    def _attack_box(self, images: Array, columns: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        model = self.model
+        region = box(model.tensor(low), model.tensor(high))
+        if self.observer.lattice:
+            region = _on_lattice(region)
+        start = model.tensor(images)
+        attacked = attack(model.logits, start, torch.as_tensor(columns).to(start.device), region, _ATTACK_STEPS)
+        points = attacked.points.double().cpu().numpy()
+        if self.observer.lattice:
+            points = np.rint(points * 255) / 255
+        return attacked.found.cpu().numpy(), points.clip(low, high)
 
 
-def _best_corner(weights: Array, bias: Array, own: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    found = np.zeros(len(own), bool)
+def _on_lattice(region: Region) -> Region:
+    return Region(lambda points: (region.project(points) * 255).round() / 255, region.advance)
+
+
+def _best_corner(affine: Affine, columns: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """In a box, another class's lead is greatest at the corner that its weights point to."""
+    weights, bias = affine
+    found = np.zeros(len(columns), bool)
     points = low.copy()
-    for label in np.unique(own):
-        rows = np.flatnonzero(own == label)
-        slopes = weights - weights[label]
-        bottom = low[rows].reshape(len(rows), -1)
-        top = high[rows].reshape(len(rows), -1)
-        leads = top @ slopes.clip(min=0).T + bottom @ slopes.clip(max=0).T + bias - bias[label]
-        found[rows] = leads.max(axis=1) > 0
-        points[rows] = np.where(slopes[leads.argmax(axis=1)] > 0, top, bottom).reshape(-1, *low.shape[1:])
+    for column in np.unique(columns):
+        members = np.flatnonzero(columns == column)
+        slopes = weights - weights[column]
+        bottom = low[members].reshape(len(members), -1)
+        top = high[members].reshape(len(members), -1)
+        leads = top @ slopes.clip(min=0).T + bottom @ slopes.clip(max=0).T + bias - bias[column]
+        found[members] = leads.max(axis=1) > 0
+        points[members] = np.where(slopes[leads.argmax(axis=1)] > 0, top, bottom).reshape(-1, *low.shape[1:])
     return found, points
-
-
-def _search_box(model: Model, observer: Observer, x: Array, own: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    region = plain = box(model.tensor(low), model.tensor(high))
-    if observer.lattice:
-        region = Region(lambda points: (plain.project(points) * 255).round() / 255, plain.advance)
-    start = model.tensor(x)
-    found, points = attack(model.logits, start, torch_module().as_tensor(own).to(start.device), region, _DEPTH_STEPS)
-    exact = points.double().cpu().numpy()
-    return found.cpu().numpy(), (np.rint(exact * 255) / 255 if observer.lattice else exact).clip(low, high)

@@ -2,114 +2,124 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TypeVar
 
 from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.runner import thread_count
 from wiggleroom._core.types import Json
 from wiggleroom.adapters import backends
 from wiggleroom.adapters.model import Model, Preparation
-from wiggleroom.auditing.folder import strict
-from wiggleroom.auditing.gates import enforce, parse_gates
-from wiggleroom.auditing.result import AuditResult
-from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models.measures import Plan, Probe
+from wiggleroom.adapters.pytorch import torch_threads
+from wiggleroom.auditing.parts import sections
+from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
+from wiggleroom.models.measuring import measure
+from wiggleroom.models.names import check_names, probed_names
+from wiggleroom.models.plan import Plan, Probe
+from wiggleroom.options.declaring import keywords_of
+from wiggleroom.options.probe import ProbeOptions
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.gates import Gate, enforce, parse_gates
+from wiggleroom.results.result import Result, ResultHandle, result_of
+from wiggleroom.results.schema.probe import Probes
+
+H = TypeVar("H", bound=ResultHandle)
+T = TypeVar("T")
 
 
-def probe(
-    result: AuditResult,
-    models: Mapping[str, Any],
-    *,
-    weights: Mapping[str, Any] | None = None,
-    normalize: Any = None,
-    layout: Any = None,
-    classes: Any = None,
-    epsilon: Any = (),
-    samples: int | str = 1000,
-    draws: int = 32,
-    seed: int = 0,
-    device: Any = None,
-    batch_size: int = 128,
-    force: bool = False,
-    require: str | Sequence[str] = (),
-    threads: int | None = None,
-    quiet: bool = False,
-) -> AuditResult:
+@keywords_of(ProbeOptions)
+def probe(result: H, models: Mapping[str, object], options: ProbeOptions) -> H:
     """Hold models against an audit. The outcome is added to `result`, which is returned; `save` stores it.
 
     Each model is a torch module, a scikit-learn classifier, a function of a NumPy batch, or a spec as
     `wiggleroom probe --model` takes it. `normalize`, `layout` and `classes` hold for every model, or are
     mappings by name. The summary is under `probe.models.NAME`, and the tables are in `result.probes`.
     """
-    if not isinstance(models, Mapping) or not models:
-        raise InputError("Name at least one model: --model NAME=SPEC, or in Python {'name': model}.")
-    if odd := [repr(name) for name in models if not re.fullmatch(r"\w[\w.-]{0,99}", str(name))]:
-        raise InputError(f"A model's name may hold letters, digits, '_', '-' and '.', which {listing(odd)} does not.")
-    each = {"normalize": normalize, "layout": layout, "classes": classes}
-    for option, given in (each | {"weights": weights}).items():
-        if isinstance(given, Mapping) and (stray := set(given) - set(models)):
-            raise InputError(f"--{option} names {listing(sorted(stray))}, but the models are {listing(models)}.")
-    gates = parse_gates(require)
-    batch_size = whole_number(batch_size, "--batch-size")
-    count = None if samples == "all" else whole_number(samples, "--samples, unless it is 'all',")
-    held = result._set("against") if result.against is not None else None
-    draws = whole_number(draws, "--draws")
-    seed = whole_number(seed, "--seed", 0)
-    plan = Plan(result, held, count, Epsilon.parse_all(epsilon), draws, seed, force, Progress(quiet))
-    data = result.data
-    probes = {}
-
-    with ExitStack() as stack:
-        for name, spec in models.items():  # Every model's accuracy is checked before anything slow starts.
-            with _about(name):
-                backend = backends.load(spec, (weights or {}).get(name), threads)
-                if backend.module is not None:
-                    stack.enter_context(torch_threads(threads))
-                own: Json = {
-                    key: given.get(name) if isinstance(given, Mapping) else given for key, given in each.items()
-                }
-                model = stack.enter_context(
-                    Model.ready(backend, data, Preparation(**own, device=device, batch_size=batch_size))
-                )
-                probes[name] = Probe(name, model, plan)
-        for name, measured in probes.items():
-            with _about(name):
-                measured.run()
-    for name, measured in probes.items():
-        store(result, name, measured)
-    enforce(gates, summary_with(result, probes), result)
+    audited = result_of(result)
+    gates = gates_for(audited, models, options)
+    probe_models(audited, models, options)
+    enforce(gates, gated_summary(audited, models), result)
     return result
 
 
-def summary_with(result: AuditResult, names: Iterable[str]) -> Json:
+def gates_for(result: Result, models: Mapping[str, object], options: ProbeOptions) -> list[Gate]:
+    """The gates of `require`, checked before any work."""
+    _check_models(result, models, options)
+    return parse_gates(options.require, sections(), [*map(str, models), *probed_names(result)])
+
+
+def gated_summary(result: Result, names: Iterable[str]) -> Json:
     """The summary as one call's gates see it: without the models of earlier calls."""
-    return result.summary | {"probe": {"models": {name: result.summary["probe"]["models"][name] for name in names}}}
+    records = result[Probes].models
+    return result.summary | Probes(models={name: records[name] for name in map(str, names)}).as_summary()
 
 
-def store(result: AuditResult, name: str, measured: Probe) -> None:
-    result.summary.setdefault("probe", {"models": {}})["models"][name] = strict(measured.summary)
-    result._tables[f"probe-{name}"] = measured.table()
-    result._arrays[f"probe-{name}"] = measured.arrays
+def probe_models(result: Result, models: Mapping[str, object], options: ProbeOptions) -> None:
+    """Add a probe of each model to the result or, if one fails, none. Gates are left to the caller."""
+    _check_models(result, models, options)
+    plan = _plan(result, options)
+    preparations = {name: _preparation(name, options) for name in models}
+    data = result.data
+    with ExitStack() as stack:
+        started = []
+        for name, spec in models.items():  # Every model's accuracy is checked before anything slow starts.
+            with _errors_naming(name):
+                backend = backends.load(spec, (options.weights or {}).get(name), options.threads)
+                if backend.module is not None:
+                    stack.enter_context(torch_threads(options.threads))
+                model = stack.enter_context(Model.ready(backend, data, preparations[name]))
+                one = Probe(str(name), model, plan)
+                tested = classify_test_sample(one)
+                if not options.force:
+                    refuse_near_chance(one, tested)
+                started.append((one, tested))
+        finished = {}
+        for one, tested in started:
+            with _errors_naming(one.name):
+                finished[one.name] = measure(one, tested)
+    for name, measurements in finished.items():
+        measurements.add_to(result, name)
+
+
+def _check_models(result: Result, models: Mapping[str, object], options: ProbeOptions) -> None:
+    if not isinstance(models, Mapping) or not models:
+        raise InputError("Name at least one model: --model NAME=SPEC, or in Python {'name': model}.")
+    check_names([str(name) for name in models], result)
+    for option in ("normalize", "layout", "classes", "weights"):
+        given = getattr(options, option)
+        if isinstance(given, Mapping) and (stray := set(given) - set(models)):
+            raise InputError(f"--{option} names {listing(sorted(stray))}, but the models are {listing(models)}.")
+
+
+def _plan(result: Result, options: ProbeOptions) -> Plan:
+    return Plan(
+        samples=None if options.samples == "all" else whole_number(options.samples, "--samples, unless it is 'all',"),
+        epsilons=Epsilon.parse_all(options.epsilon),
+        draws=whole_number(options.draws, "--draws"),
+        seed=whole_number(options.seed, "--seed", 0),
+        progress=Progress(options.quiet),
+        result=result,
+        held_out=result.held_out,
+    )
+
+
+def _preparation(name: str, options: ProbeOptions) -> Preparation:
+    def own(given: T | Mapping[str, T]) -> T | None:
+        return given.get(name) if isinstance(given, Mapping) else given
+
+    return Preparation(
+        normalize=own(options.normalize),
+        layout=own(options.layout),
+        classes=own(options.classes),
+        device=options.device,
+        batch_size=whole_number(options.batch_size, "--batch-size"),
+    )
 
 
 @contextmanager
-def torch_threads(threads: int | None) -> Iterator[None]:
-    torch = backends.torch_module()
-    before = torch.get_num_threads()
-    torch.set_num_threads(before if threads is None else thread_count(threads))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
+def _errors_naming(model: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"Model {name!r}: {error}") from error
+        raise type(error)(f"Model {model!r}: {error}") from error

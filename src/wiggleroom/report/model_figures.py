@@ -2,96 +2,122 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wiggleroom._core.types import Json
-from wiggleroom.auditing.answers import NORMS
-from wiggleroom.auditing.result import AuditResult
-from wiggleroom.report.data_figures import density
-from wiggleroom.report.drawing import canvas, heat_map, in_percent, legend, short
+from wiggleroom.report.drawing import canvas, density, heat_map, in_percent, legend, short
+from wiggleroom.report.wording import NORMS
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.probe import Probes
+from wiggleroom.results.schema.study import CriticalCondition, CriticalStudy, RadiusStudy, SeriesSpread, Spread, Studies
 
 
-def model_figures(result: AuditResult) -> Iterator[tuple[str, Figure]]:
-    tables = {short(name, 30): table for name, table in result.probes.items()}
-    if fooled := {name: table[table["status"] == "ok"] for name, table in tables.items() if "status" in table}:
-        first = next(iter(fooled.values()))
-        figure, axes = canvas("DeepFool against the projection", "cosine", "density")
-        cosines = {name: table["cosine"] for name, table in fooled.items()}
-        density(axes, cosines | {"a random direction": first["random_cosine"]}, np.linspace(-1, 1, 61))
-        yield "probe-cosines", figure
-        figure, axes = canvas("Distance to the boundary, and the room", "L2 distance", "density")
-        room = {"room to the hull (r'/2)": first["hull_room"], "room to the neighbour (r/2)": first["neighbor_room"]}
-        density(axes, {name: table["boundary_distance"] for name, table in fooled.items()} | room)
-        yield "probe-distances", figure
-    if depths := {
-        name: table.loc[table["correct"].notna(), "latent_depth"]
-        for name, table in tables.items()
-        if "latent_depth" in table
-    }:
-        figure, axes = canvas("Latent depth", "steps", "share with at most that depth")
-        for name, depth in depths.items():
-            steps, counts = np.unique(depth[np.isfinite(depth)], return_counts=True)
-            axes.step(steps, counts.cumsum() / len(depth), ".-", where="post", label=name)
-        in_percent(axes)
-        legend(axes, loc="lower right")
-        yield "probe-depths", figure
-    studies = result.summary.get("study", {})
-    if "critical" in studies:
-        yield from _critical(studies["critical"]["conditions"])
-    for norm in NORMS if "radius" in studies else ():
-        if any(entry["norm"] == norm for entry in studies["radius"]["ceiling"]):
-            yield f"study-radius-{norm}", _radius(studies["radius"], norm)
+def model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    if probes := result.find(Probes):
+        yield from _probe_figures({short(name, 30): result.table(f"probe-{name}") for name in probes.models})
+    studies = result.find(Studies) or Studies()
+    if studies.critical:
+        yield from _critical_figures(studies.critical)
+    if studies.radius:
+        for norm in NORMS:
+            if any(ceiling.norm == norm for ceiling in studies.radius.ceiling):
+                yield f"study-radius-{norm}", _accuracy_by_radius(studies.radius, norm)
 
 
-def _with_range(axes: Any, x: Any, over_runs: Json, label: str) -> None:
-    (line,) = axes.plot(x, over_runs["mean"], ".-", label=label)
-    axes.fill_between(x, over_runs["min"], over_runs["max"], color=line.get_color(), alpha=0.15, linewidth=0)
+def _probe_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
+    fooled = {name: table[table["status"] == "ok"] for name, table in tables.items() if "status" in table}
+    if fooled:
+        yield "probe-cosines", _cosines(fooled)
+        yield "probe-distances", _boundary_distances(fooled)
+    tested = {name: table[table["correct"].notna()] for name, table in tables.items() if "latent_depth" in table}
+    if tested:
+        yield "probe-depths", _latent_depths(tested)
 
 
-def _critical(conditions: Json) -> Iterator[tuple[str, Figure]]:
-    for part, words in (("train", "original training set"), ("test", "test set")):
-        figure, axes = canvas(f"Accuracy on the {words}", "epoch", "accuracy")
-        for name, found in conditions.items():
-            _with_range(axes, np.arange(len(found[f"{part}_by_epoch"]["mean"])) + 1, found[f"{part}_by_epoch"], name)
-        axes.xaxis.get_major_locator().set_params(integer=True)
-        in_percent(axes)
-        legend(axes, loc="lower right")
-        yield f"study-critical-{part}", figure
-    for name, found in conditions.items():
-        values = 100 * np.array([part["mean"] for part in found["corruptions"].values()])
-        rows = list(found["corruptions"])
-        figure = heat_map(
-            f"Accuracy (%), {name}",
-            values,
-            [row.replace("_", " ").replace("gaussian", "Gauss.") for row in rows],
-            list("12345"),
-            "Blues",
-            ("severity", ""),
-        )
-        for (row, column), value in np.ndenumerate(values):
-            dark = value > (values.min() + values.max()) / 2
-            figure.axes[0].text(
-                column, row, f"{value:.0f}", ha="center", va="center", color="white" if dark else "black"
-            )
-        yield f"study-critical-corruptions-{name}", figure
+def _cosines(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, axes = canvas("DeepFool against the projection", "cosine", "density")
+    first = next(iter(tables.values()))
+    series = {name: table["cosine"].to_numpy() for name, table in tables.items()}
+    series["a random direction"] = first["random_cosine"].to_numpy()
+    density(axes, series, np.linspace(-1, 1, 61))
+    return figure
 
 
-def _radius(study: Json, norm: str) -> Figure:
+def _boundary_distances(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, axes = canvas("Distance to the boundary, and the room", "L2 distance", "density")
+    first = next(iter(tables.values()))
+    series = {name: table["boundary_distance"].to_numpy() for name, table in tables.items()}
+    series["room to the hull (r'/2)"] = first["hull_room"].to_numpy()
+    series["room to the neighbour (r/2)"] = first["neighbor_room"].to_numpy()
+    density(axes, series)
+    return figure
+
+
+def _latent_depths(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, axes = canvas("Latent depth", "steps", "share with at most that depth")
+    for name, table in tables.items():
+        depths = table["latent_depth"].to_numpy()
+        steps, counts = np.unique(depths[np.isfinite(depths)], return_counts=True)
+        axes.step(steps, counts.cumsum() / len(depths), ".-", where="post", label=name)
+    in_percent(axes)
+    legend(axes, loc="lower right")
+    return figure
+
+
+def _critical_figures(study: CriticalStudy) -> Iterator[tuple[str, Figure]]:
+    train = {name: condition.train_by_epoch for name, condition in study.conditions.items()}
+    test = {name: condition.test_by_epoch for name, condition in study.conditions.items()}
+    yield "study-critical-train", _accuracy_by_epoch("Accuracy on the original training set", train)
+    yield "study-critical-test", _accuracy_by_epoch("Accuracy on the test set", test)
+    for name, condition in study.conditions.items():
+        yield f"study-critical-corruptions-{name}", _corruptions(name, condition)
+
+
+def _accuracy_by_epoch(title: str, curves: Mapping[str, SeriesSpread]) -> Figure:
+    figure, axes = canvas(title, "epoch", "accuracy")
+    for name, curve in curves.items():
+        _plot_with_range(axes, range(1, len(curve.mean) + 1), curve, name)
+    axes.locator_params(axis="x", integer=True)
+    in_percent(axes)
+    legend(axes, loc="lower right")
+    return figure
+
+
+def _corruptions(name: str, condition: CriticalCondition) -> Figure:
+    values = 100 * np.array([by_severity.mean for by_severity in condition.corruptions.values()])
+    rows = [corruption.replace("_", " ").replace("gaussian", "Gauss.") for corruption in condition.corruptions]
+    figure = heat_map(f"Accuracy (%), {name}", values, rows, list("12345"), "Blues", ("severity", ""))
+    middle = (values.min() + values.max()) / 2
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if value > middle else "black"
+        figure.axes[0].text(column, row, f"{value:.0f}", ha="center", va="center", color=colour)
+    return figure
+
+
+def _accuracy_by_radius(study: RadiusStudy, norm: str) -> Figure:
     figure, axes = canvas("Test accuracy under attack", f"attack radius ε ({NORMS[norm]})", "accuracy", 4.4)
-    ceiling = sorted((entry for entry in study["ceiling"] if entry["norm"] == norm), key=lambda entry: entry["epsilon"])
-    radii = [0, *(entry["epsilon"] for entry in ceiling)]
-    axes.plot(radii, [1, *(entry["at_most"] for entry in ceiling)], "k--", label="ceiling (training set)")
-    for name, found in study["conditions"].items():
-        attacks = sorted(
-            (attack for attack in found["attacks"] if attack["norm"] == norm), key=lambda attack: attack["epsilon"]
-        )
-        points = [found["test_accuracy"], *(attack["accuracy"] for attack in attacks)]
-        _with_range(axes, radii, {key: [point[key] for point in points] for key in points[0]}, name)
+    ceilings = sorted((at for at in study.ceiling if at.norm == norm), key=lambda at: at.epsilon)
+    radii = [0, *(ceiling.epsilon for ceiling in ceilings)]
+    axes.plot(radii, [1, *(ceiling.at_most for ceiling in ceilings)], "k--", label="ceiling (training set)")
+    for name, condition in study.conditions.items():
+        attacks = sorted((at for at in condition.attacks if at.norm == norm), key=lambda at: at.epsilon)
+        curve = _as_series([condition.test_accuracy, *(attack.accuracy for attack in attacks)])
+        _plot_with_range(axes, radii, curve, name)
     axes.set_ylim(0, 1.02)
     in_percent(axes)
     legend(axes, loc="below")
     return figure
+
+
+def _as_series(points: Sequence[Spread]) -> SeriesSpread:
+    mean, low, high = np.array([(point.mean, point.min, point.max) for point in points], float).T
+    return SeriesSpread(mean=tuple(mean), min=tuple(low), max=tuple(high))
+
+
+def _plot_with_range(axes: Axes, x: Sequence[float], curve: SeriesSpread, label: str) -> None:
+    (line,) = axes.plot(x, curve.mean, ".-", label=label)
+    axes.fill_between(x, curve.min, curve.max, color=line.get_color(), alpha=0.15, linewidth=0)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
-from wiggleroom._core.types import Json
-from wiggleroom.auditing.answers import NORMS, Answer, number, percent
+from wiggleroom.report.blocks import Grid
+from wiggleroom.report.wording import NORMS, Statement, number, percent
+from wiggleroom.results.schema.probe import ClassChanges, DeepFoolAlignment, ModelPerception, PairGroup, ProbeRecord
+from wiggleroom.results.schema.section import AtRadius
+from wiggleroom.results.schema.study import CriticalStudy, RadiusStudy, Spread, Studies, TrainingCeiling, TwinsStudy
 
-_TWIN_ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
+_Format: TypeAlias = Callable[[float | None], str]
+
+_TWIN_ROWS: dict[str, tuple[str, _Format]] = {  # by field of `Twin`
     "accuracy": ("Test accuracy", percent),
     "attacked_accuracy": ("Under attack (upper bound)", percent),
     "median_cosine": ("Median cosine", number),
@@ -24,153 +29,168 @@ _TWIN_ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-class Grid(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-
-
-def _at(entry: Json) -> str:
-    return f"{NORMS[entry['norm']]} ε = {number(entry['epsilon'])}"
-
-
-def _interval(value: Any, ends: list[float]) -> str:
-    return f"{percent(value)} ({percent(ends[0])} to {percent(ends[1])})"
-
-
-def _ranged(over_runs: Json, show: Callable[[Any], str] = percent) -> str:
-    mean, low, high = (show(over_runs[key]) for key in ("mean", "min", "max"))
-    return mean if low == high else f"{mean} ({low} to {high})"
-
-
-def _probe_facts(model: Json) -> Iterator[Answer]:
-    used = model["preprocessing"]
-    yield Answer("Read as", f"{model['kind']}, layout {used['layout']}, giving {used['outputs']}", "")
-    yield Answer(
-        "Accuracy",
-        f"{_interval(model['accuracy'], model['accuracy_interval'])} on {model['samples']:,} {model['set']} samples",
-        "estimate",
-    )
-    for attack in model.get("attacks", ()):
-        yield Answer(f"Accuracy under attack, {_at(attack)}", percent(attack["accuracy"]), "upper bound")
-    for kind, found in model.get("critical", {}).items():
-        parts = [
-            f"{words} {percent(group['share'])}"
-            + (
-                ""
-                if group["confidence_mean"] is None
-                else f", confidence {group['confidence_mean']:.3f} ± {group['confidence_std']:.3f}"
-            )
-            for key, words in (("unchanged", "no class change"), ("changed", "class change"))
-            if (group := found.get(key))
-        ]
-        text = f"{'; '.join(parts)} ({found['probed']:,} of {found['pairs']:,} pairs)" if parts else "the set is empty"
-        yield Answer(f"{kind.capitalize()}ly critical points", text, "")
-    if found := model.get("deepfool"):
-        text = (
-            f"median {number(found['median_cosine'])}, positive for {percent(found['positive_share'])}; a random "
-            f"direction gives {number(found['median_random_cosine'])} ({found['ok']:,} training samples; "
-            f"{found['misclassified']:,} misclassified, {found['failed']:,} failed)"
-        )
-        yield Answer("Cosine of DeepFool and projection", text, "estimate")
-        text = (
-            f"median {number(found['median_boundary_distance'])} in L2, where the data leaves r'/2 = "
-            f"{number(found['median_hull_room'])} and r/2 = {number(found['median_neighbor_room'])}"
-        )
-        yield Answer("Distance to the boundary", text, "upper bound")
-    if found := model.get("perception"):
-        yield Answer(
-            "Flip rate",
-            f"{_interval(found['flip_rate'], found['flip_rate_interval'])} under {found['observer']}",
-            "estimate",
-        )
-        yield Answer(
-            "Relative failure rate",
-            _interval(found["relative_failure_rate"], found["relative_failure_rate_interval"]),
-            "estimate",
-        )
-        if depth := found.get("latent_depth"):
-            yield Answer(
-                "Attacked share", percent(found["attacked_share"]), "exact" if depth["exact"] else "lower bound"
-            )
-            yield Answer(
-                "Latent depth",
-                f"median {number(depth['median'])} steps, least {number(depth['min'])}",
-                "exact" if depth["exact"] else "upper bound",
-            )
-    if model["left_out"]:
-        yield Answer("Left out", "; ".join(model["left_out"]), "")
-
-
-def probe_findings(models: Json) -> list[Answer]:
+def probe_statements(models: Mapping[str, ProbeRecord]) -> list[Statement]:
     return [
-        fact._replace(topic=f"{name}: {fact.topic}") for name, model in models.items() for fact in _probe_facts(model)
+        Statement(f"{name}: {statement.topic}", statement.text, statement.kind)
+        for name, model in models.items()
+        for statement in _about_model(model)
     ]
 
 
-def probe_grid(models: Json) -> Grid:
-    columns = [
-        {fact.topic: fact.text + f" [{fact.kind}]" * bool(fact.kind) for fact in _probe_facts(model)}
-        for model in models.values()
-    ]
+def probe_grid(models: Mapping[str, ProbeRecord]) -> Grid:
+    """A column for each model. The one with the most to say sets the order of the rows."""
+    columns = [{statement.topic: _cell(statement) for statement in _about_model(model)} for model in models.values()]
     topics = dict.fromkeys(topic for column in sorted(columns, key=len, reverse=True) for topic in column)
     return Grid(["", *models], [[topic, *(column.get(topic, "") for column in columns)] for topic in topics])
 
 
-def protocol_words(study: Json) -> str:
-    used = study["protocol"]
-    network = f"the paper's network at width {used['width']}" if used["network"] == "cnn" else "your own network"
-    trained = f" The robust model is trained and attacked at {_at(study)}." if study.get("trained_robust") else ""
+def study_statements(name: str, studies: Studies) -> list[Statement]:
+    grid = study_grid(name, studies)
+    statements = [Statement(f"Study: {name}", protocol_words(name, studies), "estimates")]
+    for topic, *cells in grid.rows:
+        parts = (f"{title} {cell}" for title, cell in zip(grid.header[1:], cells, strict=True) if cell)
+        statements.append(Statement(topic, "; ".join(parts), ""))
+    return statements
+
+
+def study_grid(name: str, studies: Studies) -> Grid:
+    study = _study_named(name, studies)
+    if isinstance(study, TwinsStudy):
+        return _twins_grid(study)
+    return _critical_grid(study) if isinstance(study, CriticalStudy) else _radius_grid(study)
+
+
+def protocol_words(name: str, studies: Studies) -> str:
+    study = _study_named(name, studies)
+    protocol = study.protocol
+    network = f"the paper's network at width {protocol.width}" if protocol.network == "cnn" else "your own network"
+    sentences = [
+        f"{protocol.runs} runs of {protocol.epochs} epochs on {protocol.samples:,} images, with {network}; tested on "
+        f"{protocol.test_set}.",
+        "Each value is the mean over the runs, with its range.",
+    ]
+    if isinstance(study, TwinsStudy) and study.trained_robust:
+        sentences.append(f"The robust model is trained and attacked at {_radius(study)}.")
+    return " ".join([*sentences, *study.notes])
+
+
+def _about_model(model: ProbeRecord) -> Iterator[Statement]:
+    used = model.preprocessing
+    accuracy = _with_interval(model.accuracy, model.accuracy_interval)
+    yield Statement("Read as", f"{model.kind}, layout {used.layout}, giving {used.outputs}", "")
+    yield Statement("Accuracy", f"{accuracy} on {model.samples:,} {model.set} samples", "estimate")
+    for attack in model.attacks or ():
+        yield Statement(f"Accuracy under attack, {_radius(attack)}", percent(attack.accuracy), "upper bound")
+    if model.critical:
+        yield Statement("Locally critical points", _class_changes(model.critical.local), "")
+        yield Statement("Globally critical points", _class_changes(model.critical.global_), "")
+    if model.deepfool:
+        yield from _about_deepfool(model.deepfool)
+    if model.perception:
+        yield from _about_perception(model.perception)
+    if model.left_out:
+        yield Statement("Left out", "; ".join(model.left_out), "")
+
+
+def _class_changes(changes: ClassChanges) -> str:
+    if changes.same_class is None or changes.other_class is None:
+        return "the set is empty"
     return (
-        f"{used['runs']} runs of {used['epochs']} epochs on {used['samples']:,} images, with {network}; tested on "
-        f"{used['test_set']}. Each value is the mean over the runs, with its range.{trained} "
-        + " ".join(study["notes"])
-    ).strip()
-
-
-def study_grid(name: str, study: Json) -> Grid:
-    if name == "twins":
-        twins = study["models"].values()
-        shown = {key: row for key, row in _TWIN_ROWS.items() if any(twin[key]["mean"] is not None for twin in twins)}
-        rows = [[words, *(_ranged(twin[key], show) for twin in twins)] for key, (words, show) in shown.items()]
-        return Grid(["", "robust", "non-robust twin"], rows)
-    conditions = study["conditions"]
-    attacks = [f"attacked at {_at(attack)} (upper bound)" for attack in next(iter(conditions.values()))["attacks"]]
-    if name == "critical":
-        keys = ("train_accuracy", "test_accuracy", "corrupted_accuracy")
-        rows = [
-            [
-                label,
-                f"{found['added']:,}",
-                *(_ranged(found[key]) for key in keys),
-                *(_ranged(a["accuracy"]) for a in found["attacks"]),
-            ]
-            for label, found in conditions.items()
-        ]
-        return Grid(["training set", "points added", "training accuracy", "test accuracy", "corrupted", *attacks], rows)
-    rows = [
-        [
-            label,
-            number(found["mean_radius"]),
-            _ranged(found["test_accuracy"]),
-            *(_ranged(a["accuracy"]) for a in found["attacks"]),
-        ]
-        for label, found in conditions.items()
-    ]
-    limits = [
-        " to ".join(dict.fromkeys(percent(entry[key]) for key in ("at_least", "at_most"))) for entry in study["ceiling"]
-    ]
-    return Grid(
-        ["training", "mean radius", "test accuracy", *attacks],
-        [*rows, ["ceiling, on the training samples", "", "", *limits]],
+        f"no class change {_pair_group(changes.same_class)}; class change {_pair_group(changes.other_class)} "
+        f"({changes.probed:,} of {changes.pairs:,} pairs)"
     )
 
 
-def study_findings(name: str, study: Json) -> list[Answer]:
-    header, rows = study_grid(name, study)
-    cells = (
-        "; ".join(f"{title} {cell}" for title, cell in zip(header[1:], row[1:], strict=True) if cell) for row in rows
+def _pair_group(group: PairGroup) -> str:
+    if group.confidence_mean is None:
+        return percent(group.share)
+    return f"{percent(group.share)}, confidence {group.confidence_mean:.3f} ± {group.confidence_std:.3f}"
+
+
+def _about_deepfool(deepfool: DeepFoolAlignment) -> Iterator[Statement]:
+    cosines = (
+        f"median {number(deepfool.median_cosine)}, positive for {percent(deepfool.positive_share)}; a random "
+        f"direction gives {number(deepfool.median_random_cosine)} ({deepfool.ok:,} training samples; "
+        f"{deepfool.misclassified:,} misclassified, {deepfool.failed:,} failed)"
     )
-    return [
-        Answer(f"Study: {name}", protocol_words(study), "estimates"),
-        *(Answer(row[0], text, "") for row, text in zip(rows, cells, strict=True)),
-    ]
+    distances = (
+        f"median {number(deepfool.median_boundary_distance)} in L2, where the data leaves r'/2 = "
+        f"{number(deepfool.median_hull_room)} and r/2 = {number(deepfool.median_neighbor_room)}"
+    )
+    yield Statement("Cosine of DeepFool and projection", cosines, "estimate")
+    yield Statement("Distance to the boundary", distances, "upper bound")
+
+
+def _about_perception(perception: ModelPerception) -> Iterator[Statement]:
+    flip_rate = _with_interval(perception.flip_rate, perception.flip_rate_interval)
+    failure_rate = _with_interval(perception.relative_failure_rate, perception.relative_failure_rate_interval)
+    yield Statement("Flip rate", f"{flip_rate} under {perception.observer}", "estimate")
+    yield Statement("Relative failure rate", failure_rate, "estimate")
+    if depth := perception.latent_depth:
+        steps = f"median {number(depth.median)} steps, least {number(depth.min)}"
+        yield Statement("Attacked share", percent(perception.attacked_share), "exact" if depth.exact else "lower bound")
+        yield Statement("Latent depth", steps, "exact" if depth.exact else "upper bound")
+
+
+def _study_named(name: str, studies: Studies) -> TwinsStudy | CriticalStudy | RadiusStudy:
+    study: TwinsStudy | CriticalStudy | RadiusStudy | None = getattr(studies, name)
+    if study is None:
+        raise KeyError(name)
+    return study
+
+
+def _twins_grid(study: TwinsStudy) -> Grid:
+    rows = []
+    for field, (words, show) in _TWIN_ROWS.items():
+        both: list[Spread] = [getattr(study.models.robust, field), getattr(study.models.non_robust, field)]
+        if any(spread.mean is not None for spread in both):
+            rows.append([words, *(_with_range(spread, show) for spread in both)])
+    return Grid(["", "robust", "non-robust twin"], rows)
+
+
+def _critical_grid(study: CriticalStudy) -> Grid:
+    rows = []
+    for name, condition in study.conditions.items():
+        unattacked = [condition.train_accuracy, condition.test_accuracy, condition.corrupted_accuracy]
+        attacked = [attack.accuracy for attack in condition.attacks]
+        rows.append([name, f"{condition.added:,}", *map(_with_range, unattacked + attacked)])
+    attacks = _attack_titles(study.conditions["original"].attacks)
+    return Grid(["training set", "points added", "training accuracy", "test accuracy", "corrupted", *attacks], rows)
+
+
+def _radius_grid(study: RadiusStudy) -> Grid:
+    rows = []
+    for name, condition in study.conditions.items():
+        accuracies = [condition.test_accuracy, *(attack.accuracy for attack in condition.attacks)]
+        rows.append([name, number(condition.mean_radius), *map(_with_range, accuracies)])
+    rows.append(["ceiling, on the training samples", "", "", *map(_ceiling, study.ceiling)])
+    return Grid(["training", "mean radius", "test accuracy", *_attack_titles(study.ceiling)], rows)
+
+
+def _attack_titles(radii: Sequence[AtRadius]) -> list[str]:
+    return [f"attacked at {_radius(at)} (upper bound)" for at in radii]
+
+
+def _ceiling(ceiling: TrainingCeiling) -> str:
+    low = percent(ceiling.at_least)
+    high = percent(ceiling.at_most)
+    return low if low == high else f"{low} to {high}"
+
+
+def _cell(statement: Statement) -> str:
+    return f"{statement.text} [{statement.kind}]" if statement.kind else statement.text
+
+
+def _radius(at: AtRadius) -> str:
+    return f"{NORMS[at.norm]} ε = {number(at.epsilon)}"
+
+
+def _with_interval(share: float, interval: tuple[float, float]) -> str:
+    low, high = interval
+    return f"{percent(share)} ({percent(low)} to {percent(high)})"
+
+
+def _with_range(spread: Spread, show: _Format = percent) -> str:
+    low = show(spread.min)
+    high = show(spread.max)
+    return show(spread.mean) if low == high else f"{show(spread.mean)} ({low} to {high})"

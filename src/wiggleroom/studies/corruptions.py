@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
@@ -14,37 +14,38 @@ from wiggleroom._core.types import Array
 from wiggleroom.perception.observer import as_pixels
 
 
-def _gaussian_noise(x: Array, sigma: float, random: Generator) -> Any:
+def _gaussian_noise(x: Array, sigma: float, random: Generator) -> Array:
     return x + random.normal(0, sigma, x.shape)
 
 
-def _shot_noise(x: Array, photons: float, random: Generator) -> Any:
+def _shot_noise(x: Array, photons: float, random: Generator) -> Array:
     return random.poisson(x * photons) / photons
 
 
-def _impulse_noise(x: Array, share: float, random: Generator) -> Any:
+def _impulse_noise(x: Array, share: float, random: Generator) -> Array:
     return np.where(random.random(x.shape) < share, random.integers(0, 2, x.shape), x)
 
 
-def _speckle_noise(x: Array, sigma: float, random: Generator) -> Any:
+def _speckle_noise(x: Array, sigma: float, random: Generator) -> Array:
     return x * random.normal(1, sigma, x.shape)
 
 
-def _gaussian_blur(x: Array, sigma: float, _: Generator) -> Any:
-    return ndimage.gaussian_filter(x, (0, sigma, sigma, 0), mode="nearest")
+def _gaussian_blur(x: Array, sigma: float, _: Generator) -> Array:
+    return np.asarray(ndimage.gaussian_filter(x, (0, sigma, sigma, 0), mode="nearest"))
 
 
-def _defocus_blur(x: Array, setting: tuple[float, float], _: Generator) -> Any:
+def _defocus_blur(x: Array, setting: tuple[float, float], _: Generator) -> Array:
     radius, alias = setting
     offsets = np.arange(-2, 3)
     disk = 1.0 * (np.hypot(offsets[:, None], offsets) <= radius)
     kernel = ndimage.gaussian_filter(disk / disk.sum(), alias, radius=1, mode="constant")
-    return ndimage.convolve(x, kernel[None, :, :, None], mode="mirror")
+    return np.asarray(ndimage.convolve(x, kernel[None, :, :, None], mode="mirror"))
 
 
-def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) -> Any:
+def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) -> Array:
     sigma, shift, rounds = setting
-    x, every = _gaussian_blur(x, sigma, random), np.arange(len(x))
+    x = _gaussian_blur(x, sigma, random)
+    every = np.arange(len(x))
     for _ in range(rounds):
         for row in range(x.shape[1] - shift, shift, -1):
             for column in range(x.shape[2] - shift, shift, -1):
@@ -55,7 +56,7 @@ def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) ->
     return _gaussian_blur(x, sigma, random)
 
 
-def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Any:
+def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Array:
     radius, sigma = setting
     angle = np.radians(random.uniform(-45, 45, (len(x), 1, 1)))
     weights = np.exp(-(np.arange(2 * radius + 1) ** 2) / (2 * sigma**2))
@@ -67,7 +68,7 @@ def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Any
     return out
 
 
-def _zoom_blur(x: Array, below: float, _: Generator) -> Any:
+def _zoom_blur(x: Array, below: float, _: Generator) -> Array:
     def zoom(size: int, factor: float) -> Array:
         source = (size - 1) / 2 + (np.arange(size) - (size - 1) / 2) / factor
         return np.asarray(np.maximum(1 - np.abs(source[:, None] - np.arange(size)), 0))
@@ -75,10 +76,11 @@ def _zoom_blur(x: Array, below: float, _: Generator) -> Any:
     planes = x.transpose(0, 3, 1, 2)
     factors = np.arange(100, round(100 * below)) / 100
     total = planes + sum(zoom(x.shape[1], factor) @ planes @ zoom(x.shape[2], factor).T for factor in factors)
-    return total.transpose(0, 2, 3, 1) / (len(factors) + 1)
+    return np.asarray(total.transpose(0, 2, 3, 1) / (len(factors) + 1))
 
 
-_TABLE: dict[str, tuple[Any, tuple[Any, ...]]] = {
+# Each corruption, and its setting at each severity.
+_TABLE: dict[str, tuple[Callable[..., Array], tuple[object, ...]]] = {
     "gaussian_noise": (_gaussian_noise, (0.04, 0.06, 0.08, 0.09, 0.10)),
     "shot_noise": (_shot_noise, (500, 250, 100, 75, 50)),
     "impulse_noise": (_impulse_noise, (0.01, 0.02, 0.03, 0.05, 0.07)),

@@ -3,89 +3,115 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from wiggleroom._core.types import Arrays, Json
-from wiggleroom.adapters.backends import torch_module
-from wiggleroom.auditing.evidence import thumbnails
-from wiggleroom.auditing.settings import Epsilon
+from wiggleroom._core.records import Record
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.pytorch import torch
+from wiggleroom.auditing.parts.hull import critical_points
+from wiggleroom.results.critical import hull_class_positions
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.previews import thumbnails
+from wiggleroom.results.schema.study import AttackedRuns, CriticalCondition, CriticalStudy
 from wiggleroom.studies.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment, spread
+from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment
+from wiggleroom.studies.finished_runs import Run
+from wiggleroom.studies.outcome import Outcome
+from wiggleroom.studies.spreads import series_spread, spread
 from wiggleroom.studies.training import Images, accuracy
 
 _MOST_FOLLOWED = 5000  # training samples whose accuracy is taken after each epoch
+_BUILT_AT_ONCE = 1024  # projections, which come as float64
+
+
+class _Accuracies(Record):
+    train_by_epoch: list[float]
+    test_by_epoch: list[float]
+    corrupted: dict[str, list[float]]  # at each severity
+    attacked: list[float]  # at each radius
+
+
+def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> Outcome:
+    additions, notes = added_points(experiment)
+    sizes = {name: 0 if added is None else len(added.y) for name, added in additions.items()}
+    costs = {name: experiment.cost(samples=len(experiment.train.y) + size) for name, size in sizes.items()}
+    conditions = {}
+    with experiment.progress_bar("Training on critical points", costs.values()):
+        for name, added in additions.items():
+            key = ["critical", name, [str(epsilon) for epsilon in epsilons]]
+            runs = experiment.runs(key, costs[name], _Accuracies, partial(_one_run, experiment, added, epsilons))
+            conditions[name] = _over_runs([run.numbers for run in runs], epsilons, sizes[name])
+    record = CriticalStudy(protocol=experiment.describe(), conditions=conditions, notes=tuple(notes))
+    return Outcome(record, arrays={"examples": _corruption_examples(experiment)})
 
 
 def added_points(experiment: Experiment) -> tuple[dict[str, Images | None], list[str]]:
-    """Each condition's extra points: the projections of the samples in use, under either labelling."""
-    conditions: dict[str, Images | None] = {"original": None}
-    notes = []
+    """Each condition's extra points: the projections of the samples in use, under either labelling. And notes."""
     data = experiment.data
+    additions: dict[str, Images | None] = {"original": None}
+    notes = []
     for kind in ("local", "global"):
-        points = experiment.result.critical_points(kind)
-        chosen = np.flatnonzero(np.isin(points.samples, data.rows[experiment.chosen]))
+        points = critical_points(experiment.result, kind)
+        chosen = np.flatnonzero(np.isin(points.samples, data.rows[experiment.train_positions]))
         if not len(chosen):
             cause = f"none of its {len(points):,} points belongs to a sample in use" if len(points) else "it is empty"
             notes.append(f"The {kind}ly critical set is left out: {cause}.")
             continue
-        x = np.concatenate(
-            [points[some].astype(np.float32) for some in np.array_split(chosen, 1 + len(chosen) // 1024)]
-        )
-        own = data._labels[np.searchsorted(data.rows, points.samples[chosen])]
-        conditions[f"{kind}-own"] = added = Images.of(x, own)
-        conditions[f"{kind}-hull"] = added._replace(y=torch_module().tensor(points._pairs.hull_class[chosen]))
-    return conditions, notes
+        blocks = np.array_split(chosen, 1 + len(chosen) // _BUILT_AT_ONCE)
+        projections = np.concatenate([points[block].astype(np.float32) for block in blocks])
+        as_own = Images.of(projections, data.labels[data.positions(points.samples[chosen])])
+        additions[f"{kind}-own"] = as_own
+        additions[f"{kind}-hull"] = Images(as_own.x, torch.tensor(hull_class_positions(points)[chosen]))
+    return additions, notes
 
 
-def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
-    conditions, notes = added_points(experiment)
-    runs = range(experiment.protocol.runs)
-    added = {name: 0 if extra is None else len(extra.y) for name, extra in conditions.items()}
-    costs = {name: experiment.cost(None, len(experiment.chosen) + count) for name, count in added.items()}
-    summary: Json = {}
-    with experiment.working("Training on critical points", list(costs.values())):
-        for name, extra in conditions.items():
-            work = partial(_one_run, experiment, extra, epsilons)
-            found = [
-                experiment.once(["critical", name, list(map(str, epsilons))], number, costs[name], work)[0]
-                for number in runs
-            ]
-            summary[name] = _over_runs(found, epsilons) | {"added": added[name]}
-    example = experiment.held._take(experiment.tested[:1], np.float64)
-    shown = [example, *(corrupt(example, name, severity) for name in CORRUPTIONS for severity in SEVERITIES)]
-    return {"conditions": summary, "notes": notes}, {"examples": thumbnails(np.concatenate(shown), experiment.data)}
-
-
-def _one_run(experiment: Experiment, extra: Images | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
+def _one_run(experiment: Experiment, added: Images | None, epsilons: tuple[Epsilon, ...]) -> Run[_Accuracies]:
     network = experiment.network()
-    device = experiment.device
-    torch = torch_module()
-    images = experiment.train if extra is None else Images(*map(torch.cat, zip(experiment.train, extra, strict=True)))
-    followed = (experiment.train.first(_MOST_FOLLOWED), experiment.test)
-    curves = [[accuracy(network, part, device) for part in followed] for _ in experiment.epochs(network, images)]
+    accuracy_on = partial(accuracy, network, device=experiment.device)
+    train_by_epoch = []
+    test_by_epoch = []
+    for _ in experiment.epochs(network, experiment.train if added is None else experiment.train.joined(added)):
+        train_by_epoch.append(accuracy_on(experiment.train.first(_MOST_FOLLOWED)))
+        test_by_epoch.append(accuracy_on(experiment.test))
+
     few = experiment.test.first(MOST_ATTACKED)
-    clean = experiment.held._take(experiment.tested[:MOST_ATTACKED], np.float64)
-    corrupted = [
-        [accuracy(network, Images.of(corrupt(clean, name, severity), few.y.numpy()), device) for severity in SEVERITIES]
+    clean = _first_test_images(experiment, MOST_ATTACKED)
+    corrupted = {
+        name: [accuracy_on(Images.of(corrupt(clean, name, severity), few.y.numpy())) for severity in SEVERITIES]
         for name in CORRUPTIONS
-    ]
-    attacked = [accuracy(network, few, device, epsilon.norm, float(epsilon.radius)) for epsilon in epsilons]
-    return {"curves": curves, "corrupted": corrupted, "attacked": attacked}, None
-
-
-def _over_runs(found: list[Json], epsilons: tuple[Epsilon, ...]) -> Json:
-    curves, corrupted, attacked = (np.array([run[key] for run in found]) for key in ("curves", "corrupted", "attacked"))
-    attacks: list[Any] = [
-        e.summary() | {"accuracy": spread(attacked[:, n]), "bound": "upper"} for n, e in enumerate(epsilons)
-    ]
-    return {
-        "train_accuracy": spread(curves[:, -1, 0]),
-        "test_accuracy": spread(curves[:, -1, 1]),
-        "corrupted_accuracy": spread(corrupted.mean(axis=(1, 2))),
-        "attacks": attacks,
-        "train_by_epoch": spread(curves[:, :, 0]),
-        "test_by_epoch": spread(curves[:, :, 1]),
-        "corruptions": {name: spread(corrupted[:, n]) for n, name in enumerate(CORRUPTIONS)},
     }
+    attacked = [accuracy_on(few, epsilon=epsilon) for epsilon in epsilons]
+    return Run(
+        _Accuracies(train_by_epoch=train_by_epoch, test_by_epoch=test_by_epoch, corrupted=corrupted, attacked=attacked)
+    )
+
+
+def _over_runs(runs: list[_Accuracies], epsilons: tuple[Epsilon, ...], added: int) -> CriticalCondition:
+    attacks = (
+        AttackedRuns(
+            norm=epsilon.norm, epsilon=float(epsilon.radius), accuracy=spread(run.attacked[number] for run in runs)
+        )
+        for number, epsilon in enumerate(epsilons)
+    )
+    return CriticalCondition(
+        train_accuracy=spread(run.train_by_epoch[-1] for run in runs),
+        test_accuracy=spread(run.test_by_epoch[-1] for run in runs),
+        corrupted_accuracy=spread(float(np.mean(list(run.corrupted.values()))) for run in runs),
+        attacks=tuple(attacks),
+        train_by_epoch=series_spread(run.train_by_epoch for run in runs),
+        test_by_epoch=series_spread(run.test_by_epoch for run in runs),
+        corruptions={name: series_spread(run.corrupted[name] for run in runs) for name in CORRUPTIONS},
+        added=added,
+    )
+
+
+def _corruption_examples(experiment: Experiment) -> Array:
+    """One test image, and then that image under each corruption at each severity."""
+    image = _first_test_images(experiment, 1)
+    corrupted = [corrupt(image, name, severity) for name in CORRUPTIONS for severity in SEVERITIES]
+    return thumbnails(np.concatenate([image, *corrupted]), experiment.data)
+
+
+def _first_test_images(experiment: Experiment, count: int) -> Array:
+    return experiment.held_out.features.take(experiment.test_positions[:count], np.float64)

@@ -1,165 +1,146 @@
-"""What every study works with: the data at the chosen scale, the protocol, and the store of finished runs."""
+"""What every study works with: the protocol, the data at the chosen scale, and seeded runs."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
 
 import numpy as np
 
-from wiggleroom import __version__
-from wiggleroom._core.errors import InputError
-from wiggleroom._core.files import replacing
+from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.types import Array, Json
-from wiggleroom.adapters.backends import is_module, tensor_of, torch_module
-from wiggleroom.auditing.against import training_labels
-from wiggleroom.auditing.folder import strict, to_json
-from wiggleroom.auditing.result import AuditResult
-from wiggleroom.data.dataset import Dataset
-from wiggleroom.data.loading import read_held_out
-from wiggleroom.data.options import NoSplitError
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.pytorch import scores_in, torch
+from wiggleroom.options.study import StudyOptions
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.study import StudyProtocol
+from wiggleroom.studies.finished_runs import FinishedRuns, Numbers, Run, digest
+from wiggleroom.studies.held_out import held_out_set
+from wiggleroom.studies.network import NetworkFactory
 from wiggleroom.studies.training import Images, Threat, seeded, train
 
 MOST_TESTED = 10_000
 MOST_ATTACKED = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Protocol:
     epochs: int
     runs: int
-    samples: int | None
+    samples: int | None  # None for all
     width: int
     attack_steps: int
     seed: int
+    network: Literal["cnn", "own"]
 
-
-def held_out_set(result: AuditResult) -> tuple[Dataset, str]:
-    if result.against is not None:
-        return result._set("against"), "the audit's held-out set"
-    data = result.data
-    if (
-        data._source is not None
-        and data._source["options"]["split"] != "test"
-        and not data._source["options"]["labels"]
-    ):
-        try:
-            source = data._source.get("name") or data._source["path"]
-            return read_held_out(source, data._transform, result._reading, {"split": "test"}), "the source's test split"
-        except NoSplitError:
-            pass
-    raise InputError(
-        "A study needs a test set, and the audit has none, nor its source a test split. Audit with --against DATA."
-    )
-
-
-def least_hull_distance(result: AuditResult) -> float:
-    """R*, conflicting duplicates aside."""
-    return float((result.summary.get("without_conflicts") or result.summary)["hull"]["min_distance"])
-
-
-def spread(values: Any) -> Json:
-    """Over runs, which lie along the first axis. Undefined values stay undefined."""
-    runs = np.array(values, np.float64)
-    return {"mean": runs.mean(axis=0), "min": runs.min(axis=0), "max": runs.max(axis=0)}
+    @classmethod
+    def of(cls, options: StudyOptions) -> Self:
+        samples = options.samples
+        return cls(
+            epochs=whole_number(options.epochs, "--epochs"),
+            runs=whole_number(options.runs, "--runs"),
+            samples=None if samples == "all" else whole_number(samples, "--samples, unless it is 'all',", 2),
+            width=whole_number(options.width, "--width"),
+            attack_steps=whole_number(options.attack_steps, "--attack-steps"),
+            seed=whole_number(options.seed, "--seed", 0),
+            network="cnn" if options.model is None and options.robust is None else "own",
+        )
 
 
 class Experiment:
+    """`train` and `test` are shuffled, so that any first few of them are a random sample."""
+
     def __init__(
-        self, result: AuditResult, protocol: Protocol, factory: Callable[[], Any], device: Any, progress: Progress
+        self, result: Result, protocol: Protocol, factory: NetworkFactory, device: torch.device, progress: Progress
     ) -> None:
         self.result = result
         self.protocol = protocol
         self.device = device
         self.progress = progress
         self._factory = factory
-        self.data = result.data
-        self.held, self._held_name = held_out_set(result)
-        random = np.random.default_rng(protocol.seed)
-        self.chosen = random.permutation(len(self.data))[: protocol.samples]  # Shuffled, so any prefix is a sample.
-        self.train = Images.of(self.data._take(self.chosen), self.data._labels[self.chosen])
-        self.tested = random.permutation(len(self.held))[:MOST_TESTED]
-        self.test = Images.of(self.held._take(self.tested), training_labels(self.data, self.held)[self.tested])
         self._advance: Callable[[float], None] = lambda _: None
+
+        self.data = result.data
+        self.held_out, self._test_origin = held_out_set(result)
+        random = np.random.default_rng(protocol.seed)
+        self.train_positions = random.permutation(len(self.data))[: protocol.samples]
+        self.test_positions = random.permutation(len(self.held_out))[:MOST_TESTED]
+        train_labels = self.data.labels[self.train_positions]
+        test_labels = self.held_out.labels_among(self.data.classes)[self.test_positions]
+        self.train = Images.of(self.data.features.take(self.train_positions), train_labels)
+        self.test = Images.of(self.held_out.features.take(self.test_positions), test_labels)
+
         with seeded(protocol.seed, device):
-            self._network = _signature(self.network(), self.train.x[:2].to(device), len(self.data.classes))
+            signature = _checked_signature(self.network(), self.train.x[:2].to(device), len(self.data.classes))
+        self._finished = FinishedRuns(result, self.held_out, signature)
 
-    def describe(self) -> Json:
-        sizes = {
-            "samples": len(self.chosen),
-            "test_samples": len(self.tested),
-            "attacked_samples": min(len(self.tested), MOST_ATTACKED),
-        }
-        return vars(self.protocol) | sizes | {"test_set": self._held_name, "device": str(self.device)}
+    def describe(self) -> StudyProtocol:
+        protocol = self.protocol
+        return StudyProtocol(
+            epochs=protocol.epochs,
+            runs=protocol.runs,
+            samples=len(self.train_positions),
+            width=protocol.width,
+            attack_steps=protocol.attack_steps,
+            seed=protocol.seed,
+            test_samples=len(self.test_positions),
+            attacked_samples=min(len(self.test_positions), MOST_ATTACKED),
+            test_set=self._test_origin,
+            device=str(self.device),
+            network=protocol.network,
+        )
 
-    def network(self) -> Any:
-        network = self._factory()
-        if not is_module(network):
-            raise InputError(f"The model factory must return a torch module, not a {type(network).__name__}.")
-        return network.to(self.device)
+    def network(self) -> torch.nn.Module:
+        return self._factory().to(self.device)
 
-    def threat(self, norm: str, radius: Any) -> Threat | None:
+    def threat(self, norm: str, radius: float | Array) -> Threat | None:
+        """None at radius 0, which is plain training."""
         return Threat(norm, radius, self.protocol.attack_steps) if np.any(radius) else None
 
-    def cost(self, threat: Threat | None, samples: int | None = None) -> float:
-        """One run's share of the progress bar."""
-        return self.protocol.epochs * (samples or len(self.chosen)) * (1 + (0.7 * threat.steps if threat else 0))
+    def cost(self, threat: Threat | None = None, samples: int | None = None) -> float:
+        """One training's share of the progress bar."""
+        passes = 1 if threat is None else 1 + 0.7 * threat.steps
+        return self.protocol.epochs * (samples or len(self.train_positions)) * passes
 
     @contextmanager
-    def working(self, title: str, costs: list[float]) -> Iterator[None]:
+    def progress_bar(self, title: str, costs: Iterable[float]) -> Iterator[None]:
+        """`costs` are those of one run of each condition."""
         with self.progress.bar(title, self.protocol.runs * sum(costs)) as self._advance:
             yield
 
-    def epochs(self, network: Any, images: Images, threat: Threat | None = None) -> Iterator[int]:
+    def epochs(self, network: torch.nn.Module, images: Images, threat: Threat | None = None) -> Iterator[int]:
         for epoch in train(network, images, self.protocol.epochs, self.device, threat):
             self._advance(self.cost(threat, len(images.y)) / self.protocol.epochs)
             yield epoch
 
-    def fit(self, network: Any, threat: Threat | None = None) -> Any:
-        list(self.epochs(network, self.train, threat))
+    def fit(self, network: torch.nn.Module, threat: Threat | None = None) -> torch.nn.Module:
+        for _ in self.epochs(network, self.train, threat):
+            pass
         return network
 
-    def once(self, condition: Any, run: int, cost: float, work: Callable[[], tuple[Json, Any]]) -> tuple[Json, Any]:
-        """A run's numbers and its weights, if any: from the result folder if it has finished before."""
-        torch = torch_module()
-        folder = self.result._folder
-        settings = vars(self.protocol) | {"runs": run}
-        key = [
-            __version__,
-            self.result._manifest["identity"],
-            self.held._fingerprint,
-            self._network,
-            settings,
-            condition,
-        ]
-        path = folder and folder.path / ".studies" / f"{hashlib.sha256(to_json(key).encode()).hexdigest()[:24]}.pt"
-        if path and path.is_file():
-            stored = torch.load(path, map_location=self.device, weights_only=True)
-            self._advance(cost)
-            return json.loads(stored["numbers"]), stored["weights"]
-        with seeded(self.protocol.seed + run, self.device):
-            numbers, weights = work()
-        if path:
-            path.parent.mkdir(exist_ok=True)
-            with replacing(path) as scratch:
-                torch.save({"numbers": to_json(numbers), "weights": weights}, scratch)
-        return strict(numbers), weights
+    def runs(
+        self, condition: object, cost: float, kind: type[Numbers], work: Callable[[], Run[Numbers]]
+    ) -> Iterator[Run[Numbers]]:
+        """Do `work` once for each seed, unless it has finished before. `condition` tells it from any other work."""
+        for number in range(self.protocol.runs):
+            key = [asdict(self.protocol) | {"runs": number}, condition]  # More runs extend a finished study.
+            run = self._finished.find(key, kind, self.device)
+            if run is None:
+                with seeded(self.protocol.seed + number, self.device):
+                    run = work()
+                self._finished.keep(key, run)
+            else:
+                self._advance(cost)
+            yield run
 
 
-def digest(*arrays: Array) -> str:
-    return hashlib.sha256(b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)).hexdigest()
-
-
-def _signature(network: Any, x: Any, classes: int) -> str:
+def _checked_signature(network: torch.nn.Module, x: torch.Tensor, classes: int) -> str:
     """Checks a fresh network. Returns what tells it from another: its layers, first weights and first outputs."""
     try:
-        with torch_module().no_grad():
-            out = tensor_of(network.eval()(x))
+        with torch.no_grad():
+            out = scores_in(network.eval()(x))
     except Exception as error:  # Whatever the user's model raises.
         raise InputError(f"The model does not take NCHW images of shape {tuple(x.shape)}: {error}") from error
     if tuple(out.shape) != (len(x), classes):

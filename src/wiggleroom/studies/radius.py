@@ -6,93 +6,101 @@ from functools import partial
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
-from wiggleroom._core.exact import typed
+from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
-from wiggleroom._core.types import Array, Arrays, Json
-from wiggleroom.auditing.result import AuditResult
-from wiggleroom.auditing.settings import Epsilon
 from wiggleroom.geometry.conflicts.independent import bracket
-from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment, digest, spread
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.schema.study import RadiusAttack, RadiusCondition, RadiusStudy, TrainingCeiling
+from wiggleroom.studies.allowed_radii import class_radii, row_radii
+from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment
+from wiggleroom.studies.finished_runs import Run, digest
+from wiggleroom.studies.outcome import Outcome
+from wiggleroom.studies.spreads import spread
 from wiggleroom.studies.training import Threat, accuracy
 
 
-def sample_radii(result: AuditResult, cap: float | None = None) -> Array:
-    """For each input row, the L2 radius r'_j / 2 that its data allows, at most `cap`; 0 for rows not in use."""
-    if "hull" not in result.summary:
-        raise InputError("The radii come from the hull part, and this audit has none. Audit with --only hull.")
-    if cap is not None and not cap >= 0:
-        raise InputError(f"The cap must not be negative, but is {cap}.")
-    return np.asarray((result.samples["hull_distance"].fillna(0).to_numpy() / 2).clip(max=cap))
+class _Accuracies(Record):
+    clean: float
+    attacked_test: list[float]  # at each radius
+    attacked_train: list[float]
 
 
-def class_radii(result: AuditResult) -> Json:
-    """Each class's own R* (Appendix C): the least hull distance of its samples, conflicting duplicates aside."""
-    samples = result.samples[result.samples["conflict"].eq(False).fillna(False)]
-    least = samples.groupby("label")["hull_distance"].min()
-    return {name: float(least.get(name, 0)) for name in result.summary["data"]["class_sizes"]}
-
-
-def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> tuple[Json, Arrays]:
-    data = experiment.data
+def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> Outcome:
     by_class = class_radii(experiment.result)
-    cap = max((float(epsilon.radius) for epsilon in epsilons if epsilon.norm == "l2"), default=None)
-    threats = {"plain": None} | {
-        str(epsilon): experiment.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons
-    }
-    threats["per-class"] = experiment.threat("l2", np.array(list(by_class.values()))[data._labels[experiment.chosen]])
-    threats["per-sample"] = experiment.threat("l2", sample_radii(experiment.result, cap)[data.rows[experiment.chosen]])
-    conditions: Json = {}
-    with experiment.working("Training at each radius", [experiment.cost(threat) for threat in threats.values()]):
+    threats = _threats(experiment, epsilons, by_class)
+    conditions = {}
+    with experiment.progress_bar("Training at each radius", map(experiment.cost, threats.values())):
         for name, threat in threats.items():
-            key = ["radius", threat and (threat.norm, digest(np.array(threat.radius))), list(map(str, epsilons))]
+            training = None if threat is None else [threat.norm, digest(np.array(threat.radius))]
+            key = ["radius", training, [str(epsilon) for epsilon in epsilons]]
             work = partial(_one_run, experiment, threat, epsilons)
-            found = [
-                experiment.once(key, number, experiment.cost(threat), work)[0]
-                for number in range(experiment.protocol.runs)
-            ]
-            attacked = np.array([run["attacked"] for run in found])
-            conditions[name] = {
-                "mean_radius": np.mean(threat.radius) if threat else 0.0,
-                "test_accuracy": spread([run["clean"] for run in found]),
-                "attacks": [
-                    e.summary()
-                    | {
-                        "accuracy": spread(attacked[:, n, 0]),
-                        "train_accuracy": spread(attacked[:, n, 1]),
-                        "bound": "upper",
-                    }
-                    for n, e in enumerate(epsilons)
-                ],
-            }
-    return {
-        "conditions": conditions,
-        "class_radii": by_class,
-        "ceiling": [_ceiling(experiment, e) for e in epsilons],
-        "notes": [],
-    }, {}
-
-
-def around(least: float) -> tuple[Epsilon, ...]:
-    return tuple(Epsilon("l2", typed(f"{least * factor:.4g}")) for factor in (0.5, 1, 2))
-
-
-def _one_run(experiment: Experiment, threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> tuple[Json, None]:
-    network = experiment.fit(experiment.network(), threat)
-    parts = (experiment.test.first(MOST_ATTACKED), experiment.train.first(MOST_ATTACKED))
-    attacked = [
-        [accuracy(network, part, experiment.device, e.norm, float(e.radius)) for part in parts] for e in epsilons
-    ]
-    return {"clean": accuracy(network, experiment.test, experiment.device), "attacked": attacked}, None
-
-
-def _ceiling(experiment: Experiment, epsilon: Epsilon) -> Json:
-    """On the training samples in use."""
-    data = experiment.data
-    count = len(experiment.chosen)
-    runner = Runner(experiment.result._reading.threads, progress=experiment.progress, title=f"Conflicts at {epsilon}")
-    found = bracket(
-        data._values[experiment.chosen], data._labels[experiment.chosen], epsilon.reach(data._scale), runner
+            runs = experiment.runs(key, experiment.cost(threat), _Accuracies, work)
+            conditions[name] = _over_runs([run.numbers for run in runs], threat, epsilons)
+    record = RadiusStudy(
+        protocol=experiment.describe(),
+        conditions=conditions,
+        class_radii=by_class,
+        ceiling=tuple(_ceiling(experiment, epsilon) for epsilon in epsilons),
+        notes=(),
     )
-    assert found is not None  # Nothing is protected.
-    return epsilon.summary() | {"at_most": found.at_most / count, "at_least": found.kept.sum() / count}
+    return Outcome(record)
+
+
+def _threats(
+    experiment: Experiment, epsilons: tuple[Epsilon, ...], by_class: dict[str, float]
+) -> dict[str, Threat | None]:
+    """What each condition trains against."""
+    labels = experiment.data.labels[experiment.train_positions]
+    rows = experiment.data.rows[experiment.train_positions]
+    cap = max((float(epsilon.radius) for epsilon in epsilons if epsilon.norm == "l2"), default=None)
+    return {
+        "plain": None,
+        **{str(epsilon): experiment.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons},
+        "per-class": experiment.threat("l2", np.array(list(by_class.values()))[labels]),
+        "per-sample": experiment.threat("l2", row_radii(experiment.result, cap)[rows]),
+    }
+
+
+def _one_run(experiment: Experiment, threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> Run[_Accuracies]:
+    network = experiment.fit(experiment.network(), threat)
+    accuracy_on = partial(accuracy, network, device=experiment.device)
+    numbers = _Accuracies(
+        clean=accuracy_on(experiment.test),
+        attacked_test=[accuracy_on(experiment.test.first(MOST_ATTACKED), epsilon=epsilon) for epsilon in epsilons],
+        attacked_train=[accuracy_on(experiment.train.first(MOST_ATTACKED), epsilon=epsilon) for epsilon in epsilons],
+    )
+    return Run(numbers)
+
+
+def _over_runs(runs: list[_Accuracies], threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> RadiusCondition:
+    attacks = (
+        RadiusAttack(
+            norm=epsilon.norm,
+            epsilon=float(epsilon.radius),
+            accuracy=spread(run.attacked_test[number] for run in runs),
+            train_accuracy=spread(run.attacked_train[number] for run in runs),
+        )
+        for number, epsilon in enumerate(epsilons)
+    )
+    return RadiusCondition(
+        mean_radius=0.0 if threat is None else float(np.mean(threat.radius)),
+        test_accuracy=spread(run.clean for run in runs),
+        attacks=tuple(attacks),
+    )
+
+
+def _ceiling(experiment: Experiment, epsilon: Epsilon) -> TrainingCeiling:
+    features = experiment.data.features
+    positions = experiment.train_positions
+    threads = experiment.result.sets.reading.threads
+    runner = Runner(threads, progress=experiment.progress, title=f"Conflicts at {epsilon}")
+    bounds = bracket(
+        features.values[positions], experiment.data.labels[positions], epsilon.reach(features.scale), runner
+    )
+    assert bounds is not None  # Nothing is protected.
+    return TrainingCeiling(
+        norm=epsilon.norm,
+        epsilon=float(epsilon.radius),
+        at_most=bounds.at_most / len(positions),
+        at_least=bounds.kept.sum() / len(positions),
+    )

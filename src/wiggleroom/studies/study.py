@@ -2,116 +2,87 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
-from typing import Any
+from typing import TypeVar
 
-from wiggleroom._core.errors import InputError, listing, whole_number
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.exact import typed
 from wiggleroom._core.progress import Progress
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.model import normalisation
-from wiggleroom.auditing.folder import strict
-from wiggleroom.auditing.result import AuditResult
-from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models.probing import torch_threads
+from wiggleroom.adapters.pytorch import device_named, torch_threads
+from wiggleroom.auditing.parts.hull import Hull
+from wiggleroom.options.declaring import keywords_of
+from wiggleroom.options.study import StudyOptions
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.result import Result, ResultHandle, result_of
+from wiggleroom.results.store import Store
 from wiggleroom.studies import critical, radius, twins
-from wiggleroom.studies.experiment import Experiment, Protocol, least_hull_distance
-from wiggleroom.studies.network import cnn
+from wiggleroom.studies.allowed_radii import least_hull_distance
+from wiggleroom.studies.experiment import Experiment, Protocol
+from wiggleroom.studies.network import network_factory
 
 STUDIES = ("twins", "critical", "radius")
 
+H = TypeVar("H", bound=ResultHandle)
 
-def study(
-    name: str,
-    result: AuditResult,
-    *,
-    epochs: int = 35,
-    runs: int = 5,
-    samples: int | str = "all",
-    width: int = 32,
-    attack_steps: int = 7,
-    epsilon: Any = (),
-    model: Any = None,
-    robust: Any = None,
-    weights: Any = None,
-    normalize: Any = None,
-    seed: int = 0,
-    device: Any = "cpu",
-    threads: int | None = None,
-    quiet: bool = False,
-) -> AuditResult:
+
+@keywords_of(StudyOptions)
+def study(name: str, result: H, options: StudyOptions) -> H:
     """Run "twins", "critical" or "radius". The outcome is added to `result`, which is returned; `save` stores it.
 
     `model` is a function that returns a fresh network, in place of `cnn`. For twins, `robust` is a trained
     module, with its state dict in the file `weights` if needed. Either may be "file.py:factory", and takes NCHW
     images in [0, 1], after `normalize`. If the result has a folder, finished runs are kept there and not repeated.
     """
-    if name not in STUDIES:
-        raise InputError(f"The study is one of {listing(STUDIES)}, not {name!r}.")
-    if (robust is not None and (name != "twins" or model is not None)) or (weights is not None and robust is None):
-        raise InputError("--robust, with its --weights, is for the twins study, and takes the place of --model.")
-    protocol = Protocol(
-        whole_number(epochs, "--epochs"),
-        whole_number(runs, "--runs"),
-        None if samples == "all" else whole_number(samples, "--samples, unless it is 'all',", 2),
-        whole_number(width, "--width"),
-        whole_number(attack_steps, "--attack-steps"),
-        whole_number(seed, "--seed", 0),
-    )
-    epsilons = Epsilon.parse_all(epsilon)
-    progress = Progress(quiet)
-    device = backends.device_named(device)
-    if "hull" not in result.summary:
-        raise InputError("A study needs the hull part, and this audit has none. Audit with --only hull.")
-    if not result.data._is_picture:
-        raise InputError("A study trains on images with values in [0, 1], and the audited data is not such images.")
-    if not epsilons and (least := least_hull_distance(result)) > 0:
-        epsilons = radius.around(least) if name == "radius" else radius.around(least)[1:2]
-    if not epsilons and name != "critical":
-        raise InputError("R* is 0, since a sample lies inside another class's hull. Choose a radius with --epsilon.")
-
-    with torch_threads(threads), nullcontext() if result._folder is None else result._folder.locked():
-        experiment = Experiment(
-            result, protocol, _factory(result, protocol, model, robust, weights, normalize), device, progress
-        )
-        if name == "twins":
-            summary, arrays = twins.run(experiment, epsilons, robust is not None)
-        else:
-            summary, arrays = (critical if name == "critical" else radius).run(experiment, epsilons)
-    for note in summary["notes"]:
-        progress.say(f"Note: {note}")
-    network = {"network": "cnn" if model is None and robust is None else "own"}
-    result.summary.setdefault("study", {})[name] = strict({"protocol": experiment.describe() | network} | summary)
-    result._arrays[f"study-{name}"] = arrays
+    run_study(name, result_of(result), options)
     return result
 
 
-def _factory(
-    result: AuditResult, protocol: Protocol, model: Any, robust: Any, weights: Any, normalize: Any
-) -> Callable[[], Any]:
-    data = result.data
-    if robust is not None:
-        backend = backends.load(robust, weights)
-        if backend.module is None or backend.kind == "torch.export":
-            raise InputError(f"A model of the kind {backend.kind} cannot be trained on. Give --robust file.py:factory.")
-        build: Callable[[], Any] = partial(copy.deepcopy, backend.module)
-    elif backends.is_module(model):
-        raise InputError("`model` must be a function that returns a fresh network, since each run needs its own.")
-    else:
-        build = partial(backends.built, model) if isinstance(model, str) else model
-        build = build or partial(cnn, data.shape, len(data.classes), protocol.width)
-    if normalize is None:
-        return build
-    torch = backends.torch_module()
-    mean, std = (
-        torch.tensor(part, dtype=torch.float32).view(-1, 1, 1) for part in normalisation(normalize, data.shape)
-    )
+def run_study(name: str, result: Result, options: StudyOptions) -> None:
+    """Add the study to the result."""
+    _check_request(name, options)
+    protocol = Protocol.of(options)
+    asked = Epsilon.parse_all(options.epsilon)
+    device = device_named(options.device)
+    _check_audit(result)
+    epsilons = asked or _default_radii(name, result)
+    progress = Progress(options.quiet)
 
-    def normalised() -> Any:
-        layer = torch.nn.Identity()
-        layer.forward = lambda x: (x - mean.to(x)) / std.to(x)
-        return torch.nn.Sequential(layer, build())
+    lock = nullcontext() if result.folder is None else Store(result.folder).locked()
+    with torch_threads(options.threads), lock:
+        experiment = Experiment(result, protocol, network_factory(result.data, options), device, progress)
+        if name == "twins":
+            outcome = twins.run(experiment, epsilons, already_robust=options.robust is not None)
+        elif name == "critical":
+            outcome = critical.run(experiment, epsilons)
+        else:
+            outcome = radius.run(experiment, epsilons)
+    for note in outcome.record.notes:
+        progress.say(f"Note: {note}")
+    outcome.add_to(result, name)
 
-    return normalised
+
+def _check_request(name: str, options: StudyOptions) -> None:
+    if name not in STUDIES:
+        raise InputError(f"The study is one of {listing(STUDIES)}, not {name!r}.")
+    stray_robust = options.robust is not None and (name != "twins" or options.model is not None)
+    stray_weights = options.weights is not None and options.robust is None
+    if stray_robust or stray_weights:
+        raise InputError("--robust, with its --weights, is for the twins study, and takes the place of --model.")
+
+
+def _check_audit(result: Result) -> None:
+    if Hull not in result:
+        raise InputError("A study needs the hull part, and this audit has none. Audit with --only hull.")
+    if not result.data.is_picture:
+        raise InputError("A study trains on images with values in [0, 1], and the audited data is not such images.")
+
+
+def _default_radii(name: str, result: Result) -> tuple[Epsilon, ...]:
+    """R* in L2, and for the radius study also its half and its double."""
+    least = least_hull_distance(result)
+    if least > 0:
+        factors = (0.5, 1, 2) if name == "radius" else (1,)
+        return tuple(Epsilon("l2", typed(f"{least * factor:.4g}")) for factor in factors)
+    if name == "critical":  # It only attacks at the radius, so it can do without.
+        return ()
+    raise InputError("R* is 0, since a sample lies inside another class's hull. Choose a radius with --epsilon.")

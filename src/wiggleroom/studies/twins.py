@@ -6,97 +6,130 @@ import copy
 import io
 import warnings
 from functools import partial
-from typing import Any
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.types import Arrays, Json
+from wiggleroom._core.records import Record
 from wiggleroom.adapters import backends
 from wiggleroom.adapters.model import Model, Preparation
-from wiggleroom.auditing.settings import Epsilon
-from wiggleroom.models.measures import Plan, Probe
-from wiggleroom.models.probing import store
-from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment, spread
+from wiggleroom.adapters.pytorch import torch
+from wiggleroom.auditing.parts.hull import Hull
+from wiggleroom.models.accuracy import classify_test_sample
+from wiggleroom.models.measuring import Measurements, measure
+from wiggleroom.models.names import check_names
+from wiggleroom.models.plan import Plan, Probe
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.schema.probe import ProbeRecord
+from wiggleroom.results.schema.study import Twin, Twins, TwinsStudy
+from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment
+from wiggleroom.studies.finished_runs import Run
+from wiggleroom.studies.outcome import Outcome
+from wiggleroom.studies.spreads import spread
 from wiggleroom.studies.training import Threat
 
-_TWINS = ("robust", "non_robust")
-_COMPARED = {
-    "accuracy": ("accuracy",),
-    "attacked_accuracy": ("attacks", 0, "accuracy"),
-    "median_cosine": ("deepfool", "median_cosine"),
-    "positive_cosine_share": ("deepfool", "positive_share"),
-    "median_boundary_distance": ("deepfool", "median_boundary_distance"),
-    "median_latent_depth": ("perception", "latent_depth", "median"),
-    **{f"{kind}_changed_share": ("critical", kind, "changed", "share") for kind in ("local", "global")},
-    **{
-        f"{kind}_confidence_{group}": ("critical", kind, group, "confidence_mean")
-        for kind in ("local", "global")
-        for group in ("unchanged", "changed")
-    },
-}
+_ROBUST = "twins-robust"
+_NON_ROBUST = "twins-non-robust"
+_DRAWS = 32
 
 
-def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], given: bool) -> tuple[Json, Arrays]:
-    """With `given`, the experiment's networks are already robust. The first run's pair is saved and shown."""
+class _Pair(Record):
+    robust: ProbeRecord
+    non_robust: ProbeRecord
+
+
+def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], *, already_robust: bool) -> Outcome:
+    """The first run's pair is saved, and added to the probes."""
     if len(epsilons) > 1:
         raise InputError("The twins study trains at one radius: give --epsilon once.")
-    result = experiment.result
-    threat = None if given else experiment.threat(epsilons[0].norm, float(epsilons[0].radius))
+    check_names([_ROBUST, _NON_ROBUST], experiment.result)
+    (epsilon,) = epsilons
+    threat = experiment.threat(epsilon.norm, float(epsilon.radius))
     plan = Plan(
-        result, experiment.held, MOST_ATTACKED, epsilons, 32, experiment.protocol.seed, True, Progress(quiet=True)
+        result=experiment.result,
+        held_out=experiment.held_out,
+        samples=MOST_ATTACKED,
+        epsilons=epsilons,
+        draws=_DRAWS,
+        seed=experiment.protocol.seed,
+        progress=Progress(quiet=True),
     )
-    cost = experiment.cost(None) + (0 if given else experiment.cost(threat))
-    found = []
-    work = partial(_one_run, experiment, threat, given, plan)
-    with experiment.working("Training twins", [cost]):
-        for number in range(experiment.protocol.runs):
-            numbers, weights = experiment.once(["twins", given, str(epsilons[0])], number, cost, work)
-            found.append(numbers)
-            for twin in _TWINS if number == 0 else ():
-                network = experiment.network()
-                name = f"twins-{twin.replace('_', '-')}"
-                network.load_state_dict(weights[twin])
-                store(result, name, _probed(experiment, network, plan))
-                result._files[f"{name}.pt2"] = _exported(network, experiment)
-    models = {
-        twin: {key: spread([_at(run[twin], path) for run in found]) for key, path in _COMPARED.items()}
-        for twin in _TWINS
-    }
-    notes = [
-        f"The {kind}ly critical set is empty."
-        for kind in ("local", "global")
-        if not result.summary["hull"][f"{kind}_critical"]
-    ]
-    return epsilons[0].summary() | {"trained_robust": not given, "models": models, "notes": notes}, {}
+    cost = experiment.cost() + (0 if already_robust else experiment.cost(threat))
+    work = partial(_one_run, experiment, threat, already_robust, plan)
+    probes = {}
+    files = {}
+    with experiment.progress_bar("Training twins", [cost]):
+        runs = experiment.runs(["twins", already_robust, str(epsilon)], cost, _Pair, work)
+        first = next(runs)
+        for name, weights in first.weights.items():
+            network = experiment.network()
+            network.load_state_dict(weights)
+            probes[name] = _probed(network, plan)
+            files[f"{name}.pt2"] = _exported(network, experiment.train.x.shape[1:])
+        pairs = [first.numbers, *(later.numbers for later in runs)]
+    twins = Twins(
+        robust=_over_runs([pair.robust for pair in pairs]), non_robust=_over_runs([pair.non_robust for pair in pairs])
+    )
+    record = TwinsStudy(
+        protocol=experiment.describe(),
+        norm=epsilon.norm,
+        epsilon=float(epsilon.radius),
+        trained_robust=not already_robust,
+        models=twins,
+        notes=_empty_set_notes(experiment.result[Hull]),
+    )
+    return Outcome(record, files=files, probes=probes)
 
 
-def _one_run(experiment: Experiment, threat: Threat | None, given: bool, plan: Plan) -> tuple[Json, Any]:
-    robust = experiment.network() if given else experiment.fit(experiment.network(), threat)
-    pair = dict(zip(_TWINS, (robust, experiment.fit(copy.deepcopy(robust))), strict=True))
-    return {twin: _probed(experiment, network, plan).summary for twin, network in pair.items()}, {
-        t: n.state_dict() for t, n in pair.items()
-    }
+def _one_run(experiment: Experiment, threat: Threat | None, already_robust: bool, plan: Plan) -> Run[_Pair]:
+    robust = experiment.network()
+    if not already_robust:
+        experiment.fit(robust, threat)
+    non_robust = experiment.fit(copy.deepcopy(robust))
+    pair = _Pair(robust=_probed(robust, plan).record, non_robust=_probed(non_robust, plan).record)
+    return Run(pair, {_ROBUST: robust.state_dict(), _NON_ROBUST: non_robust.state_dict()})
 
 
-def _probed(experiment: Experiment, network: Any, plan: Plan) -> Probe:
-    with Model.ready(backends.load(network), experiment.data, Preparation(layout="nchw")) as model:
-        measured = Probe("twin", model, plan)
-        measured.run()
-    return measured
+def _probed(network: torch.nn.Module, plan: Plan) -> Measurements:
+    with Model.ready(backends.load(network), plan.result.data, Preparation(layout="nchw")) as model:
+        probe = Probe("twin", model, plan)
+        return measure(probe, classify_test_sample(probe))
 
 
-def _at(summary: Any, path: tuple[Any, ...]) -> float:
-    for key in path:
-        summary = summary[key] if isinstance(summary, list) else (summary or {}).get(key)
-    return float("nan" if summary is None else summary)
+def _over_runs(records: list[ProbeRecord]) -> Twin:
+    runs = [_compared(record) for record in records]
+    return Twin(**{name: spread(run.get(name) for run in runs) for name in Twin.model_fields})
 
 
-def _exported(network: Any, experiment: Experiment) -> bytes:
-    torch = backends.torch_module()
+def _compared(record: ProbeRecord) -> dict[str, float | None]:
+    """One run's value of each field of `Twin`, as far as it was measured."""
+    values: dict[str, float | None] = {"accuracy": record.accuracy}
+    if record.attacks:
+        values["attacked_accuracy"] = record.attacks[0].accuracy
+    if record.deepfool:
+        values["median_cosine"] = record.deepfool.median_cosine
+        values["positive_cosine_share"] = record.deepfool.positive_share
+        values["median_boundary_distance"] = record.deepfool.median_boundary_distance
+    if record.perception and record.perception.latent_depth:
+        values["median_latent_depth"] = record.perception.latent_depth.median
+    if record.critical:
+        for kind, changes in (("local", record.critical.local), ("global", record.critical.global_)):
+            if changes.other_class and changes.same_class:
+                values[f"{kind}_changed_share"] = changes.other_class.share
+                values[f"{kind}_confidence_changed"] = changes.other_class.confidence_mean
+                values[f"{kind}_confidence_unchanged"] = changes.same_class.confidence_mean
+    return values
+
+
+def _empty_set_notes(hull: Hull) -> tuple[str, ...]:
+    sizes = {"locally": hull.local_critical, "globally": hull.global_critical}
+    return tuple(f"The {kind} critical set is empty." for kind, size in sizes.items() if not size)
+
+
+def _exported(network: torch.nn.Module, shape: tuple[int, ...]) -> bytes:
+    """As a .pt2 file that takes any batch size."""
     file = io.BytesIO()
+    example = torch.zeros(2, *shape)
     with warnings.catch_warnings(action="ignore"):
-        example = torch.zeros(2, *experiment.train.x.shape[1:])
-        torch.export.save(
-            torch.export.export(network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},)), file
-        )
+        program = torch.export.export(network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+        torch.export.save(program, file)
     return file.getvalue()

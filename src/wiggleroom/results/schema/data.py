@@ -16,3 +16,9 @@ class DataSummary(Section):
     scale: Annotated[float, "What the stored values are divided by."]
     range: Annotated[tuple[float, float], "The least and the greatest value, after that."]
     class_sizes: Annotated[dict[str, int], "How many samples each class has."]
+    class_names: Annotated[dict[str, str] | None, "What each label is called, for a named data set."] = None
+
+    def called(self, label: str) -> str:
+        """A class as people know it: "Shirt (6)", or just its label."""
+        name = (self.class_names or {}).get(label)
+        return label if name is None else f"{name} ({label})"

@@ -1,0 +1,62 @@
+"""What a probe is asked to do, and one model's turn at it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from wiggleroom._core.progress import Progress
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.model import Model
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.models.attacks import UNIT_RANGE, Bounds
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.result import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The same for every model, so that they are compared on the same samples."""
+
+    result: Result
+    held_out: LabelledData | None
+    samples: int | None  # None for all
+    epsilons: tuple[Epsilon, ...]
+    draws: int
+    seed: int
+    progress: Progress
+
+    @property
+    def test_set(self) -> LabelledData:
+        return self.result.data if self.held_out is None else self.held_out
+
+    @property
+    def test_set_name(self) -> Literal["training", "held-out"]:
+        return "training" if self.held_out is None else "held-out"
+
+    @property
+    def bounds(self) -> Bounds:
+        return UNIT_RANGE if self.result.data.is_picture else None
+
+    def choose(self, count: int) -> Array:
+        """The seeded sample among so many positions, in order."""
+        return np.sort(np.random.default_rng(self.seed).permutation(count)[: self.samples])
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    model: Model
+    plan: Plan
+
+    def batches(self, data: LabelledData, positions: Array, title: str) -> Iterator[tuple[slice, Array]]:
+        """Under a progress bar: each batch's share of the `positions`, and its samples."""
+        size = self.model.caller.batch_size
+        with self.plan.progress.bar(f"{self.name}: {title}", len(positions)) as advance:
+            for start in range(0, len(positions), size):
+                batch = slice(start, start + size)
+                yield batch, data.features.take(positions[batch], np.float64)
+                advance(len(positions[batch]))
