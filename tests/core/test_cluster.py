@@ -8,6 +8,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.cases import blobs
+from wiggleroom._core import cluster
 from wiggleroom.geometry.l2 import euclidean
 
 distributed = pytest.importorskip("distributed")
@@ -15,8 +16,8 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def client():
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, distributed.Client(cluster, set_as_default=False) as connected:
+    local = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with local, distributed.Client(local, set_as_default=False) as connected:
         yield connected
 
 
@@ -53,3 +54,28 @@ def test_an_unreachable_scheduler_gets_a_message(command):
         unused.bind(("127.0.0.1", 0))
         status, _, message = command("audit", "digits", "--scheduler", f"tcp://127.0.0.1:{unused.getsockname()[1]}")
     assert status == 2 and "No Dask scheduler answers" in message
+
+
+def test_workers_of_another_version_are_refused(client, monkeypatch):
+    x, y = blobs(300)
+    client.run(lambda: setattr(__import__("wiggleroom"), "__version__", "0.0.1"))
+    try:
+        with pytest.raises(wr.InputError, match=r"needs wiggleroom version .* has 0\.0\.1"):
+            wr.audit(x, y, client=client)
+        monkeypatch.setattr(cluster.Cluster, "check_workers", lambda _: None)  # As if they had joined later.
+        with pytest.raises(wr.WiggleroomError, match=r"a worker has wiggleroom version 0\.0\.1"):
+            wr.audit(x, y, client=client)
+    finally:
+        client.run(lambda version=wr.__version__: setattr(__import__("wiggleroom"), "__version__", version))
+
+
+def test_a_cluster_with_no_workers_left_gets_a_message(monkeypatch):
+    monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.3)
+    x, y = blobs(300)
+    empty = distributed.LocalCluster(n_workers=0, processes=False, host="127.0.0.1", dashboard_address=None)
+    with empty, distributed.Client(empty, set_as_default=False) as connected:
+        with pytest.raises(wr.InputError, match="has no workers"):
+            wr.audit(x, y, client=connected)
+        monkeypatch.setattr(cluster.Cluster, "check_workers", lambda _: None)  # As if they had all died since.
+        with pytest.raises(wr.WiggleroomError, match="lost all its workers"):
+            wr.audit(x, y, client=connected)

@@ -60,3 +60,14 @@ def test_data_with_no_room_at_all_still_draws(tmp_path):
     result = wr.audit(np.zeros((4, 3, 3)), [0, 1, 0, 1])
     assert result.summary["without_conflicts"] is None
     assert "Conflicting duplicates" in wr.write_report(result, tmp_path / "r.html").read_text()
+
+
+def test_a_named_data_sets_findings_name_its_classes(fashion, tmp_path):
+    result = wr.audit(fashion, split="test", exclude="300-9999", only="labels")
+    assert result.summary["data"]["class_names"]["6"] == "Shirt" and set(result.samples["label"]) == set("0123456789")
+    page = wr.write_report(result, tmp_path / "r.html").read_text()
+    assert "Shirt (6)" in page and "Coat (4)" in page
+    suspects = result.suspects
+    assert set(suspects["label_name"][suspects["label"] == "4"]) == {"Coat"}
+    relabelled = wr.audit(fashion, np.arange(10000) % 10, split="test", exclude="50-9999", only="linf")
+    assert "class_names" not in relabelled.summary["data"]

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import io
 import pickle
+import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -16,8 +18,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from wiggleroom._core.errors import InputError, WiggleroomError, import_extra
+from wiggleroom._core.errors import InputError, WiggleroomError, import_extra, listing
 from wiggleroom._core.types import Array, Arrays
+from wiggleroom._core.version import VERSION
 
 # Dask is optional, and gives its clients and futures no usable types.
 DaskObject: TypeAlias = Any
@@ -25,6 +28,7 @@ TaskT = TypeVar("TaskT")
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 30
+_POLL_SECONDS = 0.1
 
 
 class Cluster:
@@ -36,15 +40,44 @@ class Cluster:
     def share(self, values: Array, read: Callable[[], Array | None] | None) -> None:
         """Put the data on the cluster once for all jobs: by `read` if workers can see the source, else by value."""
         self._values = values
-        try:
-            self._client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from None
         if read is not None:
             self._remote = self._client.submit(read, pure=False)
-            if self._client.submit(_is_loaded, self._remote, pure=False).result():
+            loaded = self._client.submit(_is_loaded, self._remote, pure=False)
+            while not loaded.done():
+                self.check_alive()
+                time.sleep(_POLL_SECONDS)
+            if loaded.result():
                 return
         self._remote = self._send(values)
+
+    def check_workers(self) -> None:
+        """Before any work: there must be workers, and all must have this version."""
+
+        def installed_version() -> str:  # A local function travels whole, so it runs where ours is missing too.
+            try:
+                return str(__import__("wiggleroom").__version__)
+            except ImportError:
+                return "none"
+
+        if not self._wait_for_a_worker():
+            raise InputError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.")
+        versions = self._client.run(installed_version)
+        others = [f"{worker} has {version}" for worker, version in versions.items() if version != VERSION]
+        if others:
+            raise InputError(f"Every Dask worker needs wiggleroom version {VERSION}, but {listing(others, 3)}.")
+
+    def check_alive(self) -> None:
+        """While tasks are awaited: the scheduler would keep them for ever if all its workers were gone."""
+        if not self._wait_for_a_worker():
+            raise WiggleroomError("The Dask cluster has lost all its workers, and no new one has joined")
+
+    def _wait_for_a_worker(self) -> bool:
+        deadline = time.monotonic() + _WORKER_SECONDS
+        while not self._client.nthreads():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
 
     def _send(self, value: Array | bytes) -> DaskObject:
         import warnings
@@ -71,7 +104,7 @@ class Cluster:
                 local.set_exception(lost)
 
         def submit(task: TaskT) -> Future[Arrays]:
-            future = self._client.submit(_call, remote, pickle.dumps(task), pure=False)
+            future = self._client.submit(_call, remote, pickle.dumps(task), VERSION, pure=False)
             local: Future[Arrays] = Future()
             pending[future] = local
             future.add_done_callback(finished)
@@ -130,5 +163,8 @@ def _unpack(job: bytes, values: Array | None) -> object:
     return unpickler.load()
 
 
-def _call(job: Callable[[object], Arrays], task: bytes) -> Arrays:
+def _call(job: Callable[[object], Arrays], task: bytes, version: str) -> Arrays:
+    installed = sys.modules["wiggleroom"].__version__
+    if installed != version:  # This worker joined after the others were checked.
+        raise WiggleroomError(f"a worker has wiggleroom version {installed}, and needs {version}")
     return job(pickle.loads(task))

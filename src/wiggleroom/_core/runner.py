@@ -100,7 +100,10 @@ class Runner:
 
             def drain(keep: int) -> None:
                 while len(running) > keep:
-                    for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                    done = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+                    if not done and self.cluster is not None:
+                        self.cluster.check_alive()
+                    for future in done:
                         number = running.pop(future)
                         result = future.result()
                         _store(folder, number, result)

@@ -54,7 +54,7 @@ class AuditResult(ResultHandle):
     @property
     def suspects(self) -> pd.DataFrame:
         """The table of suspects.csv: conflicting duplicates, then the most doubtful labels."""
-        return suspects(self.samples)
+        return suspects(self._result)
 
     @property
     def data(self) -> Dataset:

@@ -49,6 +49,8 @@ def run_audit(source: object, options: AuditOptions, save: Callable[[Result, Sto
     if store is not None:
         store.check_usable(VIEWS)
     with connected(options.scheduler, options.client) as cluster:
+        if cluster is not None:
+            cluster.check_workers()
         data, held_out = _read(source, options, runner)
         audit = Audit(data, held_out, settings, Result(), runner)
         _add_data_sets(audit)

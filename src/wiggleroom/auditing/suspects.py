@@ -7,6 +7,7 @@ import pandas as pd
 
 from wiggleroom._core.spreadsheet import to_csv
 from wiggleroom.results.result import Result
+from wiggleroom.results.schema.data import DataSummary
 from wiggleroom.results.store import View
 
 SUSPECT = 0.5  # Above this score a sample is nearer to another class's hull than to its own.
@@ -35,7 +36,8 @@ def conflict_examples(samples: pd.DataFrame) -> list[tuple[int, int]]:
     return list(zip(rows[::2], rows[1::2], strict=True))
 
 
-def suspects(samples: pd.DataFrame) -> pd.DataFrame:
+def suspects(result: Result) -> pd.DataFrame:
+    samples = result.samples
     scored = ranked(samples[~in_conflict(samples)])
     scored = scored.assign(rank_in_class=scored.groupby("label").cumcount() + 1, reason="label score")
     is_high = scored["label_score"] > SUSPECT
@@ -43,11 +45,15 @@ def suspects(samples: pd.DataFrame) -> pd.DataFrame:
     conflicts = conflicting_duplicates(samples).assign(reason="conflicting duplicate")
     table = pd.concat([conflicts, scored[is_listed]], ignore_index=True).astype({"rank_in_class": "Int64"})
     table["neighbor_id"] = samples["id"].reindex(table["l2_neighbor"]).to_numpy()
-    return table[[column for column in _COLUMNS if column in table]]
+    table = table[[column for column in _COLUMNS if column in table]]
+    names = result[DataSummary].class_names
+    if names is None:
+        return table
+    return table.assign(label_name=table["label"].map(names), suggested_name=table["suggested_label"].map(names))
 
 
 def _suspects_csv(result: Result) -> str | None:
-    return to_csv(suspects(result.samples)) if "labels" in result.entries else None
+    return to_csv(suspects(result)) if "labels" in result.entries else None
 
 
 VIEWS: dict[str, View] = {"suspects.csv": _suspects_csv}

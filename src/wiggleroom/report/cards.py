@@ -17,6 +17,7 @@ from wiggleroom.report.drawing import picture_address, short
 from wiggleroom.report.wording import number
 from wiggleroom.results.previews import Previews, closest_leaks
 from wiggleroom.results.result import Result
+from wiggleroom.results.schema.data import DataSummary
 
 _SEVERITIES = 5
 
@@ -24,7 +25,11 @@ _SEVERITIES = 5
 class SampleCards:
     def __init__(self, result: Result) -> None:
         self._result = result
+        self._data = result[DataSummary]
         self.previews = Previews(result)
+
+    def called(self, label: str) -> str:
+        return short(self._data.called(label), 60)
 
     def item(self, role: str, row: int | None, *, held_out: bool = False) -> Item:
         if row is None or pd.isna(row):
@@ -36,7 +41,7 @@ class SampleCards:
         if text:
             detail += f": {short(text, 300)}"
         image = None if preview.pixels is None else picture_address(preview.pixels)
-        return Item(role, short(sample["label"], 60), detail, image)
+        return Item(role, self.called(sample["label"]), detail, image)
 
     def hull(self, kind: str) -> list[Card]:
         points = critical_points(self._result, kind)
@@ -47,7 +52,7 @@ class SampleCards:
             image = None if pictures is None else picture_address(pictures[place])
             items = [
                 self.item("sample", points.samples[pair]),
-                Item("projection", short(points.hull_classes[pair], 60), f"a mix of {len(mixed)}", image),
+                Item("projection", self.called(points.hull_classes[pair]), f"a mix of {len(mixed)}", image),
                 self.item("neighbour", points.neighbors[pair]),
             ]
             caption = f"r' = {number(points.distances[pair])}, r = {number(points.neighbor_distances[pair])}"
@@ -75,7 +80,7 @@ class SampleCards:
         return [
             Card(
                 [self.item(role, sample[column]) for role, column in roles.items()],
-                f"score {sample['label_score']:.3f}, suggests {short(sample['suggested_label'], 60)}",
+                f"score {sample['label_score']:.3f}, suggests {self.called(sample['suggested_label'])}",
             )
             for _, sample in ranked(samples[~in_conflict(samples)]).head(SHOWN_SUSPECTS).iterrows()
         ]

@@ -50,7 +50,7 @@ def _ceiling(result: Result) -> Chapter:
     names = sorted(data.class_sizes, key=lambda name: by_class["l2"][name].epsilon_95)[:_MOST_ROWS]
     rows = []
     for name in names:
-        row = [name, f"{data.class_sizes[name]:,}"]
+        row = [data.called(name), f"{data.class_sizes[name]:,}"]
         for norm in NORMS:
             free = by_class[norm][name]
             row += [radius(norm, value, data) for value in (free.epsilon_100, free.epsilon_99, free.epsilon_95)]

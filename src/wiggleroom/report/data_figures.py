@@ -24,22 +24,22 @@ _QUANTILES = np.linspace(0, 1, 201)
 
 
 def data_figures(result: Result) -> Iterator[tuple[str, Figure]]:
-    classes = np.array(list(result[DataSummary].class_sizes), object)
+    data = result[DataSummary]
     for norm in NORMS:
         if curve := result.arrays(f"ceiling-{norm}"):
             yield f"ceiling-{norm}", _ceiling(norm, curve, result[Radii])
     if hull := result.find(Hull):
         used = _in_use(result.samples)
         yield "densities", _densities(used, hull.neighbors)
-        yield "ratios", _ratios(used)
+        yield "ratios", _ratios(used, data)
         for kind in ("local", "global"):
             points = critical_points(result, kind)
             if len(points):
-                yield f"critical-{kind}", _critical_map(kind, points.labels, points.hull_classes, classes)
+                yield f"critical-{kind}", _critical_map(kind, points.labels, points.hull_classes, data)
     margins = result.arrays("margins")
     for name, title in _MAP_TITLES.items():
         if name in margins:
-            yield f"margins-{name}", _margin_map(title, margins[name], classes)
+            yield f"margins-{name}", _margin_map(title, margins[name], data)
     if scales := result.arrays("scales"):
         yield from _scales(scales)
     if "against" in result.entries:
@@ -50,9 +50,14 @@ def _in_use(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["status"] == "used"]
 
 
-def _margin_map(title: str, distances: Array, classes: Array) -> Figure:
+def _names(positions: Array, data: DataSummary) -> list[str]:
+    labels = list(data.class_sizes)
+    return [data.called(labels[position]) for position in positions]
+
+
+def _margin_map(title: str, distances: Array, data: DataSummary) -> Figure:
     shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
-    names = list(classes[shown])
+    names = _names(shown, data)
     return heat_map(title, distances[np.ix_(shown, shown)], names, names, "YlOrRd_r", ("class", "class"))
 
 
@@ -86,14 +91,16 @@ def _densities(used: pd.DataFrame, neighbors: int | str) -> Figure:
     return figure
 
 
-def _ratios(used: pd.DataFrame) -> Figure:
+def _ratios(used: pd.DataFrame, data: DataSummary) -> Figure:
     figure, axes = canvas("How much nearer the hull is, by class", "r / r'", "share of the class up to that ratio")
     ratio = (used["l2_distance"] / used["hull_distance"]).fillna(1)
     finite = ratio[np.isfinite(ratio)]
     right = float(np.clip(finite.quantile(0.995) if len(finite) else 0, 2.2, 10))
     groups = ratio.clip(upper=2 * right).groupby(used["label"])
     for name in sorted(groups.median().nlargest(MOST_CURVES).index):
-        axes.plot(np.quantile(groups.get_group(name), _QUANTILES), _QUANTILES, label=short(name), linewidth=1.2)
+        axes.plot(
+            np.quantile(groups.get_group(name), _QUANTILES), _QUANTILES, label=short(data.called(name)), linewidth=1.2
+        )
     axes.axvline(2, color=GREY, linestyle=":")
     axes.set_xlim(1, right)
     in_percent(axes)
@@ -101,13 +108,14 @@ def _ratios(used: pd.DataFrame) -> Figure:
     return figure
 
 
-def _critical_map(kind: str, labels: Array, hulls: Array, classes: Array) -> Figure:
+def _critical_map(kind: str, labels: Array, hulls: Array, data: DataSummary) -> Figure:
+    classes = data.class_sizes
     number = {name: position for position, name in enumerate(classes)}
     pairs = np.array([[number[name] for name in side] for side in (labels, hulls)])
     shown = np.sort(np.argsort(-np.bincount(pairs.ravel(), minlength=len(classes)), kind="stable")[:MOST_MAPPED])
     counts = np.zeros((len(shown), len(shown)))
     np.add.at(counts, tuple(np.searchsorted(shown, pairs[:, np.isin(pairs, shown).all(axis=0)])), 1)
-    names = list(classes[shown])
+    names = _names(shown, data)
     axis_names = ("class of the hull", "class of the sample")
     return heat_map(
         f"{kind.capitalize()}ly critical pairs",

@@ -68,7 +68,7 @@ def next_steps(result: Result) -> list[NextStep]:
         steps.append(NextStep("suspects", "Review the most suspect labels."))
     distances = result.arrays("margins").get("l2")
     if distances is not None:
-        classes = list(data.class_sizes)
+        classes = list(map(data.called, data.class_sizes))
         first, second = (classes[position] for position in np.unravel_index(distances.argmin(), distances.shape))
         words = f"Compare classes {first} and {second}: they come closest, at {number(distances.min())} in L2."
         steps.append(NextStep("margins", words))

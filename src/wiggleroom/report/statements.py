@@ -123,10 +123,11 @@ def _hull(result: Result) -> Iterator[Statement]:
     hull = result.find(Hull)
     if hull is None:
         return
+    name = result[DataSummary].called(hull.hull_class)
     is_whole = isinstance(hull.neighbors, str) or hull.neighbors >= result[DataSummary].class_sizes[hull.hull_class]
     text = (
         f"Row {hull.sample} is R* = {number(hull.min_distance)} in L2 from the hull of "
-        f"{'the whole of' if is_whole else 'its nearest samples of'} class {hull.hull_class} (k = {hull.neighbors}; "
+        f"{'the whole of' if is_whole else 'its nearest samples of'} class {name} (k = {hull.neighbors}; "
         f"the median is {number(hull.median_distance)}). Training at R* or more reaches into another class, and the "
         f"robust radius R*/2 is {number(hull.robust_radius)}. Critical pairs: {hull.local_critical:,} locally, "
         f"{hull.global_critical:,} globally. Samples inside another class's hull: {percent(hull.inside_share)}."

@@ -37,7 +37,7 @@ class Description(Record):
     fingerprint: str
     source: Source | None
     shape: tuple[int, ...]
-    scale: float
+    scale: int | float  # The fingerprint tells 16 from 16.0.
     classes: tuple[str, ...]
     numbers: tuple[int, ...] | None
     notes: tuple[str, ...]

@@ -13,7 +13,7 @@ class DataSummary(Section):
     skipped: Annotated[int, "Rows that could not be used."]
     excluded: Annotated[int, "Rows that --exclude left out."]
     name: Annotated[str, "The name of the file, folder or data set."]
-    scale: Annotated[float, "What the stored values are divided by."]
+    scale: Annotated[int | float, "What the stored values are divided by."]
     range: Annotated[tuple[float, float], "The least and the greatest value, after that."]
     class_sizes: Annotated[dict[str, int], "How many samples each class has."]
     class_names: Annotated[dict[str, str] | None, "What each label is called, for a named data set."] = None
