@@ -1,0 +1,1 @@
+"""Short lists of the nearest samples, whatever their class."""

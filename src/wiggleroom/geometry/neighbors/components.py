@@ -1,0 +1,64 @@
+"""Samples in the few directions along which they vary most, centred and brought to unit size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from wiggleroom._core.types import Array
+from wiggleroom.geometry.products.points import row_chunks
+
+_FITTED_VALUES = 1 << 22  # Fitting looks at a spread of rows with about so many values,
+_FITTED_ROWS = (1000, 4000)  # and at least and at most so many rows.
+_SPARE_DIRECTIONS = 16
+_POWER_STEPS = 2
+_FARTHEST = 100.0  # Wild values are held to this, so that they cannot swamp the rounding of the others.
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    centre: Array
+    size: float  # the typical distance from the centre
+    directions: Array | None  # (features, components); None keeps every feature
+
+    @classmethod
+    def of(cls, values: Array, count: int) -> Components:
+        """At most `count` directions. They are the same for every number of threads."""
+        rows = int(np.clip(_FITTED_VALUES // values.shape[1], *_FITTED_ROWS))
+        some = values[:: max(1, len(values) // rows)].astype(np.float64)
+        centre = some.mean(axis=0)
+        some -= centre
+        unit = float(np.abs(some).max()) or 1.0
+        lengths = np.linalg.norm(some / unit, axis=1)
+        size = unit * (float(np.median(lengths)) or float(lengths.mean()) or 1.0)
+        if count >= values.shape[1]:
+            return cls(centre, size, None)
+        with threadpool_limits(1, "blas"):
+            return cls(centre, size, _leading_directions(_as_float32(some / size), count))
+
+    def apply(self, values: Array) -> Array:
+        """As float32, in units of `size`."""
+        width = values.shape[1] if self.directions is None else self.directions.shape[1]
+        out = np.empty((len(values), width), np.float32)
+        with threadpool_limits(1, "blas"):
+            for chunk in row_chunks(values, 1 << 18):
+                centred = _as_float32((values[chunk] - self.centre) / self.size)
+                out[chunk] = centred if self.directions is None else centred @ self.directions
+        return out
+
+
+def _as_float32(values: Array) -> Array:
+    return values.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+
+
+def _leading_directions(centred: Array, count: int) -> Array:
+    """By the randomised range finder of Halko, Martinsson and Tropp."""
+    tried = min(count + _SPARE_DIRECTIONS, *centred.shape)
+    basis = np.random.default_rng(0).standard_normal((centred.shape[1], tried), np.float32)
+    for _ in range(_POWER_STEPS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    projected = (centred @ basis).astype(np.float64)
+    rotation = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
+    return np.asarray(basis @ rotation[:, :count], np.float32)

@@ -1,0 +1,157 @@
+"""From evidence about each sample's class to the chance that its label is wrong, using the given labels alone.
+
+A softmax of the weighted evidence gives p, the chance of each true class. A label is that class, except that with
+chance ρ it is drawn by the classes' shares, whatever the sample. The weights and ρ are those under which the given
+labels are likeliest. Since a wrong label falls on a class by its share, no class is doubted for being small.
+
+That model ranks well, and counts too few of people's mistakes, since those fall on similar classes. So the count
+comes from a second fit in which each pair of classes has its own rate, and all odds are raised to agree with it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, softmax
+
+from wiggleroom._core.types import Array
+
+_FITTED = 20_000  # samples, or
+_FITTED_PER_CLASS = 50
+_WEIGHT_PENALTY = 0.05
+_WRONG_BEFOREHAND = 0.5  # labels, beside
+_RIGHT_BEFOREHAND = 10  # right ones: the prior of ρ
+_PAIR_PRIOR = 30  # The rates of a class's pairs start from ρ, with the weight of so many samples and one a class.
+_PAIR_ROUNDS = 50
+
+
+class Doubts(NamedTuple):
+    chance: Array  # that the label is wrong
+    likely: Array  # the likeliest other class
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    values: Array  # (kinds, places, samples)
+    classes: Array  # (places, samples): the class at each place, with the given label first
+    shares: Array  # of each class among the labels
+    closed: Array  # (places, samples): where p is taken to be 0
+
+    @cached_property
+    def label_shares(self) -> Array:
+        return np.asarray(self.shares[self.classes[0]])
+
+    def take(self, samples: Array) -> Evidence:
+        return Evidence(self.values[:, :, samples], self.classes[:, samples], self.shares, self.closed[:, samples])
+
+    def chances(self, weights: Array, biases: Array) -> Array:
+        """p at each place."""
+        logits = np.tensordot(weights, self.values, 1) + (biases + np.log(self.shares))[self.classes]
+        return np.asarray(softmax(np.where(self.closed, -np.inf, logits), axis=0))
+
+    def by_class(self, amounts: Array) -> Array:
+        return np.bincount(self.classes.ravel(), amounts.ravel(), len(self.shares))
+
+
+class _Fit(NamedTuple):
+    weights: Array
+    biases: Array  # of the classes
+    noise: float  # ρ
+
+
+def doubts(evidence: Evidence, trusted: Array) -> Doubts:
+    """Only the samples at `trusted` have evidence worth fitting to."""
+    evidence = _standardised(evidence, trusted)
+    most = max(_FITTED, _FITTED_PER_CLASS * len(evidence.shares))
+    chosen = np.sort(np.random.default_rng(0).permutation(trusted)[:most])
+    fitted = evidence.take(chosen)
+    fit = _fit_one_rate(fitted)
+    chances = replace(evidence, closed=np.zeros_like(evidence.closed)).chances(fit.weights, fit.biases)
+    drawn = fit.noise * evidence.label_shares
+    wrong = drawn * chances[1:].sum(axis=0)
+    right = (1 - fit.noise + drawn) * chances[0]
+    log_odds = np.log(wrong + 1e-300) - np.log(right + 1e-300)
+    count = max(_count_by_pairs(fitted, fit), expit(log_odds[chosen]).sum())
+    count = np.clip(count, 1e-9, len(chosen) - 1e-9)
+    shift = brentq(lambda shift: expit(log_odds[chosen] + shift).sum() - count, -1500, 1500)
+    likely = np.take_along_axis(evidence.classes[1:], chances[1:].argmax(axis=0)[None], axis=0)[0]
+    return Doubts(expit(log_odds + shift), likely)
+
+
+def _standardised(evidence: Evidence, trusted: Array) -> Evidence:
+    values = evidence.values - evidence.values.mean(axis=1, keepdims=True)
+    spread = values[:, :, trusted].std(axis=(1, 2))
+    telling = spread > 1e-9
+    return replace(evidence, values=values[telling] / spread[telling, None, None])
+
+
+def _fit_one_rate(evidence: Evidence) -> _Fit:
+    kinds = len(evidence.values)
+    # In these units every parameter has about the same curvature, so that few steps are needed.
+    samples = evidence.classes.shape[1]
+    units = 1 / np.sqrt(np.concatenate([np.full(kinds + 1, 1 + samples / 10), 1 + samples * evidence.shares / 10]))
+
+    def unpacked(parameters: Array) -> _Fit:
+        plain = parameters * units
+        return _Fit(plain[:kinds], plain[kinds + 1 :], float(expit(np.clip(plain[kinds], -30, 30))))
+
+    def loss(parameters: Array) -> tuple[float, Array]:
+        weights, biases, noise = unpacked(parameters)
+        chances = evidence.chances(weights, biases)
+        kept = (1 - noise) * chances[0]
+        likelihood = kept + noise * evidence.label_shares
+        was_kept = kept / likelihood
+        pull = -chances * was_kept
+        pull[0] += was_kept
+        log_prior = _WRONG_BEFOREHAND * np.log(noise) + _RIGHT_BEFOREHAND * np.log1p(-noise)
+        log_prior -= (_WEIGHT_PENALTY * weights @ weights + biases @ biases) / 2
+        on_noise = np.sum(1 - was_kept - noise) + _WRONG_BEFOREHAND * (1 - noise) - _RIGHT_BEFOREHAND * noise
+        on_weights = np.tensordot(evidence.values, pull, 2) - _WEIGHT_PENALTY * weights
+        gradient = np.concatenate([on_weights, [on_noise], evidence.by_class(pull) - biases])
+        return -float(np.log(likelihood).sum() + log_prior), -gradient * units
+
+    start = np.zeros(len(units))
+    start[kinds] = -2 / units[kinds]
+    return unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100, "ftol": 1e-7}).x)
+
+
+def _count_by_pairs(evidence: Evidence, start: _Fit) -> float:
+    """The expected number of wrong labels, by expectation maximisation with a rate for each (true, given) pair."""
+    shares = evidence.shares
+    pairs, pair_of = np.unique(evidence.classes * len(shares) + evidence.classes[0], return_inverse=True)
+    pair_of = pair_of.reshape(evidence.classes.shape)
+    true, given = np.divmod(pairs, len(shares))
+    prior = _PAIR_PRIOR + len(shares)
+
+    def even_rates(noise: float) -> Array:
+        return np.asarray((1 - noise) * (true == given) + noise * shares[given])
+
+    weights = start.weights
+    biases = start.biases
+    rates = even_rates(start.noise)
+    wrong = 0.0
+    for _ in range(_PAIR_ROUNDS):
+        chances = evidence.chances(weights, biases)
+        posterior = chances * rates[pair_of]
+        posterior /= posterior.sum(axis=0)
+        wrong = float(posterior[1:].sum())
+        noise = np.clip(wrong / posterior.shape[1] / (1 - shares @ shares), 1e-12, 0.95)
+        sizes = evidence.by_class(posterior)
+        rates = (np.bincount(pair_of.ravel(), posterior.ravel()) + prior * even_rates(noise)) / (sizes[true] + prior)
+        weights = weights + _newton_step(evidence.values, chances, posterior, weights)
+        biases = biases + np.log((sizes + 1) / (evidence.by_class(chances) + 1))
+    return wrong
+
+
+def _newton_step(values: Array, chances: Array, targets: Array, weights: Array) -> Array:
+    """For the weights of a softmax that is to give `targets`."""
+    gradient = np.tensordot(values, targets - chances, 2) - _WEIGHT_PENALTY * weights
+    weighted = values * chances
+    means = weighted.sum(axis=1)
+    curvature = np.tensordot(weighted, values, ((1, 2), (1, 2))) - means @ means.T
+    step = np.linalg.solve(curvature + np.eye(len(weights)), gradient)
+    return np.asarray(step / max(1, 2 * np.abs(step).max(initial=0)))
