@@ -9,9 +9,24 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables import delimited, excel, parquet
 from wiggleroom.data.tables.table import Table
 
+ARROW_SUFFIXES = (".arrow", ".feather", ".ipc")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_LIBSVM_SUFFIXES = (".libsvm", ".svm", ".svmlight")
+_TEXT_SUFFIXES = (*delimited.SUFFIXES, *_JSON_SUFFIXES, *_LIBSVM_SUFFIXES, ".arff")
+
+
+def is_table_file(path: Path) -> bool:
+    """Whether the suffix is that of a table."""
+    is_binary = path.suffix.lower() in (*excel.SUFFIXES, *parquet.SUFFIXES, *ARROW_SUFFIXES)
+    return is_binary or _suffix(path) in _TEXT_SUFFIXES
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
+
 
 def read_table(path: Path, reading: Reading) -> Table:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     if suffix in excel.SUFFIXES:
         return excel.read(path, reading)
     if suffix in parquet.SUFFIXES:
