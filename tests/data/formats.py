@@ -77,3 +77,15 @@ def hugging_face(path, x, y, names):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), path)
     return path
+
+
+def saved_dataset(folder, x, y, names):
+    """As `save_to_disk` writes one split."""
+    table = pq.read_table(hugging_face(folder / "rows.parquet", x, y, names))
+    (folder / "rows.parquet").unlink()
+    name = "data-00000-of-00001.arrow"
+    with pa.ipc.new_stream(str(folder / name), table.schema) as writer:
+        writer.write_table(table)
+    (folder / "state.json").write_text(json.dumps({"_data_files": [{"filename": name}]}))
+    (folder / "dataset_info.json").write_text("{}")
+    return folder

@@ -81,3 +81,43 @@ def test_junk_is_refused(suffix, tmp_path):
     (tmp_path / f"d.{suffix}").write_bytes(X.tobytes())
     with pytest.raises(wr.InputError, match=f"d.{suffix}"):
         wr.load(tmp_path / f"d.{suffix}", Y)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("dataset_dict.json", b"{"),
+        ("dataset_dict.json", b'{"splits": []}'),
+        ("dataset_dict.json", b'{"splits": ["../train"]}'),
+        ("dataset_dict.json", b'{"splits": ["absent"]}'),
+        ("train/state.json", b"[]"),
+        ("train/state.json", b'{"_data_files": [{"filename": "absent.arrow"}]}'),
+        ("train/data-00000-of-00001.arrow", b"\xff" * 99),
+    ],
+)
+def test_a_damaged_saved_dataset_is_refused(name, content, tmp_path):
+    formats.saved_dataset(tmp_path / "train", X, Y, ["a", "b"])
+    (tmp_path / "dataset_dict.json").write_text('{"splits": ["train"]}')
+    assert len(wr.load(tmp_path)) == 4
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(wr.InputError, match=r"damaged|incomplete"):
+        wr.load(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("content", [b"", X.tobytes()], ids=["empty", "junk"])
+def test_damaged_metadata_is_refused(suffix, content, tmp_path):
+    (tmp_path / "a.png").write_bytes(formats.png(X[0]))
+    (tmp_path / f"metadata.{suffix}").write_bytes(content)
+    with pytest.raises(wr.InputError, match=f"metadata.{suffix}"):
+        wr.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change", [{"indices": [0, 1, 2, 10**9]}, {"indptr": [0, 9, 2, 3, 4]}, {"format": "odd"}, {"shape": ["a", "b"]}]
+)
+def test_a_damaged_sparse_matrix_is_refused(change, tmp_path):
+    whole = {"format": "csr", "shape": [4, 4], "data": np.ones(4), "indices": range(4), "indptr": range(5)}
+    np.savez(tmp_path / "x.npz", **whole | change)
+    with pytest.raises(wr.InputError, match="damaged"):
+        wr.load(tmp_path / "x.npz", Y)

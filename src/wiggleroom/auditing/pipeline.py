@@ -73,7 +73,7 @@ def _read(source: object, options: AuditOptions, runner: Runner) -> tuple[Labell
     if options.against is None:
         return data, None
     held_out = read_held_out(
-        options.against, data.transform, reading, labels=options.against_labels, split=options.against_split
+        options.against, data, reading, labels=options.against_labels, split=options.against_split, data_source=source
     )
     return data, held_out
 

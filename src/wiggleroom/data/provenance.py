@@ -32,6 +32,7 @@ class Transform(Record):
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
     unit_norm: bool | None = None
+    split: str | None = None  # the one that was read, where the source has splits
 
 
 def title_of(source: Source | None) -> str:

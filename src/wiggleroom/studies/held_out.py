@@ -21,10 +21,11 @@ def held_out_set(result: Result) -> HeldOut:
     if result.held_out is not None:
         return HeldOut(result.held_out, "the audit's held-out set")
     source = result.data.source
-    if source is not None and source.options.get("split") != "test" and not source.options.get("labels"):
+    if source is not None and not source.options.get("labels"):
+        asked = None if result.data.transform.split else "test"  # A source without splits is then not read again.
         with suppress(NoSplitError):
-            split = read_held_out(source.location, result.data.transform, result.sets.reading, split="test")
-            return HeldOut(split, "the source's test split")
+            data = read_held_out(source.location, result.data, result.sets.reading, split=asked)
+            return HeldOut(data, f"the source's {data.transform.split} split")
     raise InputError(
         "A study needs a test set, and the audit has none, nor its source a test split. Audit with --against DATA."
     )

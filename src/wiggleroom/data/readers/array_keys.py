@@ -22,11 +22,16 @@ def choose_keys(keys: list[str], where: object, reading: Reading, *, labels_give
             f"{where} has the keys {listing(keys) or '(none)'}. It needs x and y, X and y, images and labels, "
             "x_train and y_train, or train_images and train_labels."
         )
+    if list(splits) == [""]:
+        reading.refuse_split(where)
+        return splits[""]
+    if "" in splits and "train" not in splits:
+        splits["train"] = splits.pop("")
     return splits[reading.choose_split(list(splits), where)]
 
 
 def _keys_by_split(keys: list[str]) -> dict[str, Keys]:
-    """Plain x and y are the split "train", or "" if another has that name."""
+    """Plain x and y stand under ""."""
     by_lower_case = {key.lower(): key for key in keys}
     found = {}
     for samples, labels in _NAMES:
@@ -40,6 +45,4 @@ def _keys_by_split(keys: list[str]) -> dict[str, Keys]:
                 split = key.removesuffix(samples)
                 labels_key = split + labels
             found[split.strip("_")] = Keys(original, by_lower_case.get(labels_key))
-    if "" in found and "train" not in found:
-        found["train"] = found.pop("")
     return found

@@ -13,9 +13,11 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.data.raw import MOST_DEFLATE_RATIO, Raw, check_size, reading_as
 from wiggleroom.data.readers.array_keys import choose_keys
+from wiggleroom.data.readers.sparse import check_dense_size, densified
 from wiggleroom.data.reading import Reading
 
 _MAPPED_BYTES = 64 << 20
+_SPARSE_KEYS = {"format", "shape", "data"}  # as scipy.sparse.save_npz writes them
 
 
 def read_npy(path: Path) -> Array:
@@ -31,6 +33,11 @@ def read_npy(path: Path) -> Array:
 def read_npz(path: Path, reading: Reading, labels: object) -> Raw:
     with reading_as("a .npz file", path), zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
+        if set(names) >= _SPARSE_KEYS:
+            reading.refuse_split(path)
+            if labels is None:
+                raise InputError(f"{path} holds a sparse matrix of samples only. Give their labels with --labels FILE.")
+            return Raw(_read_sparse(archive, names, path), labels)
         keys = choose_keys(names, path, reading, labels_given=labels is not None)
         samples = _read_member(archive, keys.samples, path)
         if labels is None and keys.labels is not None:
@@ -38,13 +45,30 @@ def read_npz(path: Path, reading: Reading, labels: object) -> Raw:
         return Raw(samples, labels)
 
 
+def _read_sparse(archive: zipfile.ZipFile, keys: list[str], path: Path) -> Array:
+    from scipy.sparse import load_npz
+
+    shape = tuple(_read_member(archive, "shape", path).tolist())
+    check_dense_size(shape, itemsize=1)  # Not even its indices are read if no type of value could fit.
+    for key in keys:
+        _check_member(archive, key, path)
+    matrix = load_npz(path)
+    if hasattr(matrix, "check_format"):  # SciPy would follow a damaged index out of its array.
+        matrix.check_format(full_check=True)
+    return densified(matrix)
+
+
 def _read_member(archive: zipfile.ZipFile, key: str, path: Path) -> Array:
+    _check_member(archive, key, path)
+    with archive.open(f"{key}.npy") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _check_member(archive: zipfile.ZipFile, key: str, path: Path) -> None:
     entry = archive.getinfo(f"{key}.npy")
     most_bytes = min(entry.file_size, MOST_DEFLATE_RATIO * path.stat().st_size)
     with archive.open(entry) as file:
         _check_header(file, most_bytes, f"{key} in {path}", mapped=False)
-    with archive.open(entry) as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _check_header(file: IO[bytes], size: int, where: object, *, mapped: bool) -> None:

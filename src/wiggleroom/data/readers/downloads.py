@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
+
+_PAUSES = (0.5, 2.0)  # seconds before each further try
 
 
 def fetch(name: str, address: str, checksums: dict[str, str], progress: Progress) -> Path:
@@ -23,17 +27,54 @@ def fetch(name: str, address: str, checksums: dict[str, str], progress: Progress
         path = folder / file
         if path.is_file() and pooch.file_hash(path, "md5") == checksum:
             continue
+        if mirror:
+            _check_mirror(mirror)
         progress.say(f"Downloading {address}{file} to {folder}")
         try:
-            _download(address + file, checksum, path, progress)
+            _download_with_retries(address + file, checksum, path, progress)
         except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
+            cause = _cause(error)
             stale = f" The {file} that is there now has the wrong checksum." if path.exists() else ""
             raise InputError(
                 f"Could not download {address}{file} ({cause}). Place {' and '.join(checksums)} in {folder}, "
                 f"or give the folder that holds them as the data.{stale}"
             ) from error
     return folder
+
+
+def _check_mirror(mirror: str) -> None:
+    try:
+        parts = urlsplit(mirror)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise InputError(
+            f"WIGGLEROOM_MIRROR is a bad address: {mirror!r}. It must start with https:// or http://, and name a host."
+        )
+
+
+def _cause(error: OSError | ValueError) -> str:
+    """The errors of `requests` are OSErrors, and those for a bad address are ValueErrors too."""
+    if isinstance(error, ValueError):
+        return "its checksum is wrong" if type(error) is ValueError else "it is a bad address"
+    status = _status(error)
+    return f"HTTP status {status}" if status else type(error).__name__
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _download_with_retries(url: str, checksum: str, path: Path, progress: Progress) -> None:
+    for pause in _PAUSES:
+        try:
+            return _download(url, checksum, path, progress)
+        except (OSError, ValueError) as error:
+            if _status(error) in (401, 403, 404, 410) or isinstance(error, PermissionError):
+                raise
+            progress.say(f"The download failed ({_cause(error)}). Trying again.")
+            time.sleep(pause)
+    return _download(url, checksum, path, progress)
 
 
 def _download(url: str, checksum: str, path: Path, progress: Progress) -> None:

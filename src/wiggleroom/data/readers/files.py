@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.data.raw import Raw, reading_as
-from wiggleroom.data.readers import arrays, cifar, class_folders, idx, listed_images, shards, svhn
-from wiggleroom.data.readers.given_labels import given_labels, label_table
+from wiggleroom.data.readers import arrays, cifar, class_folders, idx, listed_images, saved_datasets, shards, svhn
+from wiggleroom.data.readers.given_labels import given_labels
+from wiggleroom.data.readers.layouts import ClassFolders, ListedImages, find_layout
+from wiggleroom.data.readers.walking import walk
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables import parquet
-from wiggleroom.data.tables.formats import read_table
-from wiggleroom.data.tables.roles import split_table
 
 # Formats that are known by the names of their files, and hold labels. Each gives None for what is not its own.
-_FOLDER_READERS = (idx.read_folder, cifar.read_folder, svhn.read_folder, shards.read_folder)
+_FOLDER_READERS = (idx.read_folder, cifar.read_folder, svhn.read_folder)
 _FILE_READERS = (idx.read_file, cifar.read_file)
 
 
@@ -30,12 +28,16 @@ def _read_folder(path: Path, reading: Reading) -> Raw:
         raw = reader(path, reading)
         if raw is not None:
             return _relabelled(raw, reading)
-    labels = reading.options.labels
-    if labels is None:
-        return class_folders.read(path, reading)
-    if not isinstance(labels, str | os.PathLike):
-        raise InputError("The labels of a folder of images must be a file: a table of file names and labels.")
-    return listed_images.read(path, label_table(Path(labels), reading), reading)
+    saved = saved_datasets.arrow_files(path, reading)
+    if saved is not None:
+        return _relabelled(shards.read(saved, reading, labels=None), reading)
+    contents = walk(path)
+    layout = find_layout(path, contents, reading)
+    if isinstance(layout, ClassFolders):
+        return class_folders.read(contents, layout.prefix, reading)
+    if isinstance(layout, ListedImages):
+        return listed_images.read(path, contents, layout, reading)
+    return _relabelled(shards.read(layout.files, reading, labels=None), reading)
 
 
 def _read_file(path: Path, reading: Reading) -> Raw:
@@ -53,9 +55,7 @@ def _read_file(path: Path, reading: Reading) -> Raw:
         return Raw(arrays.read_npy(path), given_labels(reading))
     if suffix == ".mat":
         return _relabelled(svhn.read_file(path), reading)
-    if suffix in parquet.SUFFIXES:
-        return shards.read_files([path], reading, given_labels(reading))
-    return split_table(read_table(path, reading), reading, given_labels(reading))
+    return shards.read([path], reading, given_labels(reading))
 
 
 def _relabelled(raw: Raw, reading: Reading) -> Raw:

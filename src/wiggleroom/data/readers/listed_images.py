@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
@@ -11,31 +11,41 @@ from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom.data.inputs import Photos
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import Raw
-from wiggleroom.data.readers.walking import portable_name, walk
-from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import find_column, find_label_column
+from wiggleroom.data.readers.given_labels import label_table
+from wiggleroom.data.readers.image_names import ImageNames
+from wiggleroom.data.readers.layouts import ListedImages
+from wiggleroom.data.readers.walking import FolderContents
+from wiggleroom.data.reading import NoSplitError, Reading
+from wiggleroom.data.tables.columns import find_column, find_columns, find_label_column
 from wiggleroom.data.tables.table import Table
 
 
-def read(root: Path, table: Table, reading: Reading) -> Raw:
-    """The table's rows are the samples. It may name files by path, by name, or by name without the suffix."""
-    reading.refuse_split(f"{root} with --labels")
+def read(root: Path, contents: FolderContents, layout: ListedImages, reading: Reading) -> Raw:
+    """The table's rows are the samples."""
+    table = label_table(layout.table, reading)
     frame = table.frame
-    images = walk(root).images
-    id_of = _ids_by_alias(images, root)
-    file_column = _file_column(frame, id_of, reading)
-    other_columns = [column for column in frame.columns if column != file_column]
-    label_column = other_columns[0] if len(other_columns) == 1 else find_label_column(table, reading)
+    title = layout.table.name if reading.options.labels is None else "the --labels table"
+    images = contents.images
+    names = ImageNames(images, root, layout.prefix)
+    file_column = _file_column(frame, names, reading)
+    ids = names.ids_in(frame[file_column])
+    if layout.spans_splits:
+        in_split = [name.startswith(layout.prefix) or not _is_in_a_folder(name, contents) for name in ids]
+        frame = frame[in_split].reset_index(drop=True)
+        ids = names.ids_in(frame[file_column])
 
-    files = frame[file_column]
-    ids = [id_of.get(name, name) for name in _as_paths(files)]
+    own_images = contents.under(layout.prefix).images
     if not images.keys() & ids:
-        example = next(iter(images), "(none)")
-        raise InputError(f"No column of the --labels table names an image in {root}, such as {example}.")
+        example = next(iter(own_images), "(none)")
+        raise InputError(f"No column of {title} names an image in {root}, such as {example}.")
     if len(set(ids)) < len(ids):
-        repeated = files[files.duplicated()]
-        raise InputError(f"The --labels table names some images more than once: {listing(repeated, 5)}.")
-    _report_unlisted(sorted(images.keys() - ids), reading)
+        repeated = frame[file_column][pd.Index(ids).duplicated()]
+        raise InputError(f"Some images stand in {title} more than once: {listing(repeated, 5)}.")
+    label_column = _label_column(table, file_column, title, reading)
+    reading.notes.append(f"In {title}, {file_column!r} names the images, and {label_column!r} holds their labels.")
+    if layout.prefix and reading.splits.chosen is None:
+        reading.notes.append(f"Looked for the images in {layout.prefix} first, after the table's name.")
+    _report_unlisted(sorted(own_images.keys() - ids), title, reading)
 
     shown = None
     if reading.show_column is not None:
@@ -44,41 +54,32 @@ def read(root: Path, table: Table, reading: Reading) -> Raw:
     return Raw(Photos([images.get(name) for name in ids]), frame[label_column], ids=ids, shown=shown)
 
 
-def _ids_by_alias(images: Mapping[str, Path], root: Path) -> dict[str, str]:
-    """Every way to name an image that fits no other."""
-    root_name = root.resolve().name
-    id_of = {}
-    ambiguous = set()
-    for name, path in images.items():
-        relative = PurePosixPath(name)
-        for alias in {f"{root_name}/{name}", relative.name, relative.stem, str(path.absolute())}:
-            if alias in id_of:
-                ambiguous.add(alias)
-            id_of[alias] = name
-    for alias in ambiguous:
-        del id_of[alias]
-    return id_of | {name: name for name in images}
+def _is_in_a_folder(name: str, contents: FolderContents) -> bool:
+    return name in contents.images or "/" in name
 
 
-def _file_column(frame: pd.DataFrame, id_of: Mapping[str, str], reading: Reading) -> str:
-    """The one that --id-column names, else the one that names the most images."""
-    if reading.id_column is not None:
-        return find_column(frame, reading.id_column, "--id-column")
-
-    def images_named(column: str) -> int:
-        return len({id_of[name] for name in _as_paths(frame[column]) if name in id_of})
-
-    return max(frame.columns, key=images_named)
+def _file_column(frame: pd.DataFrame, names: ImageNames, reading: Reading) -> str:
+    if reading.id_column in (None, "none"):
+        return names.best_column(frame)
+    return find_column(frame, str(reading.id_column), "--id-column")
 
 
-def _as_paths(column: pd.Series) -> list[str]:
-    return [portable_name(as_text(cell)).replace("\\", "/").removeprefix("./") for cell in column]
+def _label_column(table: Table, file_column: str, title: str, reading: Reading) -> str:
+    if reading.label_column is not None:
+        return find_label_column(table, reading)
+    ignored = find_columns(table.frame, reading.ignore_columns, "--ignore-columns")
+    others = [column for column in table.frame.columns if column not in (file_column, *ignored)]
+    if not others:
+        raise NoSplitError(f"There are no labels in {title}, only the names of images. Give a table that has both.")
+    if len(others) == 1:
+        return others[0]
+    return find_label_column(replace(table, frame=table.frame[others]), reading)
 
 
-def _report_unlisted(unlisted: list[str], reading: Reading) -> None:
+def _report_unlisted(unlisted: list[str], title: str, reading: Reading) -> None:
     if not unlisted:
         return
-    images = f"{counted(len(unlisted), 'image')} that the --labels table does not list: {listing(unlisted, 3)}."
+    images = f"{counted(len(unlisted), 'image')} that {title} does not list: {listing(unlisted, 3)}."
     if reading.options.strict:
         raise InputError(f"--strict refuses to skip {images}")
     reading.notes.append(f"Left out {images}")

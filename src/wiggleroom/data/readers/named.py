@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import files
 from wiggleroom.data.readers.downloads import fetch
-from wiggleroom.data.reading import Reading
+from wiggleroom.data.reading import Reading, SplitChoice
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -69,5 +69,5 @@ def read(name: str, reading: Reading) -> Raw:
     else:
         folder = fetch(name, REMOTES[name].address, wanted, reading.progress)
     options = replace(reading.options, split=split if name == "cifar10" else None)  # One file holds both there.
-    inner = replace(reading, options=options, notes=[])
+    inner = replace(reading, options=options, notes=[], splits=SplitChoice())
     return files.read(folder / next(iter(wanted)), inner)
