@@ -1,4 +1,3 @@
-import re
 import shlex
 
 import numpy as np
@@ -99,9 +98,9 @@ def test_a_messy_table_loads_with_the_options_that_its_messages_suggest(command,
         spent=np.where(random.random(1000) < 0.05, np.nan, random.random(1000)), Class=np.arange(1000) < 10
     ).to_csv(tmp_path / "t.csv", index=False)
     _, _, message = command("audit", "t.csv")
-    options = shlex.split(re.search(r"Try (.*?) \(", message)[1])
-    assert options == ["--categorical", "plan", "--ignore-columns", "remark"]
-    assert "--missing median" in command("audit", "t.csv", *options)[2]
+    options = shlex.split(message.splitlines()[-1])[3:]
+    assert options[:4] == ["--ignore-columns", "remark", "--categorical", "plan"]
+    assert "--missing median" in message
     assert command("audit", "t.csv", *options, "--missing", "median", "--show-column", "remark")[0] == 0
     result = wr.open_audit(tmp_path / "t-audit")
     assert result.summary["data"]["shape"] == [4] and result.summary["ceiling"]["largest_class_share"] == 0.99

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from wiggleroom._core.errors import InputError, WiggleroomError
 from wiggleroom._core.memory import format_size, free_memory
 from wiggleroom._core.types import Array
 from wiggleroom.data.inputs import Photos, TableRows
+from wiggleroom.data.tables.fixes import FixableError
 
 MOST_PIXELS = 170_000_000
 MOST_FEATURES = 1 << 22
@@ -31,6 +33,8 @@ class Raw:
     skipped: dict[int, str] = field(default_factory=dict)  # the reason for each row that cannot be used
     borrowed: bool = False  # whether `samples` may share memory with the caller's own data
     decimal: str | None = "."  # what "1.234" means in a table with no other evidence; None if unknown
+    path: Path | None = None  # of a table, for the command line that a message suggests
+    label_doubt: FixableError | None = None  # if `labels` are only a table's likeliest column; validation raises it
 
     @property
     def row_count(self) -> int:

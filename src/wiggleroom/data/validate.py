@@ -26,6 +26,9 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.data.row_status import RowStatus
 from wiggleroom.data.stored_options import inherited_options
 from wiggleroom.data.tables.encoding import encode_table
+from wiggleroom.data.tables.fixes import UnlabelledError
+from wiggleroom.data.tables.label_tables import unpacked
+from wiggleroom.data.tables.problems import validated_or_explained
 from wiggleroom.data.tables.totals import refuse_totals
 
 _LARGEST_COPY = 1 << 30
@@ -42,6 +45,17 @@ class _Numeric:
 
 
 def validate(raw: Raw, reading: Reading) -> LabelledData:
+    if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
+        raise InputError("The data is a single value, not an array of samples.")
+    raw = unpacked(raw, reading)
+    if isinstance(raw.samples, TableRows) and reading.fitted is None:
+        return validated_or_explained(raw, reading, _validated)
+    if raw.label_doubt is not None:
+        raise raw.label_doubt
+    return _validated(raw, reading)
+
+
+def _validated(raw: Raw, reading: Reading) -> LabelledData:
     labels = _label_of_each_row(raw, reading)
     status = RowStatus(raw, reading.options)
     if isinstance(raw.samples, TableRows):
@@ -69,8 +83,6 @@ def validate(raw: Raw, reading: Reading) -> LabelledData:
 
 
 def _label_of_each_row(raw: Raw, reading: Reading) -> Array:
-    if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
-        raise InputError("The data is a single value, not an array of samples.")
     if not raw.row_count:
         raise InputError("The data has no rows.")
     labels = label_texts(raw.labels, raw.class_names, reading)
@@ -83,9 +95,11 @@ def _skip_unlabelled(labels: Array, status: RowStatus, reading: Reading) -> None
     rows = status.used
     unlabelled = rows[labels[rows] == ""]
     if len(unlabelled) and reading.options.missing != "drop":
-        raise InputError(
-            f"The label is missing in {counted(len(unlabelled), 'row')}: rows {listing(unlabelled, 5)}. "
-            "Use --missing drop to leave them out."
+        where = "" if reading.fitted is None else " of the held-out set"
+        raise UnlabelledError(
+            f"The label is missing in {counted(len(unlabelled), 'row')}{where}: rows {listing(unlabelled, 5)}. "
+            "Use --missing drop to leave them out.",
+            tuple(unlabelled.tolist()),
         )
     status.skip_all(unlabelled, "no label")
 

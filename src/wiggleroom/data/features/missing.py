@@ -12,6 +12,9 @@ from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.features.shared import chunks, column_listing
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.fixes import Fix, FixableError
+
+_FEW_ROWS = 0.05  # the share of rows that is better dropped than filled
 
 
 class Completed(NamedTuple):
@@ -32,13 +35,30 @@ def completed(x: Array, rows: Array, feature_names: list[str], reading: Reading)
     if not incomplete.any():
         return Completed(x, no_rows)
     if reading.options.missing == "refuse":
+        _refuse_empty_columns(x, feature_names, reading)
         examples = x[np.flatnonzero(incomplete)[:100]]
         columns = column_listing(np.flatnonzero(_lacking(examples).any(axis=0)), feature_names)
-        raise InputError(
+        raise FixableError(
             f"Values are missing, NaN or infinite in {counted(int(incomplete.sum()), 'row')}: rows "
-            f"{listing(rows[incomplete], 5)}, columns {columns}. Use --missing drop or --missing median."
+            f"{listing(rows[incomplete], 5)}, columns {columns}. Use --missing drop or --missing median.",
+            Fix(missing="drop" if incomplete.mean() <= _FEW_ROWS else "median"),
         )
     return Completed(x[~incomplete], rows[incomplete])
+
+
+def _refuse_empty_columns(x: Array, feature_names: list[str], reading: Reading) -> None:
+    """Dropping rows for a column that is mostly empty would leave few, and its median says little."""
+    if not feature_names or reading.fitted is not None:
+        return
+    shares = _lacking(x).mean(axis=0)
+    sparse = dict.fromkeys(feature_names[feature] for feature in np.flatnonzero(shares > 0.5))
+    names = tuple(name for name in sparse if name not in reading.categorical)
+    if names and len(names) < len(set(feature_names)):
+        raise FixableError(
+            f"Most values of column {listing(map(repr, names))} are missing. Use --ignore-columns, or --missing "
+            "drop or --missing median.",
+            Fix(ignore_columns=names),
+        )
 
 
 def _lacking(x: Array) -> Array:

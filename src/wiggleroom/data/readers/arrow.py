@@ -13,13 +13,13 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.inputs import ImageSource, Photos, TableRows
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.arrow_tables import as_table
 from wiggleroom.data.tables.roles import split_table
-from wiggleroom.data.tables.table import Table
 
 
 def read(table: pa.Table, reading: Reading, labels: object, folder: Path) -> Raw:
     """The paths of images that the table does not hold itself start from `folder`."""
-    raw = split_table(Table(table.to_pandas(ignore_metadata=True)), reading, labels)
+    raw = split_table(as_table(table), reading, labels)
     if labels is None and isinstance(raw.labels, pd.Series):
         raw = replace(raw, class_names=_class_names(table.schema, str(raw.labels.name)))
     assert isinstance(raw.samples, TableRows)

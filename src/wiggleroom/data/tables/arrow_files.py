@@ -13,6 +13,7 @@ from pyarrow import feather
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.memory import format_size, free_memory
 from wiggleroom.data.raw import check_size, reading_as
+from wiggleroom.data.tables.arrow_tables import with_origin
 
 _FILE_MAGIC = b"ARROW1"
 _OLD_FEATHER_MAGIC = b"FEA1"
@@ -36,7 +37,7 @@ def read_arrow(path: Path) -> pa.Table:
                 raise InputError(f"{path} is cut short: it lacks the mark that ends an Arrow stream. Save it again.")
         check_size(table.num_rows, [table.num_columns], 4)
         table.validate(full=True)
-    return table
+    return with_origin(table, path)
 
 
 def _check_bytes(needed: int, path: Path) -> None:

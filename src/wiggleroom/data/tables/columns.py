@@ -9,10 +9,10 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.label_column import LABEL_NAMES, guess_label_column
 from wiggleroom.data.tables.table import Table
 
-LABEL_NAMES = ("label", "class", "target", "y")
-_WORD = r"\D*[^\W\d]\D*|[^\W\d].*"  # letters and no digit, or a letter first
+__all__ = ["LABEL_NAMES", "find_column", "find_columns", "find_label_column", "has_column"]
 
 
 def find_column(frame: pd.DataFrame, name: str, option: str) -> str:
@@ -37,31 +37,15 @@ def find_columns(frame: pd.DataFrame, names: Sequence[str], option: str) -> list
     return found
 
 
+def has_column(frame: pd.DataFrame, name: str) -> bool:
+    try:
+        find_column(frame, name, "")
+    except InputError:
+        return False
+    return True
+
+
 def find_label_column(table: Table, reading: Reading) -> str:
-    frame = table.frame
     if reading.label_column is not None:
-        return find_column(frame, reading.label_column, "--label-column")
-    found = [column for column in frame.columns if column.lower() in LABEL_NAMES]
-    if len(found) > 1 and "x" in map(str.lower, frame.columns):
-        found = [column for column in found if column.lower() != "y"]  # x and y are coordinates.
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise InputError(f"Any of the columns {listing(found)} could hold the labels. Choose with --label-column.")
-    if not table.has_header:
-        return _only_text_column(frame, reading)
-    raise InputError(
-        f"No column is named {listing(LABEL_NAMES)}. Say which holds the labels with --label-column. "
-        f"The columns are {listing(frame.columns, 20)}."
-    )
-
-
-def _only_text_column(frame: pd.DataFrame, reading: Reading) -> str:
-    found = [column for column in frame.columns if frame[column].str.fullmatch(_WORD).all()]
-    if len(found) == 1 and frame[found[0]].nunique() < len(frame):
-        reading.notes.append(f"The table has no header. Its only text column, number {found[0]}, holds the labels.")
-        return found[0]
-    raise InputError(
-        f"The table has no header, and its columns are numbered {listing(frame.columns, 12)}. Say which "
-        "holds the labels with --label-column, for example --label-column=-1 for the last."
-    )
+        return find_column(table.frame, reading.label_column, "--label-column")
+    return guess_label_column(table, reading)

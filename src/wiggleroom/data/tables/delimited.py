@@ -46,8 +46,13 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
     declared = _DECLARATION.match(text)
     if declared:
         text = "\n" + text[declared.end() :]  # The lines keep their numbers.
-    lines = list(islice(io.StringIO(text[:_TOP_CHARACTERS]), 10 * TOP_ROWS))
+    lines = _first_lines(text)
     separator = declared[1] if declared else _likeliest_separator(lines, may_be_one_column)
+    aligned = _without_alignment(text) if separator in "\t " and not declared else None
+    if aligned is not None:
+        reading.notes.append("Each run of tabs or spaces is read as one separator.")
+        text, separator = aligned, "\t"
+        lines = _first_lines(text)
     top = _top(lines, separator)
     start = find_start(top.rows, path, reading)
 
@@ -58,7 +63,28 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
         raise InputError(f"{path} has a header and no rows.")
     frame = _parse(body, separator, path, lines_above)
     names = _fitted_header(top.rows[start.row], frame, path, reading) if start.is_header else None
-    return Table(tidied(frame, names, reading), start.is_header, decimal=None if separator == ";" else ".")
+    decimal = None if separator == ";" else "."
+    return Table(tidied(frame, names, reading), start.is_header, decimal, typed=False)
+
+
+def _first_lines(text: str) -> list[str]:
+    return list(islice(io.StringIO(text[:_TOP_CHARACTERS]), 10 * TOP_ROWS))
+
+
+def _without_alignment(text: str) -> str | None:
+    """The text with one tab for each run, if that alone gives every row the same number of cells."""
+    if "\t" not in text or '"' in text or len(_tab_counts(text)) == 1:
+        return None
+    trimmed = "\n".join(line.strip() for line in text.split("\n"))
+    for run in (r"\t[ \t]*", r"[ \t]+"):
+        aligned = re.sub(run, "\t", trimmed)
+        if len(_tab_counts(aligned)) == 1:
+            return aligned
+    return None
+
+
+def _tab_counts(text: str) -> set[int]:
+    return {line.count("\t") for line in text.split("\n") if line.strip()}
 
 
 def _top(lines: list[str], separator: str) -> _Top:

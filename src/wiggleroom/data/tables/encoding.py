@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass
 from numbers import Real
 
@@ -16,9 +15,9 @@ from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.categories import one_hot
 from wiggleroom.data.tables.columns import find_columns
+from wiggleroom.data.tables.fixes import Fix, FixableError
 from wiggleroom.data.tables.numbers import TextColumn
-
-_FEW_CATEGORIES = 50
+from wiggleroom.data.tables.text_advice import not_numbers
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def _like_the_training_set(frame: pd.DataFrame, reading: Reading) -> pd.DataFram
     absent = [column for column in wanted if column not in frame.columns]
     if absent:
         raise InputError(f"The held-out table lacks the columns {listing(absent)}, which the training set has.")
-    extra = [column for column in frame.columns if column not in wanted]
+    extra = frame.columns.difference(list(wanted), sort=False).tolist()
     if extra:
         reading.notes.append(f"Left out the columns {listing(extra)}, which the training set lacks.")
     return frame[list(wanted)]
@@ -115,9 +114,10 @@ def _stacked(name: str, column: pd.Series, rows: Array) -> Array:
     first = arrays[0]
     for row, array in zip(rows[~missing], arrays, strict=True):
         if array.shape != first.shape or array.dtype.kind not in "biuf":
-            raise InputError(
+            raise FixableError(
                 f"Column {name!r} must hold lists of numbers of one length, but row {row} has {array.size} "
-                f"values of type {array.dtype} and the first has {first.size}. Or use --ignore-columns."
+                f"values of type {array.dtype} and the first has {first.size}. Or use --ignore-columns.",
+                Fix(ignore_columns=(name,)),
             )
     if not missing.any():
         return np.stack(arrays)
@@ -128,9 +128,12 @@ def _stacked(name: str, column: pd.Series, rows: Array) -> Array:
 
 def _dense(cell: object) -> Array:
     """Arrow gives nested lists as arrays of arrays."""
-    array = np.asarray(cell)
-    if array.dtype == object and array.ndim:
-        return np.array([_dense(part) for part in array])
+    try:
+        array = np.asarray(cell)
+        if array.dtype == object and array.ndim:
+            return np.array([np.nan if part is None else _dense(part) for part in array])
+    except ValueError:  # The inner lists differ in length.
+        return np.array(None)
     return array
 
 
@@ -140,7 +143,7 @@ def _read_texts(
     """Columns that show their decimal mark settle it for the rest."""
     unreadable = [column for column in columns if not column.marks]
     if unreadable:
-        raise InputError(_not_numbers_message(unreadable, frame))
+        raise not_numbers(unreadable, frame)
     shown = {column.marks.pop() for column in columns if len(column.marks) == 1}
     mark = reading.options.decimal
     if mark is None and len(shown) == 1:
@@ -149,24 +152,3 @@ def _read_texts(
         reading.notes.append("Commas in numbers are read as decimal marks.")
     fallback = None if shown else usual_mark
     return {column.name: column.read(mark, fallback, reading.notes) for column in columns}
-
-
-def _not_numbers_message(columns: list[TextColumn], frame: pd.DataFrame) -> str:
-    most_categories = min(_FEW_CATEGORIES, len(frame) // 2)
-    to_mend = []
-    by_option: dict[str, list[str]] = {"--categorical": [], "--ignore-columns": []}
-    for column in columns:
-        if column.mostly_numbers:
-            to_mend.append(column.name)
-        elif frame[column.name].astype(str).nunique() <= most_categories:
-            by_option["--categorical"].append(column.name)
-        else:
-            by_option["--ignore-columns"].append(column.name)
-    examples = [f"column {column.name!r} has {column.example()}" for column in columns]
-    advice = [f"{option} {shlex.quote(','.join(names))}" for option, names in by_option.items() if names]
-    return (
-        f"Features must be numbers, but {listing(examples, 5)}. "
-        + (f"Mend or --exclude the odd cells of {listing(to_mend)}. " if to_mend else "")
-        + (f"Try {' '.join(advice)} " if advice else "")
-        + "(--categorical one-hot encodes a column; --ignore-columns, --id-column and --show-column leave it out)."
-    )

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.data.labels import MISSING
+from wiggleroom.data.tables.fixes import Fix, FixableError
 
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f\u2009"  # These, and the other mark, may group thousands.
@@ -52,6 +52,15 @@ class TextColumn:
         is_number = ~self._missing & (self._readable["."] | self._readable[","])
         return bool(is_number[self._codes].mean() > 0.5)
 
+    @property
+    def missing_share(self) -> float:
+        return float(self._missing[self._codes].mean())
+
+    def odd_rows(self) -> list[int]:
+        """Those that the likelier mark cannot read."""
+        readable = max(self._readable.values(), key=np.sum)
+        return [int(row) for row in self._rows[~readable[self._codes]]]
+
     def example(self) -> str:
         """The first cell that the likelier mark cannot read."""
         readable = max(self._readable.values(), key=np.sum)
@@ -75,9 +84,10 @@ class TextColumn:
         if not self._ambiguous.any():
             return "."
         if usual_mark is None or self._matching(",").any():
-            raise InputError(
+            raise FixableError(
                 f"Column {self.name!r} has {self._first_of(self._ambiguous)}, where the mark may be a decimal "
-                "one or may group thousands. Say which is the decimal mark: --decimal . or --decimal ,"
+                "one or may group thousands. Say which is the decimal mark: --decimal . or --decimal ,",
+                Fix(decimal="," if self._matching(",").any() else "."),
             )
         return usual_mark
 

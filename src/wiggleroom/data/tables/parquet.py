@@ -8,13 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wiggleroom.data.raw import check_size, reading_as
-from wiggleroom.data.tables.table import Table
+from wiggleroom.data.tables.arrow_tables import with_origin
 
 SUFFIXES = (".parquet", ".pq")
-
-
-def read(path: Path) -> Table:
-    return Table(read_arrow(path).to_pandas(ignore_metadata=True))
 
 
 def read_arrow(path: Path) -> pa.Table:
@@ -25,4 +21,4 @@ def read_arrow(path: Path) -> pa.Table:
             values += sum(group.column(column).num_values for column in range(group.num_columns))
         rows = file.metadata.num_rows
         check_size(rows, [values // max(rows, 1)], 4)
-        return file.read()
+        return with_origin(file.read(), path)

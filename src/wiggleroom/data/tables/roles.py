@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from wiggleroom._core.errors import listing
 from wiggleroom.data.inputs import TableRows
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import LABEL_NAMES, find_column, find_columns, find_label_column
-from wiggleroom.data.tables.ids import find_id_columns, row_ids
+from wiggleroom.data.tables.columns import LABEL_NAMES, find_column, find_columns, find_label_column, has_column
+from wiggleroom.data.tables.fixes import FixableError
+from wiggleroom.data.tables.ids import find_ids
+from wiggleroom.data.tables.label_tables import LabelTable, unpacked
 from wiggleroom.data.tables.table import Table
 
 
@@ -25,29 +26,57 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
     if taken:
         reading.notes.append(f"Left out the columns {listing(taken)}.")
 
+    doubt = None
     if labels is None:
-        # A position counts all the columns, but a guess passes over the ignored ones.
-        candidates = table if reading.label_column else replace(table, frame=frame.drop(columns=taken))
-        label_column = find_label_column(candidates, reading)
-        labels = frame[label_column]
+        label_column, doubt = _label_column(table, taken, reading)
+        labels = table.labels(label_column)
         taken.append(label_column)
     else:
-        taken += _repeats_of_labels(frame, taken, labels, reading)
+        taken += _own_labels(table, taken, labels, reading)
+
+    def here(name: str | None) -> str | None:
+        """The name, unless only the table of labels has such a column."""
+        elsewhere = isinstance(labels, LabelTable) and labels.has(name) and not has_column(frame, name or "")
+        return None if elsewhere else name
 
     shown = None
-    if reading.show_column is not None:
-        show_column = find_column(frame, reading.show_column, "--show-column")
+    show_column = here(reading.show_column)
+    if show_column is not None:
+        show_column = find_column(frame, show_column, "--show-column")
         shown = [as_text(cell) for cell in frame[show_column]]
         taken.append(show_column)
 
-    id_columns = find_id_columns(frame, taken, reading)
+    id_column = here(reading.id_column)
+    ids, id_columns = find_ids(table, id_column, taken, reading)
     features = TableRows(frame.drop(columns=list({*taken, *id_columns})))
-    return Raw(features, labels, ids=row_ids(frame, id_columns), shown=shown, decimal=table.decimal)
+    raw = Raw(features, labels, ids=ids, shown=shown, decimal=table.decimal, path=table.path, label_doubt=doubt)
+    return unpacked(raw, reading, has_named_ids=id_column is not None)
 
 
-def _repeats_of_labels(frame: pd.DataFrame, taken: list[str], labels: object, reading: Reading) -> list[str]:
+def _label_column(table: Table, ignored: list[str], reading: Reading) -> tuple[str, FixableError | None]:
+    """If it is in doubt, the likeliest and that doubt, so that validation can find the table's other problems."""
+    # A position counts all the columns, but a guess passes over the ignored ones.
+    candidates = table if reading.label_column else replace(table, frame=table.frame.drop(columns=ignored))
+    try:
+        return find_label_column(candidates, reading), None
+    except FixableError as doubt:
+        assert doubt.fix.label_column is not None
+        return doubt.fix.label_column, doubt
+
+
+def _own_labels(table: Table, taken: list[str], labels: object, reading: Reading) -> list[str]:
+    """The columns that the given labels repeat or replace."""
+    frame = table.frame
+    if isinstance(labels, LabelTable):
+        labels = labels.table.frame[labels.label_column]
     candidates = [name for name in frame.columns if name not in taken and name.lower() in LABEL_NAMES]
     repeats = [name for name in candidates if np.array_equal(np.asarray(frame[name]), np.asarray(labels))]
     if repeats:
         reading.notes.append(f"Column {listing(repeats)} repeats the labels, and is left out of the features.")
-    return repeats
+        return repeats
+    if table.usual_label in candidates:
+        reading.notes.append("The labels given replace the data's own.")
+        return [table.usual_label]
+    if candidates:
+        reading.notes.append(f"Column {listing(candidates)} stays among the features (--ignore-columns leaves it out).")
+    return []

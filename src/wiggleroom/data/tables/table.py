@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.data.labels import as_text
+from wiggleroom.data.labels import Untyped, as_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +16,14 @@ class Table:
     frame: pd.DataFrame
     has_header: bool = True  # if not, the columns are named by their numbers
     decimal: str | None = "."  # what "1.234" means with no other evidence; None if unknown
+    typed: bool = True  # whether the format tells text from numbers
+    usual_label: str | None = None  # the column where the format keeps its labels
+    index_columns: tuple[str, ...] = ()  # those that pandas saved its index as
+    path: Path | None = None
+
+    def labels(self, column: str) -> object:
+        """A column as `Raw.labels` takes it."""
+        return self.frame[column] if self.typed else Untyped(self.frame[column])
 
     def with_text_names(self) -> Table:
         """The table with its columns named by distinct texts."""

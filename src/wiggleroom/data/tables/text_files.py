@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bz2
 import codecs
 import gzip
+import io
 from pathlib import Path
 
 from wiggleroom._core.errors import InputError
@@ -14,7 +16,7 @@ _MEMORY_PER_BYTE = 12  # what reading a table takes, for each byte of its text
 
 
 def read_text(path: Path, notes: list[str]) -> str:
-    """The text of a plain or gzipped file, with one kind of line end."""
+    """The text of a plain or compressed file, with one kind of line end."""
     with reading_as("a text table", path):
         text = _decoded(_read_bytes(path), path, notes)
     if "\0" in text.rstrip("\0"):
@@ -22,11 +24,23 @@ def read_text(path: Path, notes: list[str]) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\0\x1a")
 
 
+def first_bytes(path: Path) -> bytes:
+    with reading_as("a text table", path), _opened(path) as file:
+        return file.read(1 << 16)
+
+
+def _opened(path: Path) -> io.BufferedIOBase:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path)
+    if path.suffix.lower() == ".bz2":
+        return bz2.open(path)
+    return path.open("rb")
+
+
 def _read_bytes(path: Path) -> bytearray:
     most = free_memory() // _MEMORY_PER_BYTE
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     data = bytearray()
-    with opener(path, "rb") as file:
+    with _opened(path) as file:
         while max(len(data), path.stat().st_size) <= most:
             more = file.read(1 << 24)
             if not more:

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
+from wiggleroom.data.tables.fixes import Fix, FixableError
 
 _TOTALS = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*", re.IGNORECASE)
 
@@ -18,4 +18,5 @@ def refuse_totals(labels: Array, ids: Array, used_rows: Array) -> None:
     if used_rows[-1] != last or np.sum(labels == labels[last]) != 1:
         return
     if _TOTALS.fullmatch(labels[last]) or _TOTALS.fullmatch(ids[last]):
-        raise InputError(f"The last row looks like a row of totals, not a sample. Leave it out with --exclude {last}.")
+        message = f"The last row looks like a row of totals, not a sample. Leave it out with --exclude {last}."
+        raise FixableError(message, Fix(exclude=(last,)))

@@ -1,0 +1,42 @@
+"""An Arrow table as a `Table`, with the index that pandas saved in it and the file that it came from."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from wiggleroom.data.raw import reading_as
+from wiggleroom.data.tables.table import Table
+
+_PATH = b"wiggleroom.path"
+_ROWS = b"wiggleroom.rows"
+
+
+def with_origin(table: pa.Table, path: Path) -> pa.Table:
+    origin = {_PATH: os.fsencode(path), _ROWS: str(table.num_rows)}
+    return table.replace_schema_metadata((table.schema.metadata or {}) | origin)
+
+
+def as_table(table: pa.Table) -> Table:
+    path = _origin(table)
+    with reading_as("a table", path or "The Arrow table"):
+        frame = table.to_pandas(ignore_metadata=True)
+        levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        for level in levels:
+            if isinstance(level, dict):  # A range is saved in place of a column.
+                index = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+                frame.index = index if len(index) == len(frame) else frame.index
+    index_columns = tuple(level for level in levels if isinstance(level, str))
+    return Table(frame, index_columns=index_columns, path=path)
+
+
+def _origin(table: pa.Table) -> Path | None:
+    """Shards that were joined keep the metadata of the first, and so stand for its folder."""
+    metadata = table.schema.metadata or {}
+    if _PATH not in metadata:
+        return None
+    path = Path(os.fsdecode(metadata[_PATH]))
+    return path if int(metadata[_ROWS]) == table.num_rows else path.parent

@@ -1,0 +1,146 @@
+"""JSON Lines, and the ways that one JSON document can hold a table."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeGuard
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom.data.raw import check_size, reading_as
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.columns import LABEL_NAMES
+from wiggleroom.data.tables.table import Table
+from wiggleroom.data.tables.text_files import read_text
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+MOST_NESTING = 32
+_ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
+_SPACE = re.compile(r"\s*")
+_Record = dict[str, object]
+
+
+def read(path: Path, reading: Reading) -> Table:
+    text = read_text(path, reading.notes)
+    _check_nesting(text, path)
+    with reading_as("a JSON table", path):
+        values = _values(text)
+        is_one_row = len(values) == 1 and isinstance(values[0], dict) and ".json" not in path.suffixes
+        if len(values) != 1 or is_one_row:
+            return _from_rows(values, path)
+        (document,) = values
+        if isinstance(document, dict):
+            return _from_object(document, path, reading)
+        return _from_rows(document if isinstance(document, list) else values, path)
+
+
+def _check_nesting(text: str, path: Path) -> None:
+    brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), np.uint8)
+    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
+    depth = steps.cumsum(dtype=np.int32).max(initial=0)
+    if depth > MOST_NESTING:
+        raise InputError(f"{path} is nested {depth:,} levels deep, and the limit is {MOST_NESTING}. Save flat records.")
+
+
+def _values(text: str) -> list[object]:
+    """One value, or several in a row."""
+    decoder = json.JSONDecoder(object_pairs_hook=_record)
+    values = []
+    position = 0
+    while True:
+        space = _SPACE.match(text, position)
+        assert space is not None
+        if space.end() == len(text):
+            return values
+        value, position = decoder.raw_decode(text, space.end())
+        values.append(value)
+
+
+def _record(pairs: list[tuple[str, object]]) -> _Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key!r} more than once")
+    return record
+
+
+def _are_records(value: object) -> TypeGuard[list[_Record]]:
+    return isinstance(value, list) and len(value) > 0 and all(isinstance(row, dict) for row in value)
+
+
+def _from_rows(rows: Sequence[object], path: Path) -> Table:
+    """Each row is an object, a list of cells, or one cell."""
+    if not rows:
+        raise InputError(f"{path} is empty: it has no rows.")
+    if _are_records(rows):
+        names = dict.fromkeys(name for row in rows for name in row)
+        check_size(len(rows), [len(names)], 16)
+        return Table(pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names}))
+    lists = [row if isinstance(row, list) else [row] for row in rows]
+    for number, row in enumerate(rows):
+        if isinstance(row, dict) != isinstance(rows[0], dict) or len(lists[number]) != len(lists[0]):
+            raise InputError(f"Row {number} of {path} is not of the same form as the first. Mend or remove it.")
+    columns = {str(number): _column(cells) for number, cells in enumerate(zip(*lists, strict=True))}
+    return Table(pd.DataFrame(columns), has_header=False)
+
+
+def _from_object(document: _Record, path: Path, reading: Reading) -> Table:
+    lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    if {"columns", "data"} <= lists.keys():  # pandas' orient "split"
+        frame = _from_rows(lists["data"], path).frame.set_axis(lists["columns"], axis=1)
+        return Table(frame.set_axis(pd.Index(lists["index"], dtype=object)) if "index" in lists else frame)
+    schema = document.get("schema")
+    if isinstance(schema, dict) and "data" in lists:  # pandas' orient "table"
+        return replace(_from_rows(lists["data"], path), index_columns=tuple(schema.get("primaryKey", ())))
+    wrapping = [key for key, value in lists.items() if _are_records(value)]
+    if len(wrapping) > 1:
+        raise InputError(f"{path} has records under each of the keys {listing(wrapping)}. Save each as its own file.")
+    if wrapping:
+        others = [key for key in document if key not in wrapping]
+        left_out = f", and left out {listing(map(repr, others))}" if others else ""
+        reading.notes.append(f"Read the records under the key {wrapping[0]!r}{left_out}.")
+        return _from_rows(lists[wrapping[0]], path)
+    if len(lists) == len(document) and len(set(map(len, lists.values()))) == 1:
+        return Table(pd.DataFrame({name: _column(cells) for name, cells in lists.items()}))
+    inner = list(document.values())
+    if _are_records(inner):
+        return _from_keyed(dict(zip(document, inner, strict=True)), path, reading)
+    raise InputError(f"{path} holds no table: its keys are {listing(document) or 'none'}. Save a list of records.")
+
+
+def _from_keyed(document: dict[str, _Record], path: Path, reading: Reading) -> Table:
+    """pandas' orients "columns" and "index", which differ only in which keys name the columns."""
+    inner_keys = list(dict.fromkeys(key for record in document.values() for key in record))
+    outer, inner = _likeness_to_names(document, reading), _likeness_to_names(inner_keys, reading)
+    if outer == inner:
+        raise InputError(f"The keys of {path} may be its rows or its columns. Name a column with --label-column.")
+    if inner > outer:
+        return Table(_from_rows(list(document.values()), path).frame.set_axis(list(document)))
+    check_size(len(inner_keys), [len(document)], 16)
+    columns = {name: _column([cells.get(key) for key in inner_keys]) for name, cells in document.items()}
+    return Table(pd.DataFrame(columns).set_axis(inner_keys))
+
+
+def _likeness_to_names(keys: Iterable[str], reading: Reading) -> tuple[bool, bool]:
+    label_names = (reading.label_column.lower(),) if reading.label_column else LABEL_NAMES
+    return any(key.lower() in label_names for key in keys), not all(key.isdecimal() for key in keys)
+
+
+def _column(cells: Sequence[object]) -> pd.Series:
+    """No type is inferred from text, and whole numbers that a float would round are kept as their digits."""
+    kinds = set(map(type, cells))
+    if int in kinds and any(isinstance(cell, int) and abs(cell) > 1 << 53 for cell in cells):
+        cells = [str(cell) if type(cell) is int else cell for cell in cells]
+    elif kinds in ({int}, {bool}):
+        return pd.Series(np.array(cells))
+    elif kinds <= {int, float, type(None)}:
+        return pd.Series(np.array(cells, np.float64))
+    "".join(cell for cell in cells if isinstance(cell, str)).encode()  # JSON can spell half a character.
+    return pd.Series(np.fromiter(cells, object, len(cells)), dtype=object)

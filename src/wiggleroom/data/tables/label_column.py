@@ -1,0 +1,92 @@
+"""Finds the column of labels, and says so where that is a guess."""
+
+from __future__ import annotations
+
+import re
+
+import pandas as pd
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.fixes import Fix, FixableError
+from wiggleroom.data.tables.table import Table
+
+LABEL_NAMES = ("label", "class", "target", "y")
+_LIKELY_NAME = re.compile(
+    r"(.*[ _.-])?(labels?|class(es)?|target|species|variety|survived|diagnosis|outcome|category|churn|quality)"
+)
+_WORD = r"\D*[^\W\d]\D*|[^\W\d].*"  # letters and no digit, or a letter first
+_FEW_CLASSES = 50
+
+
+def guess_label_column(table: Table, reading: Reading) -> str:
+    name = _guess(table)
+    rivals = [repr(other) for other in table.frame.columns if other != name and _LIKELY_NAME.fullmatch(other.lower())]
+    note = f"The labels are taken from column {name!r}"
+    if rivals:
+        reading.notes.append(f"{note}, not from {listing(rivals)} (--label-column chooses another).")
+    elif name != "label":
+        reading.notes.append(f"{note} (--label-column chooses another).")
+    elif reading.fitted is None:
+        reading.notes.append(f"{note}.")
+    return name
+
+
+def _guess(table: Table) -> str:
+    frame = table.frame
+    if table.usual_label is not None and table.usual_label in frame.columns:
+        return table.usual_label
+    found = [column for column in frame.columns if column.lower() in LABEL_NAMES]
+    if len(found) > 1 and "x" in map(str.lower, frame.columns):
+        found = [column for column in found if column.lower() != "y"]  # x and y are coordinates.
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise _doubt(
+            f"Any of the columns {listing(found)} could hold the labels. Choose with --label-column.", frame[found]
+        )
+    if table.has_header:
+        raise _doubt(
+            f"No column is named {listing(LABEL_NAMES)}. Say which holds the labels with --label-column. "
+            f"The columns are {listing(frame.columns, 20)}.",
+            frame,
+        )
+    texts = [name for name in frame.columns if _holds_words(frame[name])]
+    names_rows = len(texts) > 1 and texts[0] == frame.columns[0] and not _could_be_classes(frame[texts[0]])
+    texts = texts[1:] if names_rows else texts
+    if len(texts) == 1 and frame[texts[0]].astype(str).nunique() < len(frame):
+        return texts[0]
+    raise _doubt(
+        f"The table has no header, and its columns are numbered {listing(frame.columns, 12)}. Say which "
+        "holds the labels with --label-column, for example --label-column=-1 for the last.",
+        frame,
+    )
+
+
+def _doubt(message: str, candidates: pd.DataFrame) -> InputError:
+    """Suggest a column with few values: one with a likely name, else the last, else one of words, else the first."""
+    few = [name for name in candidates.columns if _could_be_classes(candidates[name])]
+    if not few:
+        return InputError(message)
+
+    def likelihood(name: str) -> tuple[bool, ...]:
+        is_last = name == candidates.columns[-1]
+        return (
+            name.lower() == "label",
+            bool(_LIKELY_NAME.fullmatch(name.lower())),
+            is_last,
+            _holds_words(candidates[name]),
+        )
+
+    likeliest = max(few, key=likelihood)
+    return FixableError(f"{message} The likeliest is {likeliest!r}; check that.", Fix(label_column=likeliest))
+
+
+def _holds_words(column: pd.Series) -> bool:
+    return column.dtype.kind == "O" and bool(column.astype(str).str.fullmatch(_WORD).all())
+
+
+def _could_be_classes(column: pd.Series) -> bool:
+    if not column.head(99).map(pd.api.types.is_scalar).all():
+        return False
+    return 2 <= column.astype(str).nunique() <= min(_FEW_CLASSES, len(column) // 2)

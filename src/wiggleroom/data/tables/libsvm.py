@@ -1,0 +1,60 @@
+"""The sparse text format of LIBSVM and SVMlight."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from wiggleroom._core.errors import InputError
+from wiggleroom.data.raw import MOST_FEATURES, check_size, reading_as
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.table import Table
+from wiggleroom.data.tables.text_files import first_bytes, read_text
+
+SUFFIXES = (".libsvm", ".svm", ".svmlight")
+_NUMBER = rb"[-+.\d][-+.,\deE]*+"
+_COMMENTS_AND_EMPTY_SAMPLES = rb"(?:[ \t]*+(?:#.*+|%b)?[ \t\r]*+\n)*+" % _NUMBER
+_START = re.compile(rb"%b[ \t]*+%b[ \t]++(?:qid|\d+):%b\s" % (_COMMENTS_AND_EMPTY_SAMPLES, _NUMBER, _NUMBER))
+_BYTES_PER_VALUE = 32  # as float64, with the copies that encoding a table makes
+
+
+def is_libsvm(path: Path) -> bool:
+    """By its content, since these files are published with any suffix or none."""
+    return _START.match(first_bytes(path)) is not None
+
+
+def read(path: Path, reading: Reading) -> Table:
+    """Columns are named by the file's own indices, so that a held-out file lines up with the training set."""
+    from sklearn.datasets import load_svmlight_file
+
+    text = read_text(path, reading.notes)
+    if re.search(r"(?m)^[ \t]*\d+,\d", text):
+        raise InputError(f"{path} is multi-label. Give one class for each sample.")
+    with reading_as("a LIBSVM file", path):
+        try:
+            matrix, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+        except OverflowError as error:
+            raise InputError(f"{path} has an index past the limit of {MOST_FEATURES:,} features.") from error
+    if not len(labels):
+        raise InputError(f"{path} is empty: it has no rows.")
+    in_file = range(0 if (matrix.indices == 0).any() else 1, matrix.shape[1])
+    indices = _with_training_indices(in_file, reading)
+    check_size(len(labels), [len(indices)], _BYTES_PER_VALUE)
+    matrix.resize(len(labels), indices.stop)
+    reading.notes.append(f"Read as LIBSVM, with the features {indices.start} to {indices.stop - 1}.")
+    frame = pd.DataFrame(matrix[:, indices.start :].toarray(), columns=[str(index) for index in indices])
+    return Table(frame.assign(label=labels), usual_label="label")
+
+
+def _with_training_indices(indices: range, reading: Reading) -> range:
+    """A held-out file leaves out the features that are zero in all its rows."""
+    if reading.fitted is None:
+        return indices
+    trained = [int(name) for name in reading.fitted.columns or () if name.isdecimal()]
+    if not trained:
+        return range(indices.start, max(indices.stop, indices.start + math.prod(reading.fitted.shape)))
+    return range(min(indices.start, *trained), max(indices.stop, max(trained) + 1))
