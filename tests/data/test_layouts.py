@@ -14,7 +14,7 @@ import wiggleroom as wr
 from tests.data import formats
 from wiggleroom.data.dataset import data_of
 from wiggleroom.data.loading import read_held_out, reread
-from wiggleroom.data.reading import Reading
+from wiggleroom.data.reading import NoSplitError, Reading
 from wiggleroom.options.reading import ReadingOptions
 
 X = np.random.default_rng(0).integers(0, 256, (12, 4, 4), np.uint8)
@@ -152,24 +152,26 @@ def test_shards_are_joined(pattern, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_metadata_labels_the_images(suffix, tmp_path):
-    write(images(tmp_path, ".") / f"metadata.{suffix}", file_name=["1.png", "0.png"], label=["cat", "dog"])
+    names, labels = ["1.png", "0.png", "2.png"], ["cat", "dog", "dog"]
+    write(images(tmp_path, ".", count=3) / f"metadata.{suffix}", file_name=names, label=labels)
     data = wr.load(tmp_path)
-    assert (ids(data_of(data)), data.y.tolist()) == (["1.png", "0.png"], ["cat", "dog"])
+    assert (ids(data_of(data)), data.y.tolist()) == (names, labels)
 
 
 @pytest.mark.parametrize("one_file", [False, True])
 def test_metadata_with_splits(one_file, tmp_path):
-    images(tmp_path, "train", "test")
+    images(tmp_path, "train", "test", count=3)
+    names = ["0.png", "1.png", "2.png"]
+    paths = [f"{split}/{name}" for split in ("train", "test") for name in names]
     if one_file:
-        names = ["train/0.png", "train/1.png", "test/0.png", "test/1.png"]
-        write(tmp_path / "metadata.csv", file_name=names, label=list("abba"))
+        write(tmp_path / "metadata.csv", file_name=paths, label=list("abbbaa"))
     else:
-        write(tmp_path / "train" / "metadata.csv", file_name=["0.png", "1.png"], label=list("ab"))
-        write(tmp_path / "test" / "metadata.csv", file_name=["0.png", "1.png"], label=list("ba"))
+        write(tmp_path / "train" / "metadata.csv", file_name=names, label=list("abb"))
+        write(tmp_path / "test" / "metadata.csv", file_name=names, label=list("baa"))
     data = wr.load(tmp_path)
     held = held_out(data, tmp_path)
-    assert (ids(data_of(data)), data.y.tolist()) == (["train/0.png", "train/1.png"], ["a", "b"])
-    assert (ids(held), held.table["label"].tolist()) == (["test/0.png", "test/1.png"], ["b", "a"])
+    assert (ids(data_of(data)), "".join(data.y)) == (paths[:3], "abb")
+    assert (ids(held), "".join(held.table["label"])) == (paths[3:], "baa")
 
 
 @pytest.mark.parametrize(
@@ -185,17 +187,18 @@ def test_metadata_beside_class_folders_counts_only_where_its_labels_differ(colum
 @pytest.mark.parametrize(("folder", "table"), [("train", "train.csv"), ("train_images", "train.parquet")])
 @pytest.mark.parametrize("given", [False, True])
 def test_a_table_beside_its_split_labels_it(folder, table, given, tmp_path):
-    images(tmp_path, folder, folder.replace("train", "test"))
-    write(tmp_path / table, id=[1, 0], breed=["pug", "collie"])
+    images(tmp_path, folder, folder.replace("train", "test"), count=3)
+    write(tmp_path / table, id=[1, 0, 2], breed=["pug", "collie", "pug"])
     write(tmp_path / "sample_submission.csv", id=[0, 1], breed=["pug", "pug"])
     data = wr.load(tmp_path, tmp_path / table if given else None, strict=True)
-    assert (ids(data_of(data)), data.y.tolist()) == ([f"{folder}/1.png", f"{folder}/0.png"], ["pug", "collie"])
+    assert ids(data_of(data)) == [f"{folder}/{number}.png" for number in (1, 0, 2)]
+    assert data.y.tolist() == ["pug", "collie", "pug"]
     assert reread(data_of(data).source, Reading(ReadingOptions())).fingerprint == data_of(data).fingerprint
 
 
 def test_tables_split_one_folder_of_images(tmp_path):
-    images(tmp_path, "images", count=4)
-    write(tmp_path / "train.csv", file=["0.png", "1.png"], label=list("ab"))
+    images(tmp_path, "images", count=5)
+    write(tmp_path / "train.csv", file=["0.png", "1.png", "4.png"], label=list("aba"))
     write(tmp_path / "test.csv", file=["2.png", "3.png"], label=list("ab"))
     assert ids(held_out(wr.load(tmp_path), tmp_path)) == ["images/2.png", "images/3.png"]
     given = wr.load(tmp_path, tmp_path / "train.csv")
@@ -247,3 +250,13 @@ def test_labels_on_another_drive_stay_where_they_are(tmp_path, monkeypatch):
     again = reread(data.source, Reading(ReadingOptions()), moved)
     monkeypatch.undo()
     assert again.fingerprint == data.fingerprint
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_test_split_without_labels_cannot_be_held_out(listed, tmp_path):
+    images(tmp_path, "train", "test", count=3)
+    write(tmp_path / "train.csv", id=[0, 1, 2], label=list("aba"))
+    if listed:
+        write(tmp_path / "test.csv", id=[0, 1, 2])
+    with pytest.raises(NoSplitError, match="labels"):
+        held_out(wr.load(tmp_path), tmp_path)

@@ -60,7 +60,7 @@ def test_stored_records_read_the_data_again_and_more_alike(tmp_path):
     with pytest.raises(wr.InputError, match="no longer at"):
         reread(source, Reading(ReadingOptions()))
     assert reread(source, Reading(ReadingOptions()), moved).fingerprint == data.fingerprint
-    held_out = read_held_out(moved, transform, Reading(ReadingOptions()))
+    held_out = read_held_out(moved, data, Reading(ReadingOptions()))
     np.testing.assert_array_equal(held_out.features.values[:3], data.features.values)
     with pytest.raises(wr.InputError, match="not transformed like"):
-        read_held_out(wr.load(np.eye(4), Y), transform, Reading(ReadingOptions()))
+        read_held_out(wr.load(np.eye(4), Y), data, Reading(ReadingOptions()))

@@ -22,7 +22,7 @@ from wiggleroom.data.tables.table import Table
 
 def read(root: Path, contents: FolderContents, layout: ListedImages, reading: Reading) -> Raw:
     """The table's rows are the samples."""
-    table = label_table(layout.table, reading)
+    table = label_table(layout.table, replace(reading, options=replace(reading.options, labels=layout.table)))
     frame = table.frame
     title = layout.table.name if reading.options.labels is None else "the --labels table"
     images = contents.images
