@@ -105,13 +105,15 @@ def _are_samples(splits: dict[str, list[Path]], root: Path, contents: FolderCont
     """Whether the tables hold the samples themselves, as opposed to describing the images."""
     if not contents.images:
         return True
-    first = splits[find_split("train", list(splits)) or next(iter(splits))][0]
+    split = find_split("train", list(splits)) or next(iter(splits))
+    first = splits[split][0]
     if not is_columnar(first):
         folders = {name.rpartition("/")[0] for name in contents.images}
         if len(folders) > 1 or split_word(first_folder(f"{folders.pop()}/")) or reading.options.labels is not None:
             return False
     frame = read_table(first, replace(reading, notes=[])).with_text_names().frame.head(100)
-    names = ImageNames(contents.images, root)
+    folder = find_split(split, contents.folders())
+    names = ImageNames(contents.images, root, f"{folder}/" if folder else "")
     return not any(2 * names.count_in(frame[column]) > len(frame) for column in frame.columns)
 
 
@@ -205,6 +207,11 @@ def _split_folders(
             f"Left out the folders {listing(others)}, which are not named as splits. "
             f"If every folder is a class, give {reading.split_option} {NO_SPLITS}."
         )
+    unlabelled = [folder for folder in named if folder not in labelled]
+    if reading.splits.taken is not None and len(labelled) == 1:
+        return _by_lower_case(named)  # What the other split lacks is then the reason that none can be held out.
+    if unlabelled:
+        reading.notes.append(f"Left out {listing(unlabelled)}, with neither class folders nor a table of labels.")
     return _by_lower_case(labelled)
 
 
