@@ -13,7 +13,8 @@ from scipy import sparse
 import wiggleroom as wr
 from tests.data import formats
 from wiggleroom.data.dataset import data_of
-from wiggleroom.data.loading import read_held_out, reread
+from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.loading import reread
 from wiggleroom.data.reading import NoSplitError, Reading
 from wiggleroom.options.reading import ReadingOptions
 

@@ -11,8 +11,9 @@ from PIL import Image
 import wiggleroom as wr
 from wiggleroom._core.records import to_json
 from wiggleroom.data.dataset import data_of
+from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.inputs import Numbers, Photos
-from wiggleroom.data.loading import options_from, read_held_out, reread
+from wiggleroom.data.loading import options_from, reread
 from wiggleroom.data.provenance import Source, Transform
 from wiggleroom.data.reading import Reading
 from wiggleroom.options.reading import ReadingOptions

@@ -25,8 +25,9 @@ from wiggleroom.auditing.settings import Settings
 from wiggleroom.auditing.suspects import VIEWS
 from wiggleroom.data.class_names import class_names
 from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.loading import read, read_held_out
+from wiggleroom.data.loading import read
 from wiggleroom.data.provenance import title_of
 from wiggleroom.data.reading import Reading
 from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError
+from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.loading import read_held_out
 from wiggleroom.data.reading import NoSplitError
 from wiggleroom.results.result import Result
 

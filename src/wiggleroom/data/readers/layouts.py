@@ -22,7 +22,7 @@ from wiggleroom.data.tables.columns import LABEL_NAMES
 from wiggleroom.data.tables.formats import is_table_file, read_table
 
 _SHARD = re.compile(r"(?P<split>\w+(\.\w+)*)-\d{5}-of-\d{5}.*")
-_NAMELESS_SHARD = re.compile(r"part.*|data-\d{5}-of-\d{5}|\d+")
+_NAMELESS_SHARD = re.compile(r"part(ition)?([-._ 0-9].*)?|data-\d{5}-of-\d{5}|\d+")
 _SHARD_NUMBER = re.compile(r"[-._ ]*(part|shard)?[-._ ]*\d.*")
 _NO_DATA = re.compile(r"(readme|license)\b.*|cache-.*\.arrow|(config|state|dataset_(infos?|dict))\.json")
 
