@@ -37,7 +37,8 @@ class ImageNames:
         """`file_name`, as Hugging Face has it, else the one that names the most images."""
         if "file_name" in frame.columns and self.count_in(frame["file_name"]):
             return "file_name"
-        return max(map(str, frame.columns), key=lambda column: self.count_in(frame[column]))
+        counts = {name: self.count_in(frame[name]) for name in frame.columns}
+        return max(counts, key=counts.__getitem__)
 
 
 def _ids_by_alias(images: Mapping[str, Path], root: Path, prefix: str) -> dict[str, str]:
