@@ -122,7 +122,7 @@ def test_all_problems_come_with_a_command_that_works(name, command, tmp_path):
         assert problem in message
     line = shlex.split(message.splitlines()[-1])
     assert line[:3] == ["wiggleroom", "audit", name] and "--standardize" in line
-    assert command(*line[1:], "--out", "result", "--no-report", "--only", "l2")[0] == 0
+    assert command(*line[1:], "--out", "result", "--no-report")[0] == 0
     result = wr.open_audit(tmp_path / "result")
     assert result.summary["data"]["samples"] == 36 and result.samples["id"].iloc[7] == "N7A"
 
@@ -132,5 +132,7 @@ def test_data_in_memory_gets_keywords_that_work():
     frame.loc[9, "year"] = "unknown"
     with pytest.raises(wr.InputError, match="'unknown' in row 9") as caught:
         wr.load(frame)
+    typed = caught.value.for_command(["audit", "t.csv", "--out", "my result"]).splitlines()[-1]
+    assert typed.startswith("wiggleroom audit t.csv --out 'my result' --label-column species --id-column tag")
     data = eval(f"wr.load(frame, {str(caught.value).splitlines()[-1]})")
     assert data.x.shape == (37, 4) and set(data.y) == {"Adelie", "Gentoo"}

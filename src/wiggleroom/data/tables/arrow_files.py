@@ -17,7 +17,7 @@ from wiggleroom.data.tables.arrow_tables import with_origin
 
 _FILE_MAGIC = b"ARROW1"
 _OLD_FEATHER_MAGIC = b"FEA1"
-_END_OF_STREAM = bytes(4)
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def read_arrow(path: Path) -> pa.Table:
@@ -32,7 +32,10 @@ def read_arrow(path: Path) -> pa.Table:
             table = file.read_all()
         else:
             _check_bytes(sum(map(_unpacked_bytes, pa.ipc.MessageReader.open_stream(content))), path)
-            table = pa.ipc.open_stream(content).read_all()
+            stream = pa.BufferReader(content)
+            table = pa.ipc.open_stream(stream).read_all()
+            if stream.tell() < len(content):
+                raise InputError(f"{path} is damaged: more data follows the end of its Arrow stream. Save it again.")
             if not content.endswith(_END_OF_STREAM):
                 raise InputError(f"{path} is cut short: it lacks the mark that ends an Arrow stream. Save it again.")
         check_size(table.num_rows, [table.num_columns], 4)

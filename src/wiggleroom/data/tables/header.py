@@ -59,10 +59,10 @@ def _is_title(row: list[str], usual_width: int) -> bool:
 
 
 def _row_that_names_labels(rows: list[list[str]], first: int, usual_width: int, reading: Reading) -> int | None:
-    """The first row with the label column's name, unless a row of numbers comes before it."""
+    """The first row that names the labels or a column of the options, unless a row of numbers comes before it."""
     label_names = set(LABEL_NAMES)
-    if reading.label_column:
-        label_names.add(reading.label_column.lower())
+    label_names |= {name.lower() for name in (reading.label_column, reading.id_column, reading.show_column) if name}
+    label_names.discard("none")
     for number in range(first, min(first + _HEADER_WITHIN, len(rows))):
         row = rows[number]
         if 2 * _filled(row) >= usual_width and _names_labels(row, rows[number + 1 :], label_names):

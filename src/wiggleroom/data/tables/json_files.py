@@ -52,7 +52,7 @@ def _check_nesting(text: str, path: Path) -> None:
 def _values(text: str) -> list[object]:
     """One value, or several in a row."""
     decoder = json.JSONDecoder(object_pairs_hook=_record)
-    values = []
+    values: list[object] = []
     position = 0
     while True:
         space = _SPACE.match(text, position)

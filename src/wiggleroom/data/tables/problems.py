@@ -11,7 +11,18 @@ from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.fixes import Fix, FixableError, UnlabelledError
-from wiggleroom.data.tables.retyping import fixed_options, line_to_type
+from wiggleroom.data.tables.retyping import amended_command, fixed_options, line_to_type
+
+
+class TableError(InputError):
+    """All of a table's problems. The last line of the message is what to type."""
+
+    fix = Fix()
+
+    def for_command(self, arguments: list[str]) -> str:
+        """The message for one who typed these arguments, which hold more than the reading options."""
+        explanation, _, _ = str(self).rpartition("\n")
+        return f"{explanation}\n{amended_command(arguments, self.fix)}"
 
 
 def validated_or_explained(
@@ -38,7 +49,9 @@ def validated_or_explained(
             if not problems:
                 return data
             break
-    raise InputError(_message(problems, unsettled, line_to_type(raw.path, reading.options, fix))) from None
+    explained = TableError(_message(problems, unsettled, line_to_type(raw.path, reading.options, fix)))
+    explained.fix = fix
+    raise explained
 
 
 def _with_id(fix: Fix, raw: Raw, reading: Reading) -> Fix:

@@ -38,9 +38,18 @@ def line_to_type(path: Path | None, options: ReadingOptions, fix: Fix) -> str:
     in_memory = [name for name, value in given.items() if not _can_be_typed(name, value)]
     if path is None or in_memory:
         return ", ".join(f"{name}={'...' if name in in_memory else repr(value)}" for name, value in given.items())
-    words = ["wiggleroom", "audit", f"./{path}" if str(path).startswith("-") else str(path)]
-    for name, value in given.items():
-        words += _words(name, value)
+    return _command(["audit", f"./{path}" if str(path).startswith("-") else str(path)], options)
+
+
+def amended_command(arguments: list[str], fix: Fix) -> str:
+    """A later flag adds to an earlier one that can be repeated, and else replaces it."""
+    return _command(arguments, fixed_options(ReadingOptions(), fix))
+
+
+def _command(arguments: list[str], options: ReadingOptions) -> str:
+    words = ["wiggleroom", *arguments]
+    for name in options.given():
+        words += _words(name, getattr(options, name))
     return shlex.join(words)
 
 
