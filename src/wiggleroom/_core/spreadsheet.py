@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_QUOTED_OR_ROW_END = re.compile(r'("[^"]*")|\r\n')
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -18,4 +19,6 @@ def unguarded(cell: str) -> str:
 
 def to_csv(frame: Any) -> str:
     texts = {name: column.map(guarded) for name, column in frame.items() if column.dtype.kind not in "biuf"}
-    return str(frame.assign(**texts).to_csv(index=False, lineterminator="\n"))
+    # The writer quotes a cell for the characters of its row end alone, so it is given both kinds.
+    text = frame.assign(**texts).to_csv(index=False, lineterminator="\r\n")
+    return _QUOTED_OR_ROW_END.sub(lambda found: found[1] or "\n", text)

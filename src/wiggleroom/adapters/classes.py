@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable
 from typing import cast
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import as_text
+from wiggleroom.data.labels import as_text, class_named
 
 
 def given_labels(given: object, data: LabelledData) -> list[str] | None:
@@ -15,7 +16,7 @@ def given_labels(given: object, data: LabelledData) -> list[str] | None:
     if given is None:
         return None
     listed = given.split(",") if isinstance(given, str) else cast(Iterable[object], given)
-    labels = [as_text(label) for label in listed]
+    labels = [class_named(label, data.classes) for label in listed]
     if data.class_numbers and set(labels).isdisjoint(data.classes):
         names = dict(zip(map(str, data.class_numbers), data.classes, strict=True))
         labels = [names.get(label, label) for label in labels]
@@ -46,4 +47,10 @@ def answer_columns(given: list[str] | None, data: LabelledData) -> dict[str, int
     labels = given or data.classes
     numbers = data.class_numbers if given is None and data.class_numbers else range(len(labels))
     by_number = {str(number): column for column, number in enumerate(numbers)}
-    return by_number | {label: column for column, label in enumerate(labels)}
+    columns = {label: column for column, label in enumerate(labels)}
+    respelt = {
+        as_text(unicodedata.normalize(form, label)): column
+        for label, column in columns.items()
+        for form in ("NFC", "NFD")
+    }
+    return by_number | respelt | columns

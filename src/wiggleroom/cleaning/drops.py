@@ -15,7 +15,9 @@ from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.suspects import ranked
 from wiggleroom.cleaning.margins import MarginReached, reach_margin, targets
-from wiggleroom.data.labels import as_text
+from wiggleroom.data.drop_checks import ListedSamples
+from wiggleroom.data.id_lists import RECORD_KEY
+from wiggleroom.data.labels import class_named
 from wiggleroom.options.clean import CleanOptions
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
@@ -38,7 +40,7 @@ class DropSummary(Record):
 
 
 class Drops(NamedTuple):
-    table: pd.DataFrame  # index, id, label and reason
+    table: pd.DataFrame  # index, id, label and reason; its attrs may hold what identifies the samples
     summary: DropSummary
 
 
@@ -69,11 +71,25 @@ def choose_drops(result: Result, options: CleanOptions) -> Drops:
     summary = _summarise(used["label"][reasons != ""], sizes, margins)
     for warning in summary.warnings:
         Progress().say(f"Warning: {warning}")
-    return Drops(_table(result.samples, used["index"].to_numpy(), reasons), summary)
+    table = _table(result.samples, used["index"].to_numpy(), reasons)
+    _record_samples(table, result)
+    return Drops(table, summary)
+
+
+def _record_samples(table: pd.DataFrame, result: Result) -> None:
+    """Ids that may be row numbers do not tell which samples are meant, so the samples themselves are recorded."""
+    if table.empty or not all(name.isdecimal() for name in table["id"]):
+        return
+    try:
+        data = result.data
+    except InputError as error:  # Duplicates and suspects can be listed without the data.
+        Progress().say(f"Warning: --exclude will check this list by its labels alone. {error}")
+        return
+    table.attrs[RECORD_KEY] = ListedSamples.of(data, table["index"].to_numpy(np.int64)).model_dump_json()
 
 
 def _protected_classes(protect: object, sizes: dict[str, int]) -> list[str]:
-    names = [as_text(name) for name in (protect if isinstance(protect, list | tuple | set) else [protect])]
+    names = [class_named(name, sizes) for name in (protect if isinstance(protect, list | tuple | set) else [protect])]
     unknown = [repr(name) for name in names if name not in sizes]
     if unknown:
         raise InputError(f"--protect: there is no class {listing(unknown)}. The classes are {listing(sizes)}.")

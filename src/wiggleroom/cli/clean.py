@@ -23,6 +23,7 @@ def clean(
     from wiggleroom._core.spreadsheet import to_csv
     from wiggleroom.cleaning.drops import choose_drops
     from wiggleroom.cli.results import opened, show
+    from wiggleroom.data.id_lists import RECORD_KEY, record_path
     from wiggleroom.report.cleaning_statements import drop_statements
     from wiggleroom.results.store import Store
 
@@ -33,6 +34,10 @@ def clean(
     table, summary = choose_drops(audited, options)
     with replacing(target) as scratch:
         scratch.write_bytes(to_csv(table).encode())
+        record_path(target).unlink(missing_ok=True)  # That of an earlier list must never stand beside this one.
+    if RECORD_KEY in table.attrs:
+        with replacing(record_path(target)) as scratch:
+            scratch.write_bytes(table.attrs[RECORD_KEY].encode())
     closing = f"Wrote {target}. To use it, audit again with --exclude {target}"
     show(summary.as_json() | {"file": str(target)}, drop_statements(summary), closing, as_json, options.quiet)
 

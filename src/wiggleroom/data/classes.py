@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.labels import MISSING, as_number, is_integer
+from wiggleroom.data.labels import MISSING, as_number, is_integer, near_twins
 
 _MOST_FRACTIONAL_CLASSES = 12
 
@@ -28,7 +27,7 @@ def find_classes(texts: Array, class_names: Sequence[str] | None) -> Classes:
     codes, distinct = pd.factorize(texts)
     numbers = None
     if class_names is not None:
-        number_of = {name: number for number, name in enumerate(class_names)}
+        number_of = {name: number for number, name in reversed(list(enumerate(class_names)))}
         names = sorted(distinct, key=number_of.__getitem__)
         numbers = tuple(number_of[name] for name in names)
     elif all(as_number(text) is not None for text in distinct):
@@ -61,10 +60,11 @@ def check_classes(classes: Sequence[str], count: int) -> list[str]:
     notes = []
     if mostly_distinct and count >= 20:
         notes.append(f"There are {len(classes):,} classes for {count:,} samples. Check that the labels are classes.")
-    alike = _spelt_alike(classes)
+    alike = [" and ".join(map(repr, group)) for group in near_twins(classes)]
     if alike:
         notes.append(
-            f"These labels differ only in case, spaces or leading zeros, and are kept apart: {listing(alike)}."
+            "These labels differ only in case, spaces, punctuation or the way that a letter or number is written, "
+            f"and are kept apart: {listing(alike)}. --rename-labels OLD=NEW joins them."
         )
     doubtful = [repr(text) for text in classes if text.lower() in MISSING]
     if doubtful:
@@ -73,14 +73,6 @@ def check_classes(classes: Sequence[str], count: int) -> list[str]:
 
 
 def _are_fractional(classes: Sequence[str]) -> bool:
-    """Whether all are numbers, and not all of them whole."""
-    numbers = [number for number in map(as_number, classes) if number is not None]
+    """Whether all are numbers, and not all of them whole. With both 1.1 and 1.10 among them, they are codes."""
+    numbers = {number for number in map(as_number, classes) if number is not None}
     return len(numbers) == len(classes) and any(number % 1 for number in numbers)
-
-
-def _spelt_alike(classes: Sequence[str]) -> list[str]:
-    groups = defaultdict(list)
-    for text in classes:
-        plain = str(int(text)) if is_integer(text) else "".join(text.casefold().split())
-        groups[plain].append(repr(text))
-    return [" and ".join(group) for group in groups.values() if len(group) > 1]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import fields
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.records import strict_dict
 from wiggleroom._core.types import Json
+from wiggleroom.data.labels import label_text
 from wiggleroom.data.reading import Reading
 from wiggleroom.options.reading import ReadingOptions
 
@@ -35,7 +37,13 @@ def options_from(stored: Json) -> ReadingOptions:
 
 def _in_one_form(reading: Reading) -> dict[str, object]:
     options = reading.options
-    as_given: dict[str, object] = {name: getattr(options, name) for name in _NAMES}
+    as_given: dict[str, object] = {name: getattr(options, name) for name in _NAMES if name != "rename_labels"}
+    if renames := options.renames:  # Otherwise left out, so that versions without the option can read the result.
+        as_given["rename_labels"] = (
+            {label_text(old): label_text(new) for old, new in renames.items()}
+            if isinstance(renames, Mapping)
+            else renames
+        )
     return as_given | {
         "shape": options.sample_shape,
         "size": options.image_size,

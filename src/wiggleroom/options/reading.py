@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
 from typing import Annotated, TypeAlias
@@ -14,6 +14,7 @@ from wiggleroom.options.shared import Quiet, Threads
 Column: TypeAlias = str | int
 Columns: TypeAlias = Column | Iterable[Column]
 Lengths: TypeAlias = int | str | tuple[int, ...] | list[int]
+Renames: TypeAlias = str | Iterable[str] | Mapping[str, str | int] | Mapping[int, str | int]
 
 _flag = partial(Flag, panel="Reading")
 _CHOICES = {"fit": ("crop", "pad", "stretch"), "missing": ("refuse", "drop", "median"), "decimal": (".", ",")}
@@ -44,17 +45,20 @@ class ReadingOptions:
         object, _flag("Rows to leave out, as 3,10-12, or a file of ids. Repeatable.", "ROWS", "repeated")
     ] = ()
     strict: Annotated[bool, _flag("Refuse what would be skipped.", kind="switch")] = False
+    rename_labels: Annotated[
+        Renames, _flag("Give a label another name, in the held-out set too. Repeatable.", "OLD=NEW", "repeated")
+    ] = ()
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             value = getattr(self, name)
             if value is not None and value not in choices:
                 raise InputError(f"--{name} is one of {listing(map(repr, choices))}, not {value!r}.")
-        for name in ("ignore_columns", "categorical"):
-            columns = getattr(self, name)
-            if isinstance(columns, Iterator):  # It could be read only once.
-                object.__setattr__(self, name, tuple(columns))
-        _ = self.sample_shape, self.image_size, self.divisor
+        for name in ("ignore_columns", "categorical", "exclude", "rename_labels"):
+            items = getattr(self, name)
+            if isinstance(items, Iterator):  # It could be read only once.
+                object.__setattr__(self, name, tuple(items))
+        _ = self.sample_shape, self.image_size, self.divisor, self.renames
 
     @property
     def sample_shape(self) -> tuple[int, ...] | None:
@@ -80,6 +84,21 @@ class ReadingOptions:
             pass
         raise InputError(f"--scale takes a positive number, such as 255, not {self.scale!r}.")
 
+    @property
+    def renames(self) -> Mapping[object, object] | tuple[str, ...]:
+        """A mapping, or texts of the form OLD=NEW. Only the labels can tell at which "=" a text is split."""
+        given = self.rename_labels
+        if isinstance(given, Mapping):
+            for old, new in given.items():
+                if new is None or new != new or not str(new).strip():
+                    raise InputError(f"rename_labels gives {old!r} no new name. To leave rows out, use exclude.")
+            return dict(given.items())
+        texts = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+        for text in texts:
+            if not isinstance(text, str) or "=" not in text.strip()[1:-1]:
+                raise InputError(f"--rename-labels takes OLD=NEW, such as setosa.=setosa, not {text!r}.")
+        return texts
+
     def for_reading(self) -> "ReadingOptions":
         """Only the reading options, from a class that has more."""
         return ReadingOptions(**{field.name: getattr(self, field.name) for field in fields(ReadingOptions)})
@@ -104,7 +123,7 @@ def column_names(columns: Columns) -> tuple[str, ...]:
 
 
 def _is_default(value: object, default: object) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Mapping):
         return not value and default == ()
     return value is default or (isinstance(value, str) and value == default)
 

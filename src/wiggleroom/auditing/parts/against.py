@@ -1,5 +1,8 @@
 """Each held-out sample's nearest training samples in L2: of its own class, and of another."""
 
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -8,6 +11,7 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.part import Audit, Output, Part
 from wiggleroom.auditing.stacking import Stacked, stacked
+from wiggleroom.data.labels import likeness
 from wiggleroom.data.provenance import title_of
 from wiggleroom.geometry.classes import Nearest
 from wiggleroom.geometry.l2 import euclidean
@@ -72,9 +76,20 @@ def _joins(audit: Audit) -> bool:
     if not set(held_out.classes) & set(data.classes):
         raise InputError(
             f"The held-out labels ({listing(held_out.classes, 4)}) are not the training set's "
-            f"({listing(data.classes, 4)})."
+            f"({listing(data.classes, 4)}). "
+            + (_how_to_match(held_out.classes, data.classes) or "Match them with --rename-labels OLD=NEW.")
         )
     return True
+
+
+def _how_to_match(unknown: Sequence[str], classes: Sequence[str]) -> str:
+    """The options to paste for those labels that have one near-twin among the classes; "" if none has."""
+    twins = defaultdict(list)
+    for name in classes:
+        twins[likeness(name)].append(name)
+    pairs = [f"{name}={found[0]}" for name in unknown if len(found := twins[likeness(name)]) == 1]
+    flags = " ".join(f"--rename-labels {shlex.quote(pair)}" for pair in pairs)
+    return f"To match those that are spelt almost alike, add: {flags}" if flags else ""
 
 
 def _warnings(audit: Audit) -> list[str]:
@@ -84,7 +99,8 @@ def _warnings(audit: Audit) -> list[str]:
     notes = [f"Held-out set: {note}" for note in held_out.notes if note not in data.notes]
     unknown = [name for name in held_out.classes if name not in data.classes]
     if unknown:
-        notes.append(f"The held-out set has classes that the training set lacks: {listing(unknown)}.")
+        lacking = f"The held-out set has classes that the training set lacks: {listing(unknown)}."
+        notes.append(f"{lacking} {_how_to_match(unknown, data.classes)}".rstrip())
     ranges = [data.features.range, held_out.features.range]
     smaller, larger = sorted(max(map(abs, ends)) for ends in ranges)
     if larger > _OTHER_SCALE * smaller or (data.is_picture and not held_out.is_picture):

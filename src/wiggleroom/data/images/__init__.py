@@ -1,1 +1,1 @@
-"""Image files as pixels: `stacking` runs `decoding` on each file, which takes its colours from `pixels`."""
+"""Image files as pixels: `stacking` runs `decoding` on each file, which `pictures` hands to a decoder."""

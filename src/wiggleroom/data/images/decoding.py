@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.data.images.opening import open_image
-from wiggleroom.data.images.pixels import pixels_of
+from wiggleroom.data.images.pictures import open_picture
 from wiggleroom.data.images.resizing import resize_note, resized
 from wiggleroom.data.inputs import ImageSource
 from wiggleroom.data.raw import MOST_PIXELS, check_size
@@ -42,16 +42,15 @@ def decode(
     wanted_size = options.image_size
     notes: list[str] = []
     try:
-        with open_image(source) as image:
-            if image.width * image.height > MOST_PIXELS:
+        with open_picture(source) as picture:
+            if math.prod(picture.size) > MOST_PIXELS:
                 raise Image.DecompressionBombError
             if room_for:
-                channels = min(len(image.getbands()), 3)
-                check_size(room_for, (*(wanted_size or image.size), channels), 1)
+                check_size(room_for, (*(wanted_size or picture.size), min(picture.channels, 3)), 1)
             # The sides are compared in either order, since the image may yet be turned upright.
-            if wanted_size is None and expected_size is not None and sorted(image.size) != sorted(expected_size):
-                return Decoded(size=(image.height, image.width))
-            pixels = pixels_of(image, source, notes)
+            if wanted_size is None and expected_size is not None and sorted(picture.size) != sorted(expected_size):
+                return Decoded(size=picture.size)
+            pixels = picture.read(notes)
     except Image.DecompressionBombError:
         raise InputError(
             f"{name} claims more than the limit of {MOST_PIXELS:,} pixels. Shrink it, or leave it out with --exclude."
@@ -60,7 +59,7 @@ def decode(
         raise
     except UnidentifiedImageError:
         return Decoded(problem="the file is empty or not an image")
-    except Exception as error:  # Pillow's decoders raise many kinds.
+    except Exception as error:  # Decoders raise many kinds.
         return Decoded(problem=f"the image is damaged: {error}")
     size = pixels.shape[:2]
     if wanted_size is not None and size != wanted_size:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from PIL import Image
 
@@ -21,9 +24,20 @@ _SUFFIXES_OF = {
 SUFFIXES = frozenset[str]().union(*_SUFFIXES_OF.values())
 
 
-def open_image(source: Path | bytes | Image.Image) -> Image.Image:
-    """An image that is ours to change and to close. `Image.init()` must have been called."""
+def open_file(source: Path | bytes) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+@contextmanager
+def open_image(source: Path | bytes | Image.Image) -> Iterator[Image.Image]:
+    """An image that is ours to change."""
     if isinstance(source, Image.Image):
-        return source.copy()
+        with source.copy() as image:
+            image.format = source.format
+            yield image
+        return
+    Image.init()
     formats = [name for name in _SUFFIXES_OF if name in Image.OPEN]
-    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=formats)
+    # Given a path, Pillow maps the file, and then scrambles a TIFF that is stored on its side.
+    with open_file(source) as file, Image.open(file, formats=formats) as image:
+        yield image

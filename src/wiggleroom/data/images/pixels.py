@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, TiffImagePlugin
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.images.opening import open_image
 
+FIRST_FRAME = "Only the first frame is read"
+TURNED = "Turned upright, as the EXIF data says"
 _OPPOSITE_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
@@ -20,22 +22,39 @@ def pixels_of(image: Image.Image, source: Path | bytes | Image.Image, notes: lis
     """An array of the shape (height, width, 1 or 3). Each conversion is added to `notes`."""
     raw_mode = _raw_mode(image)
     if getattr(image, "n_frames", 1) > 1:
-        notes.append("Only the first frame is read")
+        notes.append(FIRST_FRAME)
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        notes.append("Turned upright, as the EXIF data says")
+        notes.append(TURNED)
     transparent_level = image.info.get("transparency")
     ImageOps.exif_transpose(image, in_place=True)
 
     if image.mode == "F" or image.mode.startswith("I"):
-        return _deep_grey(image, raw_mode, transparent_level)
-    if re.search(r"RGBA?;16[BLN]", raw_mode):
+        return _deep_grey(image, raw_mode, transparent_level, notes)
+    if re.search(r"RGBA?;16[BLN]", raw_mode) and not has_deep_planes(image):
         pixels = np.asarray(image).astype(np.uint16) << 8 | _low_bytes(source)
     else:
         if ";16" in raw_mode and "BGR" not in raw_mode:
             notes.append("Read at 8 of their 16 bits, the most that Pillow gives in this mode")
         pixels = np.atleast_3d(np.asarray(_in_plain_mode(image, notes)))
     has_alpha = pixels.shape[2] not in (1, 3)
-    return _over_white(pixels, notes) if has_alpha else pixels
+    return over_white(pixels, notes) if has_alpha else pixels
+
+
+def has_deep_planes(image: Image.Image) -> bool:
+    """Whether it is a 16-bit TIFF that holds one channel after the other."""
+    is_planar = _deep_tiff_tag(image, TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+    return is_planar and len(image.getbands()) > 1
+
+
+def has_deep_white_at_zero(image: Image.Image) -> bool:
+    """Pillow inverts such a TIFF at 8 bits, but not at 16."""
+    return _deep_tiff_tag(image, TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+
+
+def _deep_tiff_tag(image: Image.Image, tag: int) -> object:
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and 16 in image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, ()):
+        return image.tag_v2.get(tag)
+    return None
 
 
 def _raw_mode(image: Image.Image) -> str:
@@ -44,10 +63,16 @@ def _raw_mode(image: Image.Image) -> str:
     return str(tiles[0].args) if tiles else ""
 
 
-def _deep_grey(image: Image.Image, raw_mode: str, transparent_level: object) -> Array:
+def _deep_grey(image: Image.Image, raw_mode: str, transparent_level: object, notes: list[str]) -> Array:
+    """The type of the image decides its scale, never its values, so that all images of a set are read alike."""
     pixels = np.asarray(image)[..., None]
-    if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
+    if image.mode == "F":
         return pixels.astype(np.float32)
+    if image.mode == "I" and image.format not in ("PNG", "PPM"):  # These two hold 16 unsigned bits at most.
+        notes.append("Signed and 32-bit integers are read as they are, with no scaling")
+        return pixels.astype(np.float32)
+    if has_deep_white_at_zero(image):
+        pixels = 65535 - pixels
     if "I;12" in raw_mode:
         pixels = np.rint(pixels * (65535 / 4095))
     return np.where(pixels == transparent_level, 65535, pixels).astype(np.uint16)
@@ -88,7 +113,7 @@ def _in_plain_mode(image: Image.Image, notes: list[str]) -> Image.Image:
     return image.convert(mode)
 
 
-def _over_white(pixels: Array, notes: list[str]) -> Array:
+def over_white(pixels: Array, notes: list[str]) -> Array:
     white = np.iinfo(pixels.dtype).max
     colour = pixels[..., :-1]
     alpha = pixels[..., -1:]

@@ -75,7 +75,10 @@ def _refuse_mixed_sizes(images: list[Decoded], ids: list[str]) -> None:
 def _stacked(images: list[Array], reading: Reading) -> Array:
     types = {image.dtype.name for image in images}
     if "float32" in types and len(types) > 1:
-        raise InputError("Floating-point images are mixed with 8- or 16-bit ones, so they have no common scale.")
+        raise InputError(
+            "Floating-point, signed or 32-bit images are mixed with unsigned 8- or 16-bit ones, so they have no "
+            "common scale. Save them all in one type."
+        )
     channels = _common_channels(images, reading)
     shape = (*images[0].shape[:2], channels)
     dtype = np.result_type(*types)

@@ -19,7 +19,7 @@ from PIL import Image
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.inputs import Photos
 from wiggleroom.data.raw import Raw, check_size
-from wiggleroom.data.readers import arrow
+from wiggleroom.data.readers import arrow, hugging_face
 from wiggleroom.data.readers.array_keys import choose_keys
 from wiggleroom.data.readers.given_labels import given_labels
 from wiggleroom.data.readers.items import collect_items
@@ -52,8 +52,8 @@ def _one_split(source: object, labels: object, reading: Reading) -> Raw:
         return replace(split_table(Table(source), reading, labels), borrowed=True)
     if isinstance(source, pa.Table):
         return arrow.read(source, reading, labels, Path())
-    if hasattr(source, "with_format") and hasattr(source, "features") and hasattr(source, "__len__"):  # Hugging Face
-        return arrow.read(source.with_format("arrow")[:], reading, labels, Path())
+    if hugging_face.is_data_set(source):
+        return arrow.read(hugging_face.table_of(source, reading), reading, labels, Path())
     if hasattr(source, "dataset") and hasattr(source, "batch_size"):
         raise InputError("A DataLoader may shuffle or drop samples. Pass its .dataset instead.")
     if hasattr(source, "__array__") or hasattr(source, "toarray"):
