@@ -103,7 +103,9 @@ def label_texts(labels: object, class_names: Sequence[str] | None, reading: Read
     if class_names is not None:
         spellings = texts = _looked_up([as_text(text) for text in spellings], class_names)
     else:
-        texts = _tidied(spellings, may_be_numbers=isinstance(labels, Untyped))
+        # Where real numbers stand among texts, the source has no one type either.
+        is_text = not isinstance(labels, Untyped) and all(isinstance(value, str | bytes) for value in distinct)
+        texts = _tidied(spellings, may_be_numbers=not is_text)
     new_names = renames(reading.options, {*spellings, *texts, *map(_composed, class_names or ())}, reading)
     renamed = [new_names.get(spelt, new_names.get(text, text)) for spelt, text in zip(spellings, texts, strict=True)]
     if class_names is None:
