@@ -11,6 +11,7 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.classes import check_classes, find_classes
+from wiggleroom.data.drop_checks import check_drop_lists
 from wiggleroom.data.features.layout import arranged
 from wiggleroom.data.features.missing import completed
 from wiggleroom.data.features.normalising import normalised
@@ -19,7 +20,7 @@ from wiggleroom.data.features.scaling import scaled
 from wiggleroom.data.images.stacking import decode_all
 from wiggleroom.data.inputs import Inputs, Numbers, Photos, TableRows
 from wiggleroom.data.labelled import Features, LabelledData
-from wiggleroom.data.labels import label_texts
+from wiggleroom.data.labels import label_texts, renamed_classes
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
@@ -44,6 +45,7 @@ class _Numeric:
 def validate(raw: Raw, reading: Reading) -> LabelledData:
     labels = _label_of_each_row(raw, reading)
     status = RowStatus(raw, reading.options)
+    check_drop_lists(raw, labels, status.ids, reading, validate)
     if isinstance(raw.samples, TableRows):
         refuse_totals(labels, status.ids, status.used)
     _skip_unlabelled(labels, status, reading)
@@ -51,7 +53,7 @@ def validate(raw: Raw, reading: Reading) -> LabelledData:
     numeric = _as_numbers(raw, status, reading)
     features, transform = _features(numeric, raw, status, reading)
     rows = status.used
-    classes = find_classes(labels[rows], raw.class_names)
+    classes = find_classes(labels[rows], renamed_classes(raw.class_names, reading.options))
     if reading.fitted is None:
         reading.notes.extend(check_classes(classes.names, len(rows)))
         reading.notes.extend(oddities(features, numeric.feature_names))
