@@ -15,6 +15,10 @@ class WiggleroomError(Exception):
 class InputError(WiggleroomError, ValueError):
     """The data, an option or a model cannot be used. The message names the cause."""
 
+    def for_command(self, arguments: list[str]) -> str:
+        """The message for one who typed these arguments."""
+        return str(self)
+
 
 class MissingExtraError(InputError, ImportError):
     """An optional dependency is not installed."""

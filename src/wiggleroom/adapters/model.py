@@ -20,7 +20,7 @@ from wiggleroom.adapters.normalisation import Normalisation
 from wiggleroom.adapters.outputs import OutputKind, as_logits, output_kind
 from wiggleroom.adapters.pytorch import evaluating, torch
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import as_text
+from wiggleroom.data.labels import class_named
 
 _TRIAL_SAMPLES = 64
 
@@ -87,7 +87,7 @@ class Model:
         if self.output_kind != "labels":
             scores = self.scores(samples)
             return Prediction(scores.argmax(axis=1), softmax(scores, axis=1).max(axis=1))
-        answers = [as_text(answer) for answer in self.caller.outputs(samples)]
+        answers = [class_named(answer, self._answer_columns) for answer in self.caller.outputs(samples)]
         if stray := set(answers) - set(self._answer_columns):
             raise InputError(
                 f"The model answers {listing(sorted(stray))}, which is not a class of the data. See --classes."

@@ -142,6 +142,7 @@ def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
     planned = planning.plan(audit)
     pending = planning.outstanding(planned, audit, where)
     said = [*audit.result.entries[DATA].notes, *(note for part in planned for note in part.warnings(audit))]
+    said += planning.unused_option_notes(audit)
     for note in said:
         progress.say(f"Note: {note}")
     reused = [part.name for part in planned if part.selectable and part not in pending]

@@ -56,6 +56,12 @@ def joint_request(pending: list[Part], audit: Audit) -> Request | None:
     return Request(*map(max, zip(*requests, strict=True))) if requests else None
 
 
+def unused_option_notes(audit: Audit) -> list[str]:
+    given = {"--neighbors": audit.settings.neighbors, "--all-pairs": audit.settings.all_pairs}
+    unused = [] if "hull" in audit.planned else [flag for flag, value in given.items() if value]
+    return [f"{flag} has no effect: it is for the hull part, which --only leaves out." for flag in unused]
+
+
 def _is_selected(part: Part, audit: Audit) -> bool:
     only = audit.settings.only
     if only is not None and part.name not in only:

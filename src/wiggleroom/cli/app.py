@@ -44,7 +44,7 @@ def run(arguments: list[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error.for_command(sys.argv[1:] if arguments is None else arguments)}", file=sys.stderr)
         return 2
     except (WiggleroomError, OSError, MemoryError) as error:
         cause = "Out of memory; try a smaller --memory" if isinstance(error, MemoryError) else error

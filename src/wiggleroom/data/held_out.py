@@ -31,6 +31,9 @@ def read_held_out(
     data_place = data.source.location if data.source else place_of(data_source)
     if isinstance(source, Dataset):
         held_out = _loaded_alike(source, data)
+        if labels is not None or split is not None:
+            note = "--against-labels and --against-split have no effect on a Dataset, which has already been read."
+            held_out = replace(held_out, notes=(*held_out.notes, note))
         place = held_out.source.location if held_out.source else None
         if place is not None and are_same_rows(data, data_place, held_out, place):
             raise _same_rows_error(held_out, place)
@@ -41,7 +44,12 @@ def read_held_out(
     options = replace(options_from(data.transform.options), labels=labels, split=split)
 
     def read_without(taken: str | None) -> LabelledData:
-        return read(source, replace(reading, options=options, fitted=data.transform, notes=[]), taken=taken)
+        try:
+            return read(source, replace(reading, options=options, fitted=data.transform, notes=[]), taken=taken)
+        except InputError as error:
+            if "held-out" not in str(error):
+                error.args = (f"In the held-out set: {error}",)
+            raise
 
     same_source = source is data_source if place is None else place == data_place
     held_out = read_without(data.transform.split if same_source and labels is None else None)

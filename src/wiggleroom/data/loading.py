@@ -19,6 +19,7 @@ from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import files, memory, named
 from wiggleroom.data.reading import Reading, SplitChoice
 from wiggleroom.data.stored_options import options_from, source_options
+from wiggleroom.data.unused_options import unused_option_notes
 from wiggleroom.data.validate import validate
 from wiggleroom.options.declaring import keywords_of
 from wiggleroom.options.reading import LoadOptions
@@ -32,8 +33,7 @@ def load(source: object, options: LoadOptions) -> Dataset:
 
     `source` is a path, a name such as "digits", an array or tensor, a DataFrame, or a PyTorch or Hugging Face
     data set. `labels` is an array or a file, for sources that hold none. The keywords mirror the command's
-    reading options: label_column, split, sheet, decimal, shape, scale, size, fit, standardize, unit_norm,
-    id_column, show_column, ignore_columns, categorical, missing, exclude and strict.
+    reading options.
     """
     reading = Reading(options.for_reading(), Progress(options.quiet), thread_count(options.threads))
     return Dataset(read(source, reading))
@@ -44,7 +44,7 @@ def read(source: object, reading: Reading, *, taken: str | None = None) -> Label
 
     The split `taken` is read only if it is asked for.
     """
-    reading = replace(reading, splits=SplitChoice(taken))
+    reading = replace(reading, splits=SplitChoice(taken), applied=set())
     if not isinstance(source, str | os.PathLike):
         return _validated(memory.read(source, reading), reading)
     if _is_name(source):
@@ -88,7 +88,8 @@ def _read_named(name: str, reading: Reading) -> LabelledData:
 
 def _validated(raw: Raw, reading: Reading) -> LabelledData:
     data = validate(raw, reading)
-    return replace(data, transform=data.transform.changed(split=reading.splits.chosen))
+    unused = unused_option_notes(reading) if reading.fitted is None else []  # A held-out set only inherits them.
+    return replace(data, notes=(*data.notes, *unused), transform=data.transform.changed(split=reading.splits.chosen))
 
 
 def _with_source(

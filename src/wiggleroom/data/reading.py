@@ -33,6 +33,7 @@ class Reading:
     fitted: Transform | None = None  # for held-out data: the training set's transform
     notes: list[str] = field(default_factory=list)
     splits: SplitChoice = field(default_factory=SplitChoice)
+    applied: set[str] = field(default_factory=set)  # the options that were made use of; see unused_options.py
 
     @property
     def label_column(self) -> str | None:

@@ -28,7 +28,9 @@ class AuditOptions(LoadOptions):
     ] = ()
     against: Annotated[object, _flag("Also measure this test set against the data.", "DATA")] = None
     against_labels: Annotated[object, _flag("The test set's labels, if they are apart.", "FILE")] = None
-    against_split: Annotated[str | None, _flag("The test set's split; by default test, if it has one.", "NAME")] = None
+    against_split: Annotated[str | None, _flag("The test set's split; by default test, or the only other.", "NAME")] = (
+        None
+    )
     require: Require = ()
     out: Annotated[PathLike | None, Flag("The result folder; by default NAME-audit here.", "DIR")] = None
     overwrite: Annotated[bool, Flag("Replace what that folder holds, and measure afresh.", kind="switch")] = False

@@ -27,7 +27,9 @@ class ReadingOptions:
     labels: Annotated[object, _flag("Labels for a .npy file or a flat folder of images.", "FILE")] = None
     _: KW_ONLY
     label_column: Annotated[Column | None, _flag("The column of labels, by name or position.", "NAME")] = None
-    split: Annotated[str | None, _flag("Which split to read; by default train.", "NAME")] = None
+    split: Annotated[
+        str | None, _flag("Which split to read; by default train. With none, every folder is a class.", "NAME")
+    ] = None
     sheet: Annotated[str | None, _flag("Which sheet of a workbook to read.", "NAME")] = None
     decimal: Annotated[str | None, _flag("The decimal mark, '.' or ',', where a table leaves it open.", "MARK")] = None
     shape: Annotated[Lengths | None, _flag("Read flat rows as images, as 28x28 or 32x32x3.", "HxW")] = None

@@ -66,6 +66,7 @@ def _content(file: Path | bytes) -> bytes:
 def _read(files: _Files, where: Path, reading: Reading) -> Raw:
     names = _batches_of_split(files, where, reading)
     label_column = reading.label_column or "fine_labels"
+    reading.applied.add("label_column")
     if label_column not in ("labels", "fine_labels", "coarse_labels"):
         raise InputError(f"--label-column {label_column}: CIFAR-100 has fine_labels and coarse_labels.")
     grain = "coarse" if label_column == "coarse_labels" else "fine"

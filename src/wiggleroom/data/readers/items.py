@@ -56,6 +56,7 @@ def _sample_and_label(item: object, reading: Reading) -> tuple[object, object]:
         raise InputError(
             "The samples have no labels. Pass them second, as in wiggleroom.audit(x, y), or give (sample, label) items."
         )
+    reading.applied.update(("label_column", "ignore_columns"))
     label_names = [reading.label_column] if reading.label_column else [*LABEL_NAMES, "labels"]
     label_keys = [key for key in item if key in label_names]
     sample_keys = [key for key in item if key not in (*label_keys, *reading.ignore_columns)]

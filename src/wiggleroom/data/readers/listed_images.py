@@ -47,11 +47,17 @@ def read(root: Path, contents: FolderContents, layout: ListedImages, reading: Re
         reading.notes.append(f"Looked for the images in {layout.prefix} first, after the table's name.")
     _report_unlisted(sorted(own_images.keys() - ids), title, reading)
 
+    reading.applied.update(("id_column", "show_column", "ignore_columns"))
     shown = None
     if reading.show_column is not None:
         show_column = find_column(frame, reading.show_column, "--show-column")
         shown = [as_text(cell) for cell in frame[show_column]]
-    return Raw(Photos([images.get(name) for name in ids]), frame[label_column], ids=ids, shown=shown)
+    return Raw(
+        Photos([images.get(name) for name in ids]),
+        replace(table, frame=frame).labels(label_column),
+        ids=ids,
+        shown=shown,
+    )
 
 
 def _is_in_a_folder(name: str, contents: FolderContents) -> bool:

@@ -18,11 +18,12 @@ from PIL import Image
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.inputs import Photos
-from wiggleroom.data.raw import Raw, check_size
+from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import arrow, hugging_face
 from wiggleroom.data.readers.array_keys import choose_keys
 from wiggleroom.data.readers.given_labels import given_labels
 from wiggleroom.data.readers.items import collect_items
+from wiggleroom.data.readers.sparse import SparseMatrix, densified
 from wiggleroom.data.readers.tensors import from_tensors
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.roles import split_table
@@ -68,9 +69,8 @@ def _one_split(source: object, labels: object, reading: Reading) -> Raw:
 def _from_arrays(source: object, labels: object) -> Raw:
     if labels is None:
         raise InputError("The samples have no labels. Pass them second, as in wiggleroom.audit(x, y).")
-    if hasattr(source, "toarray") and hasattr(source, "shape") and hasattr(source, "dtype"):  # a sparse matrix
-        check_size(source.shape[0], source.shape[1:], source.dtype.itemsize)
-        return Raw(source.toarray(), labels)
+    if isinstance(source, SparseMatrix):
+        return Raw(densified(source), labels)
     if isinstance(source, list | tuple) and source and isinstance(source[0], Image.Image):
         return Raw(Photos(list(source)), labels)
     samples = from_tensors(source)

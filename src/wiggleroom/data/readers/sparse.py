@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.raw import MOST_FEATURES, MOST_VALUES
 
 
+@runtime_checkable
 class SparseMatrix(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...

@@ -47,5 +47,6 @@ def has_column(frame: pd.DataFrame, name: str) -> bool:
 
 def find_label_column(table: Table, reading: Reading) -> str:
     if reading.label_column is not None:
+        reading.applied.add("label_column")
         return find_column(table.frame, reading.label_column, "--label-column")
     return guess_label_column(table, reading)

@@ -146,6 +146,8 @@ def _read_texts(
         raise not_numbers(unreadable, frame)
     shown = {column.marks.pop() for column in columns if len(column.marks) == 1}
     mark = reading.options.decimal
+    if columns:
+        reading.applied.add("decimal")
     if mark is None and len(shown) == 1:
         (mark,) = shown
     if "," in shown or mark == ",":

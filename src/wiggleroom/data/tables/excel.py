@@ -60,6 +60,7 @@ def _choose_sheet(sheets: list[_Sheet], path: Path, reading: Reading) -> _Sheet:
     """The one asked for, else the only one with cells, else the only one with a label column."""
     titles = listing(repr(sheet.title) for sheet in sheets)
     asked_for = reading.options.sheet
+    reading.applied.add("sheet")
     if asked_for is not None:
         for sheet in sheets:
             if sheet.title == asked_for:

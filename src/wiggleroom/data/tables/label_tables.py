@@ -46,6 +46,7 @@ def unpacked(raw: Raw, reading: Reading, *, has_named_ids: bool = False) -> Raw:
     if len(frame) != raw.row_count:
         raise InputError(f"There are {raw.row_count:,} samples but {len(frame):,} labels.")
     raw = replace(raw, labels=given.table.labels(given.label_column))
+    reading.applied.update(("label_column", "id_column", "show_column"))
 
     if reading.show_column is not None and raw.shown is None:
         if given.has(reading.show_column):

@@ -21,6 +21,8 @@ class TableError(InputError):
 
     def for_command(self, arguments: list[str]) -> str:
         """The message for one who typed these arguments, which hold more than the reading options."""
+        if arguments[:1] != ["audit"]:
+            return str(self)
         explanation, _, _ = str(self).rpartition("\n")
         return f"{explanation}\n{amended_command(arguments, self.fix)}"
 

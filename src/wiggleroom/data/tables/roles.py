@@ -22,6 +22,7 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
     """Take the label, id and shown columns out of a table. What is left are the features."""
     table = table.with_text_names()
     frame = table.frame
+    reading.applied.update(("id_column", "show_column", "ignore_columns"))
     taken = find_columns(frame, reading.ignore_columns, "--ignore-columns")
     if taken:
         reading.notes.append(f"Left out the columns {listing(taken)}.")
