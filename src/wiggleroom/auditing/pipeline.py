@@ -25,8 +25,9 @@ from wiggleroom.auditing.settings import Settings
 from wiggleroom.auditing.suspects import VIEWS
 from wiggleroom.data.class_names import class_names
 from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.loading import read, read_held_out
+from wiggleroom.data.loading import read
 from wiggleroom.data.provenance import title_of
 from wiggleroom.data.reading import Reading
 from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES
@@ -75,7 +76,7 @@ def _read(source: object, options: AuditOptions, runner: Runner) -> tuple[Labell
     if options.against is None:
         return data, None
     held_out = read_held_out(
-        options.against, data.transform, reading, labels=options.against_labels, split=options.against_split
+        options.against, data, reading, labels=options.against_labels, split=options.against_split, data_source=source
     )
     return data, held_out
 
@@ -141,6 +142,7 @@ def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
     planned = planning.plan(audit)
     pending = planning.outstanding(planned, audit, where)
     said = [*audit.result.entries[DATA].notes, *(note for part in planned for note in part.warnings(audit))]
+    said += planning.unused_option_notes(audit)
     for note in said:
         progress.say(f"Note: {note}")
     reused = [part.name for part in planned if part.selectable and part not in pending]

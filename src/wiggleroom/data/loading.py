@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +12,19 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import thread_count
-from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.dataset import Dataset
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.provenance import Source, Transform
+from wiggleroom.data.provenance import Source
+from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import files, memory, named
-from wiggleroom.data.reading import Reading
+from wiggleroom.data.reading import Reading, SplitChoice
 from wiggleroom.data.stored_options import options_from, source_options
+from wiggleroom.data.unused_options import unused_option_notes
 from wiggleroom.data.validate import validate
 from wiggleroom.options.declaring import keywords_of
 from wiggleroom.options.reading import LoadOptions
 
-__all__ = ["load", "options_from", "read", "read_held_out", "reread"]
+__all__ = ["load", "options_from", "place_of", "read", "reread"]
 
 
 @keywords_of(LoadOptions)
@@ -30,58 +33,63 @@ def load(source: object, options: LoadOptions) -> Dataset:
 
     `source` is a path, a name such as "digits", an array or tensor, a DataFrame, or a PyTorch or Hugging Face
     data set. `labels` is an array or a file, for sources that hold none. The keywords mirror the command's
-    reading options: label_column, split, sheet, decimal, shape, scale, size, fit, standardize, unit_norm,
-    id_column, show_column, ignore_columns, categorical, missing, exclude and strict.
+    reading options.
     """
     reading = Reading(options.for_reading(), Progress(options.quiet), thread_count(options.threads))
     return Dataset(read(source, reading))
 
 
-def read(source: object, reading: Reading) -> LabelledData:
-    """Read and validate any source. Data that is all in files remembers where they are."""
+def read(source: object, reading: Reading, *, taken: str | None = None) -> LabelledData:
+    """Read and validate any source. Data that is all in files remembers where they are.
+
+    The split `taken` is read only if it is asked for.
+    """
+    reading = replace(reading, splits=SplitChoice(taken), applied=set())
     if not isinstance(source, str | os.PathLike):
-        return validate(memory.read(source, reading), reading)
+        return _validated(memory.read(source, reading), reading)
+    if _is_name(source):
+        return _read_named(str(source).lower(), reading)
     path = Path(source).expanduser()
-    if isinstance(source, str) and source.lower() in named.NAMES and not path.exists():
-        data = validate(named.read(source.lower(), reading), reading)
-        return _with_source(data, reading, name=source.lower())
     if path.exists() and str(source):
-        data = validate(files.read(path, reading), reading)
+        data = _validated(files.read(path, reading), reading)
         return _with_source(data, reading, path=str(path.resolve()))
     raise InputError(f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}.")
-
-
-def read_held_out(
-    source: object, transform: Transform, reading: Reading, *, labels: object = None, split: str | None = None
-) -> LabelledData:
-    """Read a test set with the training set's options and fitted transform. `labels` and `split` are its own."""
-    if isinstance(source, Dataset):
-        data = data_of(source)
-        if not _transformed_alike(data.transform, transform):
-            raise InputError(
-                "The held-out Dataset was not transformed like the training set. Pass its source, or its (x, y), "
-                "as `against`, so that the training set's transform is applied to it."
-            )
-        return data
-    if isinstance(source, tuple) and len(source) == 2:
-        source, labels = source
-    options = replace(options_from(transform.options), labels=labels, split=split)
-    return read(source, replace(reading, options=options, fitted=transform, notes=[]))
 
 
 def reread(source: Source, reading: Reading, moved: str | os.PathLike[str] | None = None) -> LabelledData:
     """Read a recorded source again, from where it was or from where it has `moved`."""
     options = options_from(source.options)
     if moved is None and source.name is not None:
-        reading = replace(reading, options=options)
-        return validate(named.read(source.name, reading), reading)
+        return _read_named(source.name, replace(reading, options=options, splits=SplitChoice()))
     if moved is None and not Path(source.location).exists():
         raise InputError(f"The audited data is no longer at {source.path}. Say where it is now with --data.")
     if moved is not None and source.path is not None and isinstance(options.labels, str):
-        moved_labels = Path(moved, os.path.relpath(options.labels, source.path)).resolve()
-        if moved_labels.exists():
-            options = replace(options, labels=str(moved_labels))
+        with suppress(ValueError):  # Labels on another drive have no path from the data, and stay where they are.
+            moved_labels = Path(moved, os.path.relpath(options.labels, source.path)).resolve()
+            if moved_labels.exists():
+                options = replace(options, labels=str(moved_labels))
     return read(moved or source.location, replace(reading, options=options))
+
+
+def _is_name(source: object) -> bool:
+    return isinstance(source, str) and source.lower() in named.NAMES and not Path(source).exists()
+
+
+def place_of(source: object) -> str | None:
+    """Where a `Source` would say that this is. Data in memory has no place."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    return str(source).lower() if _is_name(source) else str(Path(source).expanduser().resolve())
+
+
+def _read_named(name: str, reading: Reading) -> LabelledData:
+    return _with_source(_validated(named.read(name, reading), reading), reading, name=name)
+
+
+def _validated(raw: Raw, reading: Reading) -> LabelledData:
+    data = validate(raw, reading)
+    unused = unused_option_notes(reading) if reading.fitted is None else []  # A held-out set only inherits them.
+    return replace(data, notes=(*data.notes, *unused), transform=data.transform.changed(split=reading.splits.chosen))
 
 
 def _with_source(
@@ -95,14 +103,8 @@ def _with_source(
     else:
         return data  # Labels from memory cannot be read again.
     excluded = np.flatnonzero(data.table["status"] == "excluded").tolist()
-    source = Source(name=name, path=path, options=source_options(reading, labels_path, excluded))
+    options = source_options(reading, labels_path, excluded)
+    if data.transform.split is not None:
+        options = options | {"split": data.transform.split}
+    source = Source(name=name, path=path, options=options)
     return replace(data, source=source)
-
-
-def _transformed_alike(one: Transform, other: Transform) -> bool:
-    return (
-        one.mean == other.mean
-        and one.std == other.std
-        and one.unit_norm == other.unit_norm
-        and one.categories == other.categories
-    )

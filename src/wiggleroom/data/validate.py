@@ -11,6 +11,7 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.classes import check_classes, find_classes
+from wiggleroom.data.drop_checks import check_drop_lists
 from wiggleroom.data.features.layout import arranged
 from wiggleroom.data.features.missing import completed
 from wiggleroom.data.features.normalising import normalised
@@ -19,13 +20,16 @@ from wiggleroom.data.features.scaling import scaled
 from wiggleroom.data.images.stacking import decode_all
 from wiggleroom.data.inputs import Inputs, Numbers, Photos, TableRows
 from wiggleroom.data.labelled import Features, LabelledData
-from wiggleroom.data.labels import label_texts
+from wiggleroom.data.labels import label_texts, renamed_classes
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.row_status import RowStatus
 from wiggleroom.data.stored_options import inherited_options
 from wiggleroom.data.tables.encoding import encode_table
+from wiggleroom.data.tables.fixes import UnlabelledError
+from wiggleroom.data.tables.label_tables import unpacked
+from wiggleroom.data.tables.problems import validated_or_explained
 from wiggleroom.data.tables.totals import refuse_totals
 
 _LARGEST_COPY = 1 << 30
@@ -42,8 +46,20 @@ class _Numeric:
 
 
 def validate(raw: Raw, reading: Reading) -> LabelledData:
+    if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
+        raise InputError("The data is a single value, not an array of samples.")
+    raw = unpacked(raw, reading)
+    if isinstance(raw.samples, TableRows) and reading.fitted is None:
+        return validated_or_explained(raw, reading, _validated)
+    if raw.label_doubt is not None:
+        raise raw.label_doubt
+    return _validated(raw, reading)
+
+
+def _validated(raw: Raw, reading: Reading) -> LabelledData:
     labels = _label_of_each_row(raw, reading)
     status = RowStatus(raw, reading.options)
+    check_drop_lists(raw, labels, status.ids, reading, validate)
     if isinstance(raw.samples, TableRows):
         refuse_totals(labels, status.ids, status.used)
     _skip_unlabelled(labels, status, reading)
@@ -51,7 +67,7 @@ def validate(raw: Raw, reading: Reading) -> LabelledData:
     numeric = _as_numbers(raw, status, reading)
     features, transform = _features(numeric, raw, status, reading)
     rows = status.used
-    classes = find_classes(labels[rows], raw.class_names)
+    classes = find_classes(labels[rows], renamed_classes(raw.class_names, reading.options))
     if reading.fitted is None:
         reading.notes.extend(check_classes(classes.names, len(rows)))
         reading.notes.extend(oddities(features, numeric.feature_names))
@@ -69,8 +85,6 @@ def validate(raw: Raw, reading: Reading) -> LabelledData:
 
 
 def _label_of_each_row(raw: Raw, reading: Reading) -> Array:
-    if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
-        raise InputError("The data is a single value, not an array of samples.")
     if not raw.row_count:
         raise InputError("The data has no rows.")
     labels = label_texts(raw.labels, raw.class_names, reading)
@@ -83,9 +97,11 @@ def _skip_unlabelled(labels: Array, status: RowStatus, reading: Reading) -> None
     rows = status.used
     unlabelled = rows[labels[rows] == ""]
     if len(unlabelled) and reading.options.missing != "drop":
-        raise InputError(
-            f"The label is missing in {counted(len(unlabelled), 'row')}: rows {listing(unlabelled, 5)}. "
-            "Use --missing drop to leave them out."
+        where = "" if reading.fitted is None else " of the held-out set"
+        raise UnlabelledError(
+            f"The label is missing in {counted(len(unlabelled), 'row')}{where}: rows {listing(unlabelled, 5)}. "
+            "Use --missing drop to leave them out.",
+            tuple(unlabelled.tolist()),
         )
     status.skip_all(unlabelled, "no label")
 
