@@ -46,6 +46,11 @@ def announce(audit: Audit, pending: list[Part]) -> None:
         runner.progress.say(f"Expect roughly {duration(seconds)} {where}, and {memory} of memory beyond the data.")
 
 
+def product_seconds(multiply_adds: float) -> float:
+    """For float32 matrix products."""
+    return multiply_adds / _FLOAT_PRODUCTS
+
+
 def chebyshev_cost(audit: Audit) -> Cost:
     values = audit.data.features.values
     classes = Classes.of(audit.data.labels)

@@ -54,6 +54,7 @@ class LabelledData:
     notes: tuple[str, ...]  # every conversion, and whatever looks wrong
     transform: Transform  # what held-out data needs to be read alike
     source: Source | None = None  # how to read it again; None for data from memory
+    miniatures: Array | None = None  # of embedded photos: (samples, 32, 32, 3) bytes, each stretched to that square
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,0 +1,44 @@
+"""Each sample's nearest samples of any class: the lists that doubt, copies and outliers share.
+
+Identical samples count as one, so that many repeats cannot fill a list: the first stands in the lists for all of them.
+"""
+
+import numpy as np
+
+from wiggleroom._core.runner import Runner
+from wiggleroom._core.types import Array
+from wiggleroom.auditing.estimate import product_seconds
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
+from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists, products_needed
+
+LIST_LENGTH = 16
+
+
+def identical_groups(audit: Audit) -> Array:
+    """For each sample the position of the first that is identical to it, which may be itself."""
+    first = audit.positions("duplicate_of")
+    return np.where(first < 0, np.arange(len(first)), first)
+
+
+def neighbor_lists(audit: Audit) -> NeighborLists:
+    """By position, with distances on the audit's scale."""
+    stored = audit.result.arrays("neighbors")
+    return NeighborLists(np.where(stored["row"] < 0, -1, audit.data.positions(stored["row"])), stored["distance"])
+
+
+def _compute(audit: Audit, runner: Runner) -> Output:
+    data = audit.data
+    distinct, group = np.unique(identical_groups(audit), return_inverse=True)
+    lists = nearest_lists(
+        data.features.values, distinct, distinct, LIST_LENGTH, runner.step("lists", "Nearest samples")
+    )
+    rows = np.where(lists.index < 0, -1, data.rows[lists.index]).astype(np.int32)
+    return Output(arrays={"neighbors": {"row": rows[group], "distance": lists.distance[group] / data.features.scale}})
+
+
+def _cost(audit: Audit) -> Cost:
+    count = len(audit.data)
+    return Cost(product_seconds(products_needed(count, count, audit.data.features.count)), 1000 * count)
+
+
+PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), cost=_cost)

@@ -1,0 +1,1 @@
+"""Photos and text as features, and the cache of those."""
