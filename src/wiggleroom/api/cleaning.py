@@ -15,7 +15,8 @@ from wiggleroom.results.result import result_of
 def clean(result: AuditResult, options: CleanOptions) -> pd.DataFrame:
     """A DataFrame of `index`, `id`, `label` and `reason`, which `exclude` accepts. Its `attrs` are the summary.
 
-    `duplicates` drops repeats and every conflicting copy; `suspects` that many of the highest label scores.
+    `duplicates` drops repeats and every conflicting copy; `suspects` that many of the most doubtful labels, or
+    with `rank_by="label_score"` of the highest label scores.
     `epsilon` ("l2:0.5") and `steps` drop a small set that leaves no conflict at that radius, or a conceptual
     margin of at least that. Classes weigh alike in that choice unless `balance` is false. The classes to
     `protect` lose nothing. Rows that the audit excluded are listed too, so the list replaces the earlier one.

@@ -35,6 +35,8 @@ def plan(audit: Audit) -> list[Part]:
     for part in ordered:
         if part.joins(audit):
             include(part)
+    for name in audit.planned:
+        by_name[name].settings(audit)  # This refuses settings that do not suit the data.
     return [part for part in ordered if part.name in audit.planned]
 
 
@@ -57,9 +59,17 @@ def joint_request(pending: list[Part], audit: Audit) -> Request | None:
 
 
 def unused_option_notes(audit: Audit) -> list[str]:
-    given = {"--neighbors": audit.settings.neighbors, "--all-pairs": audit.settings.all_pairs}
-    unused = [] if "hull" in audit.planned else [flag for flag, value in given.items() if value]
-    return [f"{flag} has no effect: it is for the hull part, which --only leaves out." for flag in unused]
+    settings = audit.settings
+    given = [
+        ("--neighbors", "hull", settings.neighbors is not None),
+        ("--all-pairs", "hull", settings.all_pairs),
+        ("--probabilities", "labels", settings.probabilities is not None),
+    ]
+    return [
+        f"{flag} has no effect: it is for the {part} part, which --only leaves out."
+        for flag, part, is_given in given
+        if is_given and part not in audit.planned
+    ]
 
 
 def _is_selected(part: Part, audit: Audit) -> bool:

@@ -17,6 +17,7 @@ class Settings:
     all_pairs: bool
     observer: Observer | None
     epsilons: tuple[Epsilon, ...]
+    probabilities: object  # as given, since they can be checked only against the data
 
     @classmethod
     def of(cls, options: AuditOptions) -> Settings:
@@ -28,4 +29,5 @@ class Settings:
         if neighbors not in (None, "all"):
             neighbors = whole_number(neighbors, "--neighbors, unless it is 'all',")
         observer = None if options.observer is None else Observer.parse(options.observer)  # type: ignore[arg-type]
-        return cls(only, neighbors, bool(options.all_pairs), observer, Epsilon.parse_all(options.epsilon))
+        epsilons = Epsilon.parse_all(options.epsilon)
+        return cls(only, neighbors, bool(options.all_pairs), observer, epsilons, options.probabilities)

@@ -49,6 +49,8 @@ def choose_drops(result: Result, options: CleanOptions) -> Drops:
     runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
     if not (options.duplicates or epsilons or options.suspects is not None or options.steps is not None):
         raise InputError("Say what to drop: --duplicates, --suspects N, --epsilon NORM:E or --steps N.")
+    if options.rank_by not in ("doubt", "label_score"):
+        raise InputError(f"--rank-by is doubt or label_score, not {options.rank_by!r}.")
     sizes = result[DataSummary].class_sizes
     used = result.samples[result.samples["status"] == "used"].reset_index(drop=True)
     protected = used["label"].isin(_protected_classes(options.protect, sizes)).to_numpy(bool)
@@ -61,7 +63,7 @@ def choose_drops(result: Result, options: CleanOptions) -> Drops:
     if options.suspects is not None:
         if "labels" not in result.entries:
             raise InputError("--suspects needs the label scores, and this audit has none. Audit with the labels part.")
-        candidates = ranked(used[(reasons == "") & ~protected])
+        candidates = ranked(used[(reasons == "") & ~protected], options.rank_by)
         reasons[candidates.index[: whole_number(options.suspects, "--suspects", 0)]] = "suspect label"
     margins = [
         reach_margin(target, result.data.labels, reasons, protected, options.balance, runner)

@@ -26,6 +26,9 @@ class AuditOptions(LoadOptions):
     epsilon: Annotated[
         Radii, _flag("The ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E", "repeated")
     ] = ()
+    probabilities: Annotated[
+        object, _flag("Your model's out-of-sample class probabilities, as more evidence of wrong labels.", "FILE")
+    ] = None
     against: Annotated[object, _flag("Also measure this test set against the data.", "DATA")] = None
     against_labels: Annotated[object, _flag("The test set's labels, if they are apart.", "FILE")] = None
     against_split: Annotated[str | None, _flag("The test set's split; by default test, or the only other.", "NAME")] = (

@@ -11,6 +11,7 @@ from wiggleroom.options.shared import Memory, Quiet, Radii, Threads
 class CleanOptions:
     duplicates: Annotated[bool, Flag("Drop repeats, and every copy with conflicting labels.", kind="switch")] = False
     suspects: Annotated[int | None, Flag("Drop this many of the most suspect labels.", "N", "whole")] = None
+    rank_by: Annotated[str, Flag("What --suspects goes by: doubt (the default) or label_score.", "COLUMN")] = "doubt"
     epsilon: Annotated[Radii, Flag("Leave no conflict at this radius, as l2:0.5.", "NORM:E", "repeated")] = ()
     steps: Annotated[int | None, Flag("Reach a conceptual margin of at least this.", "N", "whole")] = None
     protect: Annotated[object, Flag("A class that must lose nothing. Repeatable.", "CLASS", "repeated")] = ()

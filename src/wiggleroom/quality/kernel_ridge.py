@@ -40,6 +40,10 @@ def block_size(samples: int, memory: int) -> int:
     return min(samples, affordable, math.isqrt(memory // _BYTES_PER_ENTRY))
 
 
+def working_bytes(size: int) -> int:
+    return _BYTES_PER_ENTRY * size**2
+
+
 def likely_classes(points: Array, labels: Array, teacher_of: Array, places: int, runner: Runner) -> Candidates:
     """`points` are float32, centred and of unit size. There must be at least `places` classes.
 
@@ -58,7 +62,7 @@ def likely_classes(points: Array, labels: Array, teacher_of: Array, places: int,
         found.scores[:, blocks.of_class(task.number)] = result["scores"]
 
     tasks = [_Task(number, samples) for number, samples in enumerate(blocks.sizes.tolist())]
-    workers = runner.memory // (_BYTES_PER_ENTRY * size**2)
+    workers = runner.memory // working_bytes(size)
     runner.run(_Job(points, labels, teacher_of, blocks, places), tasks, merge, workers=workers)
     return found
 

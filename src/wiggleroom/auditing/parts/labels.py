@@ -9,7 +9,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.auditing.columns import Columns
 from wiggleroom.auditing.part import Audit, Output, Part
 from wiggleroom.auditing.parts.hull import neighbors_of, search_k
-from wiggleroom.auditing.suspects import SHOWN_SUSPECTS, SUSPECT, in_conflict, ranked
+from wiggleroom.auditing.suspects import SUSPECT
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.results.schema.section import Section
 
@@ -37,10 +37,7 @@ def _compute(audit: Audit, _: Runner) -> Output:
     columns.add("suggested_label", suggested, "string")
     columns.add("own_hull_distance", own_hull)
     record = Labels(suspects=int(np.sum(scores > SUSPECT)), max_score=np.fmax.reduce(scores))
-    samples = audit.result.samples.assign(label_score=columns.frame["label_score"])
-    shown = ranked(samples[~in_conflict(samples)]).head(SHOWN_SUSPECTS)
-    rows = [row for name in ("index", "l2_neighbor", "own_l2_neighbor") for row in shown[name].dropna()]
-    return Output(sections=[record], columns=columns, shown_rows=rows)
+    return Output(sections=[record], columns=columns)
 
 
 def _warnings(audit: Audit) -> list[str]:
@@ -49,7 +46,7 @@ def _warnings(audit: Audit) -> list[str]:
         return []
     return [
         f"The classes are very unequal ({sizes.min():,} to {sizes.max():,} samples). Small classes have small "
-        "hulls and high label scores, so compare suspects within a class (rank_in_class)."
+        "hulls and high label scores, so go by doubt, which allows for that."
     ]
 
 
