@@ -1,0 +1,70 @@
+"""Groups of samples that are copies of each other, identical or not."""
+
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.runner import Runner
+from wiggleroom._core.types import Array
+from wiggleroom.auditing.columns import Columns
+from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.parts.neighbors import identical_groups, neighbor_lists
+from wiggleroom.geometry.duplicates import conflicting
+from wiggleroom.quality.copies import copy_links, linked_groups
+from wiggleroom.results.schema.section import Section
+
+_SHOWN_GROUPS = 12
+_SHOWN_MEMBERS = 6
+
+
+class NearDuplicates(Section):
+    place = "near_duplicates"
+    groups: Annotated[int, "Groups of copies, identical or not."]
+    samples: Annotated[int, "The samples in them."]
+    conflicting_groups: Annotated[int, "Groups with more than one label."]
+
+
+def copy_groups(audit: Audit) -> Array:
+    """For each sample the position of the first in its group of copies, which may be itself."""
+    first = audit.positions("near_duplicate_of")
+    return np.where(first < 0, np.arange(len(first)), first)
+
+
+def shown_groups(samples: pd.DataFrame) -> list[list[int]]:
+    """The rows of some groups: first those with more than one label, then those that are not just repeats."""
+    grouped = samples[samples["near_duplicate_of"].notna()]
+    # Within a group, samples that bring another label or another look come before the rest.
+    members = grouped.assign(
+        label_seen=grouped.duplicated(["near_duplicate_of", "label"]),
+        look_seen=grouped["duplicate_of"].fillna(grouped["index"]).duplicated(),
+    ).sort_values(["label_seen", "look_seen"], kind="stable")
+    by_group = members.groupby("near_duplicate_of")
+    kinds = by_group.size().to_numpy()[:, None] - by_group[["label_seen", "look_seen"]].sum()
+    chosen = (kinds == 1).sort_values(["label_seen", "look_seen"], kind="stable").index[:_SHOWN_GROUPS]
+    return [sorted(by_group.get_group(first)["index"].head(_SHOWN_MEMBERS).tolist()) for first in chosen]
+
+
+def _compute(audit: Audit, _: Runner) -> Output:
+    data = audit.data
+    repeats = np.column_stack([np.arange(len(data)), identical_groups(audit)])
+    groups = linked_groups(np.concatenate([repeats, copy_links(neighbor_lists(audit))]), len(data))
+    grouped = np.bincount(groups)[groups] > 1
+    columns = Columns(data)
+    columns.add_rows("near_duplicate_of", np.where(grouped, groups, -1))
+    record = NearDuplicates(
+        groups=len(np.unique(groups[grouped])),
+        samples=int(grouped.sum()),
+        conflicting_groups=len(np.unique(groups[conflicting(groups, data.labels)])),
+    )
+    shown = shown_groups(audit.result.samples.assign(near_duplicate_of=columns.frame["near_duplicate_of"]))
+    return Output(sections=[record], columns=columns, shown_rows=[row for group in shown for row in group])
+
+
+PART = Part(
+    name="copies",
+    compute=_compute,
+    sections=(NearDuplicates,),
+    columns={"near_duplicate_of": "Int64"},
+    needs=("neighbors", "duplicates"),
+)
