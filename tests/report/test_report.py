@@ -33,7 +33,18 @@ def test_the_page_works_offline_and_hostile_labels_stay_text(hostile, tmp_path):
         page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
         page.goto(address)
         sections = page.eval_on_selector_all("section", "all => all.map(section => section.id)")
-        assert sections == ["answers", "ceiling", "suspects", "hulls", "margins", "perception", "against", "notes"]
+        assert sections == [
+            "answers",
+            "suspects",
+            "copies",
+            "outliers",
+            "against",
+            "ceiling",
+            "hulls",
+            "margins",
+            "perception",
+            "notes",
+        ]
         assert all(label in page.inner_text("body") for label in HOSTILE) and not page.query_selector("script, i")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") == 390

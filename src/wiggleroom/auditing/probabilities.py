@@ -35,7 +35,9 @@ def read_probabilities(given: object, data: LabelledData) -> Probabilities:
     if isinstance(source, pd.DataFrame):
         source = _in_order_of_ids(source, data)
         by_name = _class_columns(source, data)
-        source = source.loc[:, ~source.columns.astype(str).str.fullmatch(r"id|Unnamed: ?0|")] if by_name is None else by_name
+        source = (
+            source.loc[:, ~source.columns.astype(str).str.fullmatch(r"id|Unnamed: ?0|")] if by_name is None else by_name
+        )
     try:
         values = np.asarray(source, np.float64)
     except (TypeError, ValueError) as error:
@@ -44,7 +46,9 @@ def read_probabilities(given: object, data: LabelledData) -> Probabilities:
     if by_name is None:
         notes.append(f"The columns of --probabilities are taken as the classes {listing(data.classes)}, in that order.")
     if not np.isfinite(values).all() or values.min() < 0 or not np.allclose(values.sum(axis=1), 1, atol=0.02):
-        raise InputError("Each row of --probabilities must be non-negative and sum to 1. Pass logits through a softmax.")
+        raise InputError(
+            "Each row of --probabilities must be non-negative and sum to 1. Pass logits through a softmax."
+        )
     if np.mean(values.argmax(axis=1) == data.labels) > _TOO_GOOD:
         notes.append(
             "--probabilities agree with nearly every label. If the model was trained on these samples, it hides their "

@@ -50,5 +50,10 @@ def show(summary: Json, statements: Iterable[Statement], closing: str, as_json: 
         width = min(shutil.get_terminal_size().columns, _WIDEST)
         for topic, text, kind in statements:
             print(f"{topic} [{kind}]" if kind else topic)
-            print(textwrap.fill(text, width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))
+            first, *examples = text.split("\n")
+            print(textwrap.fill(first, width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))
+            for line in examples:
+                print(
+                    textwrap.fill(line, width, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
+                )
         print(f"\n{closing}")

@@ -68,6 +68,13 @@ class Strips(Cards):
     kind: ClassVar[str] = "strips"
 
 
+@dataclass(frozen=True)
+class Groups(Cards):
+    """Cards that each hold as many samples as belong together."""
+
+    kind: ClassVar[str] = "groups"
+
+
 Block: TypeAlias = Text | Bullets | Figures | Table | Cards
 
 

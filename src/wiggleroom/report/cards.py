@@ -11,11 +11,10 @@ from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
-from wiggleroom.auditing.suspects import SHOWN_SUSPECTS, conflict_examples, in_conflict, ranked
 from wiggleroom.report.blocks import Card, Item
 from wiggleroom.report.drawing import picture_address, short
 from wiggleroom.report.wording import number
-from wiggleroom.results.previews import Previews, closest_leaks
+from wiggleroom.results.previews import Previews
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -67,32 +66,6 @@ class SampleCards:
         if steps := self._result.find(Perception):
             pairs.append((steps.pair, f"{number(steps.conceptual_margin)} steps"))
         return [Card([self.item("sample", row) for row in pair], caption) for pair, caption in pairs]
-
-    def conflicts(self) -> list[Card]:
-        return [
-            Card([self.item("sample", first), self.item("its copy", second)], "identical")
-            for first, second in conflict_examples(self._result.samples)
-        ]
-
-    def suspects(self) -> list[Card]:
-        samples = self._result.samples
-        roles = {"labelled": "index", "nearest other": "l2_neighbor", "nearest own": "own_l2_neighbor"}
-        return [
-            Card(
-                [self.item(role, sample[column]) for role, column in roles.items()],
-                f"score {sample['label_score']:.3f}, suggests {self.called(sample['suggested_label'])}",
-            )
-            for _, sample in ranked(samples[~in_conflict(samples)]).head(SHOWN_SUSPECTS).iterrows()
-        ]
-
-    def leaks(self) -> list[Card]:
-        return [
-            Card(
-                [self.item("held out", leak["index"], held_out=True), self.item("training", leak["twin"])],
-                f"{number(leak['distance'])} apart",
-            )
-            for _, leak in closest_leaks(self._result.table("against")).iterrows()
-        ]
 
 
 def chain_cards(arrays: Mapping[str, Array], caption: str) -> list[Card]:

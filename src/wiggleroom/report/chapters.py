@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from wiggleroom._core.errors import counted
 from wiggleroom.auditing import parts
 from wiggleroom.auditing.parts.ceiling import CEILINGS, L2Ceiling
+from wiggleroom.auditing.parts.copies import NearDuplicates
 from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.hull import Hull
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks
+from wiggleroom.auditing.parts.outliers import Outliers
 from wiggleroom.auditing.parts.perception import Perception
 from wiggleroom.report.blocks import Block, Bullets, Cards, Chapter, Figures, Grid, Strips, Table, Text
 from wiggleroom.report.cards import SampleCards, chain_cards
 from wiggleroom.report.data_figures import MOST_CURVES, MOST_MAPPED
 from wiggleroom.report.model_chapters import model_chapters
+from wiggleroom.report.quality_chapters import copies_chapter, held_out_chapter, outliers_chapter, suspects_chapter
 from wiggleroom.report.wording import NORMS, number, radius
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -27,18 +30,22 @@ _MOST_UNFOLDED = 12
 
 def chapters(result: Result) -> Iterator[Chapter]:
     cards = SampleCards(result)
+    if Labels in result or result[Duplicates].conflicting_groups:
+        yield suspects_chapter(result, cards)
+    if NearDuplicates in result:
+        yield copies_chapter(result, cards)
+    if Outliers in result:
+        yield outliers_chapter(result, cards)
+    if Leaks in result:
+        yield held_out_chapter(result, cards)
     if L2Ceiling in result:
         yield _ceiling(result)
-    if Labels in result or result[Duplicates].conflicting_groups:
-        yield _suspects(result, cards)
     if Hull in result:
         yield _hulls(result, cards)
     if closest := cards.closest_pairs():
         yield _margins(result, Cards(closest, "The closest pairs"))
     if Perception in result:
         yield _perception(result, cards)
-    if Leaks in result:
-        yield _held_out(cards)
     yield from _listed_parts(result)
     yield from model_chapters(result)
     yield _notes(result)
@@ -64,18 +71,6 @@ def _ceiling(result: Result) -> Chapter:
     title = "By class, tightest first: the ε below which that share has no conflict (exact)"
     table = Table(Grid(header, rows), title, folded=len(rows) > _MOST_UNFOLDED)
     return Chapter("ceiling", "Robust-accuracy ceiling", [Text(words), Figures(["ceiling-"]), table])
-
-
-def _suspects(result: Result, cards: SampleCards) -> Chapter:
-    words = (
-        "The score compares a sample's distance h to its own class's hull with its distance r' to the nearest "
-        "other one: h / (h + r'). Above 0.5 it fits another class better. A high score is a reason to look, not "
-        "proof of an error. suspects.csv has the whole list, and wiggleroom clean turns it into rows to drop."
-    )
-    blocks: list[Block] = [Cards(cards.conflicts(), "Identical samples with different labels")]
-    if Labels in result:
-        blocks += [Text(words), Cards(cards.suspects(), "The highest scores")]
-    return Chapter("suspects", "Suspect labels", blocks)
 
 
 def _hulls(result: Result, cards: SampleCards) -> Chapter:
@@ -130,15 +125,6 @@ def _perception(result: Result, cards: SampleCards) -> Chapter:
         Figures(["scale-"]),
     ]
     return Chapter("perception", "Perceptual distance", blocks)
-
-
-def _held_out(cards: SampleCards) -> Chapter:
-    words = (
-        "A held-out sample that is also in the training set, or nearly so, inflates test accuracy. Coverage is the "
-        "share of held-out samples within n perceptual steps of the training set (an estimate)."
-    )
-    blocks: list[Block] = [Text(words), Figures(["against", "coverage"]), Cards(cards.leaks(), "The closest leaks")]
-    return Chapter("against", "Held-out set", blocks)
 
 
 def _listed_parts(result: Result) -> Iterator[Chapter]:

@@ -12,6 +12,7 @@ from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
+from wiggleroom.report.quality_statements import estimated_errors
 from wiggleroom.report.statements import SEPARATIONS, labels_stand_out
 from wiggleroom.report.wording import NORMS, number, radius
 from wiggleroom.results.result import Result
@@ -64,8 +65,8 @@ def next_steps(result: Result) -> list[NextStep]:
         steps.append(NextStep("against", f"Remove {leaked} that the training set also has."))
     if data.skipped:
         steps.append(NextStep("notes", f"Check {counted(data.skipped, 'skipped row')}."))
-    if labels and labels.suspects and labels_stand_out(result):
-        steps.append(NextStep("suspects", "Review the most suspect labels."))
+    if estimated_errors(result) or (labels and labels.suspects and labels_stand_out(result)):
+        steps.append(NextStep("suspects", "Review the most doubtful labels."))
     distances = result.arrays("margins").get("l2")
     if distances is not None:
         classes = list(map(data.called, data.class_sizes))

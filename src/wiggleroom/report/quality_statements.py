@@ -1,0 +1,73 @@
+"""Wrong labels, copies, leaks and outliers, in plain sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from wiggleroom._core.errors import counted
+from wiggleroom.auditing.parts.against import Against, HeldOutL2
+from wiggleroom.auditing.parts.copies import NearDuplicates
+from wiggleroom.auditing.parts.doubt import LabelErrors
+from wiggleroom.auditing.parts.duplicates import Duplicates
+from wiggleroom.auditing.parts.leaks import Leaks
+from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
+from wiggleroom.auditing.suspects import ranked
+from wiggleroom.report.naming import sample_name
+from wiggleroom.report.wording import Statement, percent
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.data import DataSummary
+
+_EXAMPLES = 3
+
+
+def estimated_errors(result: Result) -> int | None:
+    found = result.find(LabelErrors)
+    return None if found is None else found.estimated_errors
+
+
+def wrong_labels(result: Result) -> Iterator[Statement]:
+    errors = estimated_errors(result)
+    if errors is None:
+        return
+    data = result[DataSummary]
+    if not errors:
+        yield Statement("Wrong labels", "No label stands out as wrong.", "estimate")
+        return
+    text = f"About {counted(errors, 'label')} ({percent(errors / data.samples)}) may be wrong. The likeliest:"
+    for _, sample in ranked(result.samples).head(min(errors, _EXAMPLES)).iterrows():
+        text += (
+            f"\n{sample_name(result, sample['index'])} is labelled {data.called(sample['label'])}, and looks like "
+            f"{data.called(sample['likely_label'])} (doubt {sample['doubt']:.2f})"
+        )
+    yield Statement("Wrong labels", text, "estimate")
+
+
+def copies(result: Result) -> Iterator[Statement]:
+    found = result.find(NearDuplicates)
+    if found is None or found.samples == result[Duplicates].samples:
+        return
+    text = f"{found.samples:,} samples are the same as another or nearly so, in {counted(found.groups, 'group')}."
+    if found.conflicting_groups:
+        text += f" The labels differ within {counted(found.conflicting_groups, 'group')}."
+    yield Statement("Copies", text, "estimate")
+
+
+def outliers(result: Result) -> Iterator[Statement]:
+    found = result.find(Outliers)
+    if found is None or not found.samples:
+        return
+    names = [sample_name(result, row) for row in shown_outliers(result.samples)[:_EXAMPLES]]
+    text = f"Unlike the rest, or nearly blank: {counted(found.samples, 'sample')}, such as {', '.join(names)}."
+    yield Statement("Outliers", text, "estimate")
+
+
+def held_out(result: Result) -> Iterator[Statement]:
+    leaks = result.find(Leaks)
+    if leaks is None:
+        return
+    text = (
+        f"Of {counted(result[Against].samples, 'held-out sample')}, the training set has {leaks.exact_leaks:,} too "
+        f"({leaks.conflicting_leaks:,} with another label), and seems to have near-copies of {leaks.near_leaks:,} "
+        f"more. {percent(result[HeldOutL2].nearer_other_share)} are nearer to another class than to their own."
+    )
+    yield Statement("Held-out set", text, "near-copies estimated" if leaks.near_leaks else "exact")
