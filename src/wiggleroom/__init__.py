@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
     from wiggleroom.api.auditing import audit, open_audit
     from wiggleroom.api.cleaning import clean
+    from wiggleroom.api.loading import load
     from wiggleroom.api.reporting import figures, write_report
     from wiggleroom.api.result import AuditResult
     from wiggleroom.data.dataset import Dataset
-    from wiggleroom.data.loading import load
     from wiggleroom.geometry.l2.projection import Projection, project
     from wiggleroom.results.critical import CriticalPoints
 
@@ -47,7 +47,7 @@ _HOMES = {
     "api.reporting": ("figures", "write_report"),
     "api.result": ("AuditResult",),
     "data.dataset": ("Dataset",),
-    "data.loading": ("load",),
+    "api.loading": ("load",),
     "geometry.l2.projection": ("Projection", "project"),
     "results.critical": ("CriticalPoints",),
 }

@@ -30,6 +30,7 @@ from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.loading import read
 from wiggleroom.data.provenance import title_of
 from wiggleroom.data.reading import Reading
+from wiggleroom.embedding.embedder import embed
 from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES
 from wiggleroom.options.audit import AuditOptions
 from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, entry_for, worker_values
@@ -71,7 +72,7 @@ def _read(source: object, options: AuditOptions, runner: Runner) -> tuple[Labell
         raise InputError(f"A Dataset has already been read. Pass {listing(options.given())} to load instead.")
     if options.against is None and (options.against_labels is not None or options.against_split is not None):
         raise InputError("--against-labels and --against-split need --against.")
-    reading = Reading(options.for_reading(), runner.progress, runner.threads)
+    reading = Reading(options.for_reading(), runner.progress, runner.threads, embedder=embed)
     data = data_of(source) if isinstance(source, Dataset) else read(source, reading)
     if options.against is None:
         return data, None
@@ -95,6 +96,7 @@ def _add_data_sets(audit: Audit) -> None:
         range=data.features.range,
         class_sizes=dict(zip(data.classes, np.bincount(data.labels).tolist(), strict=True)),
         class_names=class_names(data),
+        embedding=data.transform.embedding,
     )
     notes = data.notes
     if len(data.classes) > MOST_MARGIN_CLASSES:

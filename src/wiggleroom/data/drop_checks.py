@@ -12,6 +12,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
+from wiggleroom.data.embedder import inputs_only
 from wiggleroom.data.exclusions import id_lists
 from wiggleroom.data.id_lists import IdList, Listed, record_path
 from wiggleroom.data.inputs import TableRows
@@ -28,15 +29,16 @@ _ROUNDING = 1e-6  # Samples that were saved again as float32 are the same sample
 
 
 class Mark(Record):
-    """What tells a sample from others: its label, and two sums of its features."""
+    """What tells a sample from others: its label, and two sums of its features or, if embedded, its input's digest."""
 
     label: str
-    magnitude: float
-    projection: float
+    magnitude: float = 0
+    projection: float = 0
+    digest: str | None = None
 
     def has_features_of(self, other: Mark) -> bool:
         gap = max(abs(self.magnitude - other.magnitude), abs(self.projection - other.projection))
-        return gap <= _ROUNDING * self.magnitude
+        return self.digest == other.digest and gap <= _ROUNDING * self.magnitude
 
 
 class ListedSamples(Record):
@@ -52,11 +54,14 @@ class ListedSamples(Record):
         ids = data.table["id"].to_numpy(object)
         marks = {}
         for position in np.flatnonzero(np.isin(data.rows, rows)).tolist():
+            label = data.classes[data.labels[position]]
+            if data.embedded is not None:
+                digest = data.embedded.digests[position].tobytes().hex()
+                marks[ids[data.rows[position]]] = Mark(label=label, digest=digest)
+                continue
             values = data.features.take(position, np.float64).ravel()
             marks[ids[data.rows[position]]] = Mark(
-                label=data.classes[data.labels[position]],
-                magnitude=float(np.abs(values).sum()),
-                projection=float(values @ weights),
+                label=label, magnitude=float(np.abs(values).sum()), projection=float(values @ weights)
             )
         return cls(transform=data.transform, marks=marks)
 
@@ -106,9 +111,9 @@ def _confirmed_rows(
                 "so it is checked by its labels alone."
             )
             return set()
-        raw = replace(raw, samples=TableRows(raw.samples.frame[list(columns)]))
+        raw = replace(raw, samples=TableRows(raw.samples.frame[list(columns)]), text_column=None)
     options = replace(options_from(record.transform.options), strict=False)
-    as_audited = Reading(options, threads=reading.threads, fitted=record.transform)
+    as_audited = Reading(options, threads=reading.threads, fitted=record.transform, embedder=inputs_only)
     others = np.setdiff1d(np.arange(raw.row_count), rows).tolist()
     try:
         data = validate(raw, replace(as_audited, options=replace(options, exclude=others)))

@@ -41,7 +41,11 @@ def read_held_out(
     if isinstance(source, tuple) and len(source) == 2:
         source, labels = source
     place = place_of(source)
-    options = replace(options_from(data.transform.options), labels=labels, split=split)
+    options = replace(options_from(data.transform.options), labels=labels, split=split, device=reading.options.device)
+    if data.embedded is not None and data.embedded.function is not None:
+        options = replace(options, embed=data.embedded.function)
+    elif str(options.embed).startswith("<"):
+        raise InputError("The data was embedded by a function that is no longer at hand. Load both sets with it.")
 
     def read_without(taken: str | None) -> LabelledData:
         try:
@@ -94,4 +98,5 @@ def _transformed_alike(one: Transform, other: Transform) -> bool:
         and one.std == other.std
         and one.unit_norm == other.unit_norm
         and one.categories == other.categories
+        and (one.embedding and one.embedding.identity) == (other.embedding and other.embedding.identity)
     )

@@ -24,6 +24,16 @@ class Photos:
 
 
 @dataclass(frozen=True, eq=False)
+class Texts:
+    """Texts that are embedded. One that is missing is empty."""
+
+    texts: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+@dataclass(frozen=True, eq=False)
 class TableRows:
     """The feature columns of a table as they came, before any encoding or scaling."""
 
@@ -35,4 +45,4 @@ class Numbers:
     """Arrays, which are their own features."""
 
 
-Inputs: TypeAlias = Photos | TableRows | Numbers
+Inputs: TypeAlias = Photos | Texts | TableRows | Numbers

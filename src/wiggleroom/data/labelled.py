@@ -7,6 +7,7 @@ distances are measured. A *row* counts the input as given, and a *position* only
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,7 @@ import pandas as pd
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.inputs import Inputs
-from wiggleroom.data.provenance import Source, Transform
+from wiggleroom.data.provenance import Embedding, Source, Transform
 
 
 def is_image_shape(shape: tuple[int, ...]) -> bool:
@@ -43,6 +44,14 @@ class Features:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Embedded:
+    """What data has besides, if its features are embeddings. `Transform.embedding` describes the model."""
+
+    digests: Array  # (samples, 32) bytes: the SHA-256 of each input
+    function: Callable[..., object] | None = None  # the encoder, where no stored option can name it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class LabelledData:
     inputs: Inputs
     features: Features
@@ -55,6 +64,7 @@ class LabelledData:
     transform: Transform  # what held-out data needs to be read alike
     source: Source | None = None  # how to read it again; None for data from memory
     miniatures: Array | None = None  # of embedded photos: (samples, 32, 32, 3) bytes, each stretched to that square
+    embedded: Embedded | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,9 +89,20 @@ class LabelledData:
     def fingerprint(self) -> str:
         """Result folders hold this, so its definition never changes."""
         features = self.features
+        if self.embedded is not None and self.transform.embedding is not None:
+            return self._embedded_fingerprint(self.embedded, self.transform.embedding)
         digest = hashlib.sha256(
             repr((features.shape, features.scale, self.classes, features.values.dtype.name)).encode()
         )
         for array in (self.labels.astype("<i8"), self.rows.astype("<i8"), features.values):
             digest.update(array.data)
+        return digest.hexdigest()
+
+    def _embedded_fingerprint(self, embedded: Embedded, embedding: Embedding) -> str:
+        """The vectors' last bits vary with the batch and the machine. They count only for an unnamed model."""
+        digest = hashlib.sha256(repr((embedding.identity, self.classes)).encode())
+        for array in (self.labels.astype("<i8"), self.rows.astype("<i8"), embedded.digests):
+            digest.update(array.tobytes())
+        if embedding.revision is None:
+            digest.update(self.features.values.data)
         return digest.hexdigest()

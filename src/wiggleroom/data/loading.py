@@ -1,4 +1,4 @@
-"""`wiggleroom.load`: finds the reader for a source, and reads it again for later commands."""
+"""Finds the reader for a source, and reads it again for later commands."""
 
 from __future__ import annotations
 
@@ -10,9 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom._core.progress import Progress
-from wiggleroom._core.runner import thread_count
-from wiggleroom.data.dataset import Dataset
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.provenance import Source
 from wiggleroom.data.raw import Raw
@@ -21,22 +18,8 @@ from wiggleroom.data.reading import Reading, SplitChoice
 from wiggleroom.data.stored_options import options_from, source_options
 from wiggleroom.data.unused_options import unused_option_notes
 from wiggleroom.data.validate import validate
-from wiggleroom.options.declaring import keywords_of
-from wiggleroom.options.reading import LoadOptions
 
-__all__ = ["load", "options_from", "place_of", "read", "reread"]
-
-
-@keywords_of(LoadOptions)
-def load(source: object, options: LoadOptions) -> Dataset:
-    """Read and check labelled data.
-
-    `source` is a path, a name such as "digits", an array or tensor, a DataFrame, or a PyTorch or Hugging Face
-    data set. `labels` is an array or a file, for sources that hold none. The keywords mirror the command's
-    reading options.
-    """
-    reading = Reading(options.for_reading(), Progress(options.quiet), thread_count(options.threads))
-    return Dataset(read(source, reading))
+__all__ = ["options_from", "place_of", "read", "reread"]
 
 
 def read(source: object, reading: Reading, *, taken: str | None = None) -> LabelledData:

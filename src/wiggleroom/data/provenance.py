@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Annotated
 
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Json
@@ -22,6 +23,24 @@ class Source(Record):
         return self.name or Path(self.location).name or "data"
 
 
+class Embedding(Record):
+    model: Annotated[str, "The hub name, folder or function that embedded the samples."]
+    revision: Annotated[str | None, "The hub's commit, or a digest of the model's files; null for a bare function."]
+    features: Annotated[int, "How many features a vector has. Each vector has length 1."]
+    inputs: Annotated[str, "What was embedded: images or texts."]
+    preprocessing: Annotated[str, "What is done to a sample on its way to a vector."]
+
+    @property
+    def identity(self) -> tuple[str, str, int]:
+        """The same for a model under another name or in another folder."""
+        return self.revision or self.model, self.preprocessing, self.features
+
+    @property
+    def title(self) -> str:
+        revision = f" at {self.revision[:8]}" if self.revision else ""
+        return f"{self.model}{revision} ({self.preprocessing})"
+
+
 class Transform(Record):
     options: Json  # the reading options that a held-out set inherits
     shape: tuple[int, ...]
@@ -33,6 +52,7 @@ class Transform(Record):
     std: tuple[float, ...] | None = None
     unit_norm: bool | None = None
     split: str | None = None  # the one that was read, where the source has splits
+    embedding: Embedding | None = None
 
 
 def title_of(source: Source | None) -> str:

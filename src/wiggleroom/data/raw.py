@@ -34,6 +34,7 @@ class Raw:
     borrowed: bool = False  # whether `samples` may share memory with the caller's own data
     decimal: str | None = "."  # what "1.234" means in a table with no other evidence; None if unknown
     path: Path | None = None  # of a table, for the command line that a message suggests
+    text_column: str | None = None  # of a table: the one that --text-column names
     label_doubt: FixableError | None = None  # if `labels` are only a table's likeliest column; validation raises it
 
     @property

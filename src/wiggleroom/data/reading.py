@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import thread_count
+from wiggleroom.data.embedder import Embedder
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.split_names import NO_SPLITS, find_split
 from wiggleroom.options.reading import Column, ReadingOptions, column_names
@@ -34,6 +35,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     splits: SplitChoice = field(default_factory=SplitChoice)
     applied: set[str] = field(default_factory=set)  # the options that were made use of; see unused_options.py
+    embedder: Embedder | None = None  # needed with --embed
 
     @property
     def label_column(self) -> str | None:
@@ -46,6 +48,10 @@ class Reading:
     @property
     def show_column(self) -> str | None:
         return _column_name(self.options.show_column)
+
+    @property
+    def text_column(self) -> str | None:
+        return _column_name(self.options.text_column)
 
     @property
     def ignore_columns(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wiggleroom.data.images.arrays import ArrayImages
 from wiggleroom.data.inputs import Photos
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.split_names import kind_of
@@ -36,6 +37,8 @@ def have_same_content(data: LabelledData, held_out: LabelledData) -> bool:
     if len(data.table) != len(held_out.table) or data.features.shape != held_out.features.shape:
         return False
     rows, here, there = np.intersect1d(data.rows, held_out.rows, return_indices=True)
+    if data.embedded is not None and held_out.embedded is not None:
+        return len(rows) > 0 and np.array_equal(data.embedded.digests[here], held_out.embedded.digests[there])
     step = max(_BLOCK_VALUES // data.features.count, 1)
     blocks = (slice(start, start + step) for start in range(0, len(rows), step))
     return len(rows) > 0 and all(
@@ -54,7 +57,7 @@ def _is_part_of(inner: str, outer: str, read_from_outer: LabelledData) -> bool:
 
 
 def _image_files(data: LabelledData) -> set[Path]:
-    if not isinstance(data.inputs, Photos):
+    if not isinstance(data.inputs, Photos) or isinstance(data.inputs.sources, ArrayImages):
         return set()
     files = [source for source in data.inputs.sources if isinstance(source, Path)]
     resolved = {folder: folder.resolve() for folder in {file.parent for file in files}}

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.records import strict_dict
 from wiggleroom._core.types import Json
 from wiggleroom.data.labels import label_text
 from wiggleroom.data.reading import Reading
-from wiggleroom.options.reading import ReadingOptions
+from wiggleroom.options.reading import Embed, ReadingOptions, function_title
 
 _NAMES = tuple(option.name for option in fields(ReadingOptions))
 _NOT_INHERITED = ("labels", "split", "sheet", "exclude")
+_LATER = ("rename_labels", "embed", "text_column", "device")  # stored only where they bear on the data
 
 
 def inherited_options(reading: Reading) -> Json:
@@ -35,9 +37,20 @@ def options_from(stored: Json) -> ReadingOptions:
     return ReadingOptions(**{name: value for name, value in stored.items() if value is not None})
 
 
+def _stored_encoder(embed: Embed) -> str:
+    if callable(embed):
+        return function_title(embed)
+    name = str(embed)
+    path = Path(name).expanduser()
+    is_local = name != "auto" and (path.is_dir() or ".py:" in name)
+    return str(path.absolute()) if is_local else name
+
+
 def _in_one_form(reading: Reading) -> dict[str, object]:
     options = reading.options
-    as_given: dict[str, object] = {name: getattr(options, name) for name in _NAMES if name != "rename_labels"}
+    as_given: dict[str, object] = {name: getattr(options, name) for name in _NAMES if name not in _LATER}
+    if options.embed is not None:
+        as_given |= {"embed": _stored_encoder(options.embed), "text_column": reading.text_column}
     if renames := options.renames:  # Otherwise left out, so that versions without the option can read the result.
         as_given["rename_labels"] = (
             {label_text(old): label_text(new) for old, new in renames.items()}

@@ -11,6 +11,8 @@ _NEEDS = {
     "ignore_columns": "this data has no columns to leave out",
     "sheet": "this data is not a workbook",
     "decimal": "this data has no numbers that are written as text",
+    "text_column": "this data has no table to take texts from",
+    "device": "only the encoder of --embed runs there",
 }
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.classes import check_classes, find_classes
+from wiggleroom.data.classes import Classes, check_classes, find_classes
 from wiggleroom.data.drop_checks import check_drop_lists
+from wiggleroom.data.embeddable import embed, find_inputs, with_texts_shown
 from wiggleroom.data.features.layout import arranged
 from wiggleroom.data.features.missing import completed
 from wiggleroom.data.features.normalising import normalised
@@ -33,6 +34,7 @@ from wiggleroom.data.tables.problems import validated_or_explained
 from wiggleroom.data.tables.totals import refuse_totals
 
 _LARGEST_COPY = 1 << 30
+_RAW_PIXELS = "The photos are measured as raw pixels. To find wrong labels, --embed auto does far better."
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,54 @@ def _validated(raw: Raw, reading: Reading) -> LabelledData:
         refuse_totals(labels, status.ids, status.used)
     _skip_unlabelled(labels, status, reading)
 
+    if reading.options.embed is not None:
+        return _embedded(raw, labels, status, reading)
     numeric = _as_numbers(raw, status, reading)
     features, transform = _features(numeric, raw, status, reading)
+    advice = oddities(features, numeric.feature_names) if reading.fitted is None else []
+    if isinstance(raw.samples, Photos):
+        advice.append(_RAW_PIXELS)
+    return _labelled(raw, _inputs(raw, transform), features, transform, labels, status, reading, advice)
+
+
+def _embedded(raw: Raw, labels: Array, status: RowStatus, reading: Reading) -> LabelledData:
+    inputs, columns = find_inputs(raw, status, reading)
+    if reading.fitted is None:  # Labels that cannot be used are refused before the slow part.
+        check_classes(_classes(raw, labels[status.used], reading).names, len(status.used))
+    vectors, embedded = embed(inputs, status, reading)
+    vectors.values.flags.writeable = False
+    features = Features(vectors.values, 1.0, vectors.values.shape[1:])
+    transform = Transform(
+        options=inherited_options(reading),
+        shape=features.shape,
+        columns=columns,
+        unit_norm=True,
+        embedding=vectors.embedding,
+    )
+    data = _labelled(with_texts_shown(raw, inputs), inputs, features, transform, labels, status, reading, [])
+    return replace(data, miniatures=vectors.miniatures, embedded=embedded)
+
+
+def _classes(raw: Raw, labels: Array, reading: Reading) -> Classes:
+    return find_classes(labels, renamed_classes(raw.class_names, reading.options))
+
+
+def _labelled(
+    raw: Raw,
+    inputs: Inputs,
+    features: Features,
+    transform: Transform,
+    labels: Array,
+    status: RowStatus,
+    reading: Reading,
+    advice: list[str],
+) -> LabelledData:
     rows = status.used
-    classes = find_classes(labels[rows], renamed_classes(raw.class_names, reading.options))
+    classes = _classes(raw, labels[rows], reading)
     if reading.fitted is None:
-        reading.notes.extend(check_classes(classes.names, len(rows)))
-        reading.notes.extend(oddities(features, numeric.feature_names))
+        reading.notes.extend([*check_classes(classes.names, len(rows)), *advice])
     return LabelledData(
-        inputs=_inputs(raw, transform),
+        inputs=inputs,
         features=features,
         labels=classes.labels,
         classes=classes.names,

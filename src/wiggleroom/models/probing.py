@@ -61,6 +61,11 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
     plan = _plan(result, options)
     preparations = {name: _preparation(name, options) for name in models}
     data = result.data
+    if embedding := data.transform.embedding:
+        plan.progress.say(
+            f"Note: The audit measured embeddings, so each model is given vectors of {embedding.features:,} features "
+            f"from {embedding.model}. To probe a model of pixels, audit without --embed."
+        )
     with ExitStack() as stack:
         started = []
         for name, spec in models.items():  # Every model's accuracy is checked before anything slow starts.

@@ -1,20 +1,22 @@
 """The options of `load`, which `audit` has too."""
 
 import math
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
 from typing import Annotated, TypeAlias
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.options.declaring import Flag
-from wiggleroom.options.shared import Quiet, Threads
+from wiggleroom.options.shared import PathLike, Quiet, Threads
 
 Column: TypeAlias = str | int
 Columns: TypeAlias = Column | Iterable[Column]
 Lengths: TypeAlias = int | str | tuple[int, ...] | list[int]
 Renames: TypeAlias = str | Iterable[str] | Mapping[str, str | int] | Mapping[int, str | int]
+Embed: TypeAlias = PathLike | Callable[..., object]
 
 _flag = partial(Flag, panel="Reading")
 _CHOICES = {"fit": ("crop", "pad", "stretch"), "missing": ("refuse", "drop", "median"), "decimal": (".", ",")}
@@ -50,8 +52,15 @@ class ReadingOptions:
     rename_labels: Annotated[
         Renames, _flag("Give a label another name, in the held-out set too. Repeatable.", "OLD=NEW", "repeated")
     ] = ()
+    embed: Annotated[
+        Embed | None,
+        _flag("Measure embeddings of photos or text: auto, a hub name, a folder or file.py:function.", "MODEL"),
+    ] = None
+    text_column: Annotated[Column | None, _flag("The column to embed; by default the only free text.", "NAME")] = None
+    device: Annotated[object, _flag("Where the encoder runs, such as cuda; by default the fastest.", "NAME")] = None
 
     def __post_init__(self) -> None:
+        self._check_embed()
         for name, choices in _CHOICES.items():
             value = getattr(self, name)
             if value is not None and value not in choices:
@@ -61,6 +70,19 @@ class ReadingOptions:
             if isinstance(items, Iterator):  # It could be read only once.
                 object.__setattr__(self, name, tuple(items))
         _ = self.sample_shape, self.image_size, self.divisor, self.renames
+
+    def _check_embed(self) -> None:
+        if self.embed is None:
+            if self.text_column is not None:
+                raise InputError("--text-column names the column to embed. Add --embed auto.")
+            return
+        if not (callable(self.embed) or (isinstance(self.embed, str | os.PathLike) and str(self.embed))):
+            raise InputError(f"--embed takes auto, a hub name, a folder or a function, not {self.embed!r}.")
+        if self.standardize or self.categorical:
+            option = "--standardize" if self.standardize else "--categorical"
+            raise InputError(
+                f"{option} does not go with --embed, whose features are vectors of length 1. Leave it out."
+            )
 
     @property
     def sample_shape(self) -> tuple[int, ...] | None:
@@ -122,6 +144,10 @@ def column_names(columns: Columns) -> tuple[str, ...]:
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         return (str(columns),)
     return tuple(map(str, columns))
+
+
+def function_title(function: Callable[..., object]) -> str:
+    return f"<function {getattr(function, '__name__', type(function).__name__)}>"
 
 
 def _is_default(value: object, default: object) -> bool:

@@ -18,7 +18,7 @@ from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
 from wiggleroom.auditing.parts.radii import Radii
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
-from wiggleroom.report.wording import NORMS, Statement, features_of, number, percent, radius
+from wiggleroom.report.wording import NORMS, Statement, features_of, number, percent, radius, sample_named
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -55,7 +55,9 @@ def _labels(result: Result) -> Iterator[Statement]:
     share = percent(labels.suspects / result[DataSummary].samples)
     text = f"{labels.suspects:,} of the samples ({share}) lie nearer another class's hull than their own."
     if not labels_stand_out(result):
-        text += " So many means that these features barely separate the classes: audit embeddings to find wrong labels."
+        is_embedded = result[DataSummary].embedding is not None
+        remedy = "try another model" if is_embedded else "audit embeddings (--embed auto)"
+        text += f" So many means that these features barely separate the classes: {remedy} to find wrong labels."
     elif labels.suspects:
         text += " suspects.csv ranks them, most doubtful first."
     yield Statement("Suspect labels", text, "exact")
@@ -88,7 +90,7 @@ def _room(result: Result) -> Iterator[Statement]:
         separation = result.find(SEPARATIONS[norm])
         if separation is None:
             continue
-        first, second = separation.pair
+        first, second = (sample_named(result.samples, row) for row in separation.pair)
         symbol = "R = " if norm == "l2" else ""
         text = (
             f"Rows {first} and {second} differ in label and are {symbol}{radius(norm, separation.min_distance, data)} "
@@ -126,7 +128,7 @@ def _hull(result: Result) -> Iterator[Statement]:
     name = result[DataSummary].called(hull.hull_class)
     is_whole = isinstance(hull.neighbors, str) or hull.neighbors >= result[DataSummary].class_sizes[hull.hull_class]
     text = (
-        f"Row {hull.sample} is R* = {number(hull.min_distance)} in L2 from the hull of "
+        f"Row {sample_named(result.samples, hull.sample)} is R* = {number(hull.min_distance)} in L2 from the hull of "
         f"{'the whole of' if is_whole else 'its nearest samples of'} class {name} (k = {hull.neighbors}; "
         f"the median is {number(hull.median_distance)}). Training at R* or more reaches into another class, and the "
         f"robust radius R*/2 is {number(hull.robust_radius)}. Critical pairs: {hull.local_critical:,} locally, "
@@ -143,7 +145,8 @@ def _perception(result: Result) -> Iterator[Statement]:
         text = "No chain of unnoticeable changes joins two classes"
     else:
         changes = counted(int(found.conceptual_margin), "unnoticeable change")
-        text = f"It takes {changes} to turn row {found.pair[0]} into row {found.pair[1]}, of another class"
+        first, second = (sample_named(result.samples, row) for row in found.pair)
+        text = f"It takes {changes} to turn row {first} into row {second}, of another class"
     text += f" (observer {found.observer}). The data is {'' if found.regular else 'not '}perceptually regular"
     text += f", and allows generalisation to order {number(found.max_order)}." if found.max_order else "."
     yield Statement("Conceptual margin", text, "exact")

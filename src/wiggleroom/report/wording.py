@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import pandas as pd
+
 from wiggleroom._core.errors import counted
 from wiggleroom.results.schema.data import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}
+_MOST_LETTERS = 60
 
 
 class Statement(NamedTuple):
@@ -45,7 +48,19 @@ def radius(norm: str, value: float, data: DataSummary) -> str:
     return number(value)
 
 
+def sample_named(samples: pd.DataFrame, row: int) -> str:
+    """A row's number, with its file name or id and the start of its text: '7 (cat/a.jpg)'."""
+    sample = samples.iloc[row]
+    names = [] if sample["id"] == str(row) else [sample["id"]]
+    shown = sample.get("shown")
+    if isinstance(shown, str) and (text := " ".join(shown.split())):
+        names.append(f'"{text}"' if len(text) <= _MOST_LETTERS else f'"{text[: _MOST_LETTERS - 1]}…"')
+    return f"{row} ({': '.join(names)})" if names else str(row)
+
+
 def features_of(data: DataSummary) -> str:
+    if found := data.embedding:
+        return f"embeddings of the {found.inputs} by {found.model}: {counted(found.features, 'feature')}, of length 1"
     shape = "×".join(map(str, data.shape)) if len(data.shape) > 1 else counted(data.shape[0], "feature")
     low, high = data.range
     return f"{shape}, values in [{number(low)}, {number(high)}]"

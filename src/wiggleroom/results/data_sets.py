@@ -15,8 +15,9 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array, Json
 from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.embedder import inputs_only
 from wiggleroom.data.inputs import Numbers
-from wiggleroom.data.labelled import Features, LabelledData
+from wiggleroom.data.labelled import Embedded, Features, LabelledData
 from wiggleroom.data.loading import options_from, read, reread
 from wiggleroom.data.provenance import Source, Transform, title_of
 from wiggleroom.data.raw import reading_as
@@ -30,6 +31,7 @@ HELD_OUT = "held-out"
 
 TABLE_OF = {DATA: "samples", HELD_OUT: "against"}
 VALUES_FILE_OF = {DATA: "data.npy", HELD_OUT: "against.npy"}
+_DIGESTS_FILE_OF = {DATA: "data-digests.npy", HELD_OUT: "against-digests.npy"}
 ROW_COLUMNS = ("index", "id", "status", "label", "reason", "shown")
 
 
@@ -71,12 +73,15 @@ def identity(fingerprint: str, table: pd.DataFrame) -> Json:
 
 
 def entry_for(name: str, data: LabelledData, empty_columns: Mapping[str, str]) -> Entry:
-    """The entry that stands for a set. It holds the values themselves if they cannot be read again."""
+    """The entry that stands for a set. It holds the values themselves if they cannot be read again, or are embeddings."""
     table = data.table.astype({"id": "string", "status": "string"})
     empty = {column: pd.Series(index=table.index, dtype=kind) for column, kind in empty_columns.items()}
+    files = {} if data.source else {VALUES_FILE_OF[name]: data.features.values}
+    if data.embedded is not None:
+        files = {VALUES_FILE_OF[name]: data.features.values, _DIGESTS_FILE_OF[name]: data.embedded.digests}
     return Entry(
         tables={TABLE_OF[name]: table.assign(**empty)},
-        files={} if data.source else {VALUES_FILE_OF[name]: data.features.values},
+        files=files,
         details=Description.of(data).as_json(),
         settings=identity(data.fingerprint, table),
         extent=int(data.source is not None),
@@ -99,6 +104,8 @@ class DataSets:
     def _read(self, name: str, entries: Mapping[str, Entry]) -> LabelledData:
         entry = entries[name]
         described = Description.in_entry(entry)
+        if described.transform.embedding is not None:
+            return self._read_embedded(name, entries)
         saved = entry.files.get(VALUES_FILE_OF[name])
         if isinstance(saved, StoredFile) and (name == HELD_OUT or self.moved is None):
             with reading_as("a .npy file", saved.path):
@@ -107,6 +114,33 @@ class DataSets:
             return found_again(described, self.reading, self.moved)
         data = Description.in_entry(entries[DATA])
         return found_again(described, self.reading, self._moved_along(described, data), data.transform)
+
+    def _read_embedded(self, name: str, entries: Mapping[str, Entry]) -> LabelledData:
+        """The stored vectors, with the photos or texts from the source if that is still there."""
+        entry = entries[name]
+        described = Description.in_entry(entry)
+        values = _stored_array(entry, VALUES_FILE_OF[name])
+        embedded = Embedded(_stored_array(entry, _DIGESTS_FILE_OF[name]))
+        data = replace(_rebuilt(described, entry.tables[TABLE_OF[name]], values, embedded), source=described.source)
+        moved, fitted = self.moved, None
+        if name == HELD_OUT:
+            training = Description.in_entry(entries[DATA])
+            try:
+                moved, fitted = self._moved_along(described, training), training.transform
+            except InputError:
+                return data
+        source = described.source
+        if moved is None and (source is None or (source.path is not None and not Path(source.path).exists())):
+            return data
+        try:
+            again, what = _read_again(described, replace(self.reading, embedder=inputs_only), moved, fitted)
+        except InputError:
+            if moved is not None:
+                raise
+            return data  # What is left in its place is no data set.
+        if not _holds_the_samples(again, data):
+            raise _changed_error(what)
+        return replace(data, inputs=again.inputs, source=again.source or source)
 
     def _moved_along(self, held: Description, data: Description) -> str | None:
         """If the held-out set is gone from its place, it may have moved along with the data."""
@@ -133,8 +167,16 @@ def found_again(
     described: Description, reading: Reading, moved: object = None, fitted: Transform | None = None
 ) -> LabelledData:
     """Read the data from its source, or from where it has `moved`, which may also be the data itself."""
+    data, what = _read_again(described, reading, moved, fitted)
+    return _checked(data, described, what)
+
+
+def _read_again(
+    described: Description, reading: Reading, moved: object, fitted: Transform | None
+) -> tuple[LabelledData, str]:
+    """The data, and what a message calls it."""
     if isinstance(moved, Dataset):
-        return _checked(data_of(moved), described, "The data given")
+        return data_of(moved), "The data given"
     reading = replace(reading, notes=[], fitted=fitted)
     place = moved if isinstance(moved, str | os.PathLike) else None
     if described.source is not None and (moved is None or place is not None):
@@ -143,20 +185,46 @@ def found_again(
         data = read(moved, replace(reading, options=options_from(described.transform.options)))
     else:
         raise InputError("The data that was saved with this result is gone. Run the audit again to restore it.")
-    return _checked(data, described, f"The data in {os.fspath(place) if place else title_of(described.source)}")
+    return data, f"The data in {os.fspath(place) if place else title_of(described.source)}"
+
+
+def _stored_array(entry: Entry, file: str) -> Array:
+    """The fingerprint does not cover embeddings, so their file's checksum is held against them."""
+    saved = entry.files[file]
+    if not isinstance(saved, StoredFile):
+        return np.asarray(saved)
+    with reading_as("a .npy file", saved.path), saved.path.open("rb") as opened:
+        if saved.checksum not in (None, hashlib.file_digest(opened, "sha256").hexdigest()):
+            raise InputError(f"{saved.path} is damaged. Run the audit again to restore it.")
+        return np.asarray(np.load(saved.path, allow_pickle=False))
+
+
+def _holds_the_samples(again: LabelledData, data: LabelledData) -> bool:
+    """`again` may have more rows in use, since reading without a model does not find the damaged photos."""
+    if again.embedded is None or data.embedded is None or len(again.table) != len(data.table):
+        return False
+    if not np.isin(data.rows, again.rows).all():
+        return False
+    positions = again.positions(data.rows)
+    same_labels = np.array_equal(again.labels_among(data.classes)[positions], data.labels)
+    return same_labels and np.array_equal(again.embedded.digests[positions], data.embedded.digests)
 
 
 def worker_values(described: Description) -> Array | None:
     """On a cluster's worker: the values from the same source, if it is there and is the same."""
     if described.source is None or described.source.path is None:
         return None  # A name could start a download on every worker.
+    if described.transform.embedding is not None:
+        return None
     try:
         return found_again(described, Reading(ReadingOptions())).features.values
     except InputError:
         return None
 
 
-def _rebuilt(described: Description, table: pd.DataFrame, values: Array) -> LabelledData:
+def _rebuilt(
+    described: Description, table: pd.DataFrame, values: Array, embedded: Embedded | None = None
+) -> LabelledData:
     used = (table["status"] == "used").to_numpy(bool)
     labels = pd.Index(described.classes).get_indexer(pd.Index(table["label"][used]))
     values.flags.writeable = False
@@ -170,14 +238,19 @@ def _rebuilt(described: Description, table: pd.DataFrame, values: Array) -> Labe
         table=table[[column for column in ROW_COLUMNS if column in table]],
         notes=described.notes,
         transform=described.transform,
+        embedded=embedded,
     )
     return _checked(data, described, "The data saved with the result")
 
 
 def _checked(data: LabelledData, described: Description, what: str) -> LabelledData:
     if data.fingerprint != described.fingerprint:
-        raise InputError(
-            f"{what} has changed since the audit: its fingerprint differs. Audit it again, or point to the "
-            "audited data with --data."
-        )
+        raise _changed_error(what)
     return data
+
+
+def _changed_error(what: str) -> InputError:
+    return InputError(
+        f"{what} has changed since the audit: its fingerprint differs. Audit it again, or point to the "
+        "audited data with --data."
+    )

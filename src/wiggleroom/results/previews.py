@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageOps
 
 from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.images.arrays import rgb_image
+from wiggleroom.data.images.decoding import decode
 from wiggleroom.data.images.resizing import resized
-from wiggleroom.data.inputs import TableRows
+from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts
 from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.result import Result
 
 PREVIEWS = "evidence"  # the name of their arrays
 SHOWN = 12
 _SIDE = 72
+_PHOTO_SIDE = 96
 _MOST_CELLS = 12
 _MOST_LETTERS = 400
 _HELD = "held_"
@@ -57,10 +62,34 @@ def previews_of(owner: str, rows: Iterable[int], data: LabelledData, *, held_out
             f"{prefix}rows": chosen,
             f"{prefix}pixels": thumbnails(data.features.take(data.positions(chosen)), data),
         }
+    if isinstance(data.inputs, Photos):
+        return {f"{prefix}rows": chosen, f"{prefix}pixels": _photo_thumbnails(data.inputs, chosen)}
+    if isinstance(data.inputs, Texts):
+        texts = [data.inputs.texts[row][:_MOST_LETTERS] for row in chosen]
+        return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
     if isinstance(data.inputs, TableRows):
         texts = [_row_text(data.inputs.frame, row) for row in chosen]
         return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
     return {}
+
+
+def _photo_thumbnails(photos: Photos, rows: Array) -> Array:
+    """RGB squares, in which each photo keeps its shape. They are no larger than the largest photo."""
+    images = [_small_photo(photos.sources[row], row) for row in rows.tolist()]
+    side = max(max(image.size) for image in images)
+    return np.stack([np.asarray(_in_square(image, side)) for image in images])
+
+
+def _small_photo(source: ImageSource, row: int) -> Image.Image:
+    """One that has gone since it was read is blank."""
+    pixels = decode(source, f"Row {row}", ReadingOptions()).pixels
+    image = Image.new("RGB", (1, 1), "white") if pixels is None else rgb_image(pixels)
+    image.thumbnail((_PHOTO_SIDE, _PHOTO_SIDE))
+    return image
+
+
+def _in_square(image: Image.Image, side: int) -> Image.Image:
+    return ImageOps.pad(image, (side, side), color="white")
 
 
 def _row_text(frame: pd.DataFrame, row: int) -> str:

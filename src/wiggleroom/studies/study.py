@@ -73,6 +73,8 @@ def _check_request(name: str, options: StudyOptions) -> None:
 def _check_audit(result: Result) -> None:
     if Hull not in result:
         raise InputError("A study needs the hull part, and this audit has none. Audit with --only hull.")
+    if result.data.embedded is not None:
+        raise InputError("A study trains on pixels, and this audit measured embeddings. Audit without --embed.")
     if not result.data.is_picture:
         raise InputError("A study trains on images with values in [0, 1], and the audited data is not such images.")
 

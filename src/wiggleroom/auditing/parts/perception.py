@@ -25,6 +25,7 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema.section import Section
 
 _SHOWN_LINKS = 8
+_NEEDS_PIXELS = "The perceptual part needs the pixels of images, and --embed measures embeddings. Audit without it."
 _NEEDS_IMAGES = (
     "The perceptual part needs images with values in [0, 1]. For flat rows or other ranges, use --shape and --scale."
 )
@@ -77,9 +78,10 @@ def _chosen(audit: Audit) -> Observer:
 def _obstacle(audit: Audit) -> str | None:
     if audit.data.is_picture:
         return None
+    obstacle = _NEEDS_IMAGES if audit.data.embedded is None else _NEEDS_PIXELS
     if audit.settings.observer is not None:
-        raise InputError(_NEEDS_IMAGES)
-    return _NEEDS_IMAGES
+        raise InputError(obstacle)
+    return obstacle
 
 
 def _settings(audit: Audit) -> Json:

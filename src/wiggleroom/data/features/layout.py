@@ -37,7 +37,10 @@ def _real_numbers(x: Array) -> Array:
         try:
             x = x.astype(np.float64, casting="unsafe" if x.dtype == object else "safe")
         except (TypeError, ValueError) as error:
-            raise InputError(f"The samples must be real numbers of one shape, but their type is {x.dtype}.") from error
+            advice = " For text, add --embed auto." if isinstance(x.flat[0], str) else ""
+            raise InputError(
+                f"The samples must be real numbers of one shape, but their type is {x.dtype}.{advice}"
+            ) from error
     if x[0].size == 0:
         raise InputError("The samples have no features.")
     if x.dtype.kind in "iu" and x.itemsize == 8 and max(int(x.max()), -int(x.min())) > 2**53:

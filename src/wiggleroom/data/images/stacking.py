@@ -69,7 +69,10 @@ def _refuse_mixed_sizes(images: list[Decoded], ids: list[str]) -> None:
         return
     example = {image.size: name for image, name in zip(images, ids, strict=True)}
     found = [f"{size[0]}x{size[1]} ({count:,}, such as {example[size]})" for size, count in sizes.most_common()]
-    raise InputError(f"The images differ in size: {listing(found, 5)}. Resize them with --size N or --size HxW.")
+    raise InputError(
+        f"The images differ in size: {listing(found, 5)}. Resize them with --size N or --size HxW. "
+        "To find wrong labels, use --embed auto, which takes any size."
+    )
 
 
 def _stacked(images: list[Array], reading: Reading) -> Array:

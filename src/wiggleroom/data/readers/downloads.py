@@ -15,11 +15,17 @@ from wiggleroom._core.progress import Progress
 _PAUSES = (0.5, 2.0)  # seconds before each further try
 
 
+def cache_folder() -> Path:
+    import pooch
+
+    return Path(os.environ.get("WIGGLEROOM_CACHE") or pooch.os_cache("wiggleroom"))
+
+
 def fetch(name: str, address: str, checksums: dict[str, str], progress: Progress) -> Path:
     """The folder that holds these files. Any that is absent, or has another MD5 sum, is downloaded."""
     import pooch
 
-    folder = Path(os.environ.get("WIGGLEROOM_CACHE") or pooch.os_cache("wiggleroom")) / name
+    folder = cache_folder() / name
     mirror = os.environ.get("WIGGLEROOM_MIRROR")
     if mirror:
         address = f"{mirror.rstrip('/')}/{name}/"

@@ -60,6 +60,8 @@ def _one_split(source: object, labels: object, reading: Reading) -> Raw:
     if hasattr(source, "__array__") or hasattr(source, "toarray"):
         return _from_arrays(source, labels)
     if isinstance(source, list | tuple) and labels is not None:
+        if reading.options.embed is not None and any(isinstance(sample, str) for sample in source):
+            source = np.fromiter(source, object, len(source))  # An array of str would pad each to the longest.
         return _from_arrays(source, labels)
     if hasattr(source, "__iter__") or hasattr(source, "__getitem__"):
         return _from_items(source, labels, reading)

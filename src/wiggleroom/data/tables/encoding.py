@@ -143,7 +143,7 @@ def _read_texts(
     """Columns that show their decimal mark settle it for the rest."""
     unreadable = [column for column in columns if not column.marks]
     if unreadable:
-        raise not_numbers(unreadable, frame)
+        raise not_numbers(unreadable, frame, reading)
     shown = {column.marks.pop() for column in columns if len(column.marks) == 1}
     mark = reading.options.decimal
     if columns:

@@ -18,6 +18,7 @@ class Fix:
     decimal: str | None = None
     missing: str | None = None
     exclude: tuple[int, ...] = ()
+    embed: str | None = None
 
     def __or__(self, other: Fix) -> Fix:
         return Fix(
@@ -28,6 +29,7 @@ class Fix:
             decimal=self.decimal or other.decimal,
             missing=self.missing or other.missing,
             exclude=self.exclude + other.exclude,
+            embed=self.embed or other.embed,
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from wiggleroom._core.errors import InputError
+from wiggleroom.data.embedder import inputs_only
 from wiggleroom.data.inputs import TableRows
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.raw import Raw
@@ -73,7 +74,7 @@ def _next_trial(raw: Raw, reading: Reading, problem: FixableError, so_far: Fix) 
         frame = raw.samples.frame
         kept = [name for name in frame.columns if name not in (*fix.ignore_columns, fix.id_column)]
         raw = replace(raw, samples=TableRows(frame[kept]))
-    return raw, replace(reading, options=fixed_options(reading.options, fix), notes=[])
+    return raw, replace(reading, options=fixed_options(reading.options, fix), notes=[], embedder=inputs_only)
 
 
 def _message(problems: list[FixableError], unsettled: InputError | None, line: str) -> str:

@@ -26,6 +26,7 @@ def fixed_options(options: ReadingOptions, fix: Fix) -> ReadingOptions:
         decimal=fix.decimal or options.decimal,
         missing=fix.missing or options.missing,
         exclude=[*_items(options.exclude), *fix.exclude],
+        embed=fix.embed or options.embed,
     )
 
 
@@ -60,7 +61,7 @@ def _items(value: object) -> list[object]:
 
 
 def _can_be_typed(name: str, value: object) -> bool:
-    if name == "labels":
+    if name in ("labels", "embed"):
         return isinstance(value, str | os.PathLike)
     return not any(isinstance(item, pd.DataFrame) for item in _items(value))
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from wiggleroom._core.errors import listing
+from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.inputs import TableRows
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES, find_column, find_columns, find_label_column, has_column
 from wiggleroom.data.tables.fixes import FixableError
+from wiggleroom.data.tables.free_text import free_text_columns
 from wiggleroom.data.tables.ids import find_ids
 from wiggleroom.data.tables.label_tables import LabelTable, unpacked
 from wiggleroom.data.tables.table import Table
@@ -27,9 +28,10 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
     if taken:
         reading.notes.append(f"Left out the columns {listing(taken)}.")
 
+    text_column = None if reading.text_column is None else find_column(frame, reading.text_column, "--text-column")
     doubt = None
     if labels is None:
-        label_column, doubt = _label_column(table, taken, reading)
+        label_column, doubt = _label_column(table, taken, text_column, reading)
         labels = table.labels(label_column)
         taken.append(label_column)
     else:
@@ -45,24 +47,49 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
     if show_column is not None:
         show_column = find_column(frame, show_column, "--show-column")
         shown = [as_text(cell) for cell in frame[show_column]]
-        taken.append(show_column)
+        if reading.options.embed is None or reading.options.shape is not None:  # Else it may be the text to embed.
+            taken.append(show_column)
 
     id_column = here(reading.id_column)
-    ids, id_columns = find_ids(table, id_column, taken, reading)
+    ids, id_columns = find_ids(table, id_column, [*taken, *filter(None, (text_column, show_column))], reading)
     features = TableRows(frame.drop(columns=list({*taken, *id_columns})))
     raw = Raw(features, labels, ids=ids, shown=shown, decimal=table.decimal, path=table.path, label_doubt=doubt)
-    return unpacked(raw, reading, has_named_ids=id_column is not None)
+    return unpacked(replace(raw, text_column=text_column), reading, has_named_ids=id_column is not None)
 
 
-def _label_column(table: Table, ignored: list[str], reading: Reading) -> tuple[str, FixableError | None]:
+def _label_column(
+    table: Table, ignored: list[str], text_column: str | None, reading: Reading
+) -> tuple[str, FixableError | None]:
     """If it is in doubt, the likeliest and that doubt, so that validation can find the table's other problems."""
     # A position counts all the columns, but a guess passes over the ignored ones.
     candidates = table if reading.label_column else replace(table, frame=table.frame.drop(columns=ignored))
     try:
         return find_label_column(candidates, reading), None
-    except FixableError as doubt:
+    except InputError as doubt:
+        name = None if reading.label_column else _only_column_beside_text(candidates, text_column, reading)
+        if name is not None:
+            reading.notes.append(f"The labels are taken from column {name!r} (--label-column chooses another).")
+            return name, None
+        if not isinstance(doubt, FixableError):
+            raise
         assert doubt.fix.label_column is not None
         return doubt.fix.label_column, doubt
+
+
+def _only_column_beside_text(table: Table, text_column: str | None, reading: Reading) -> str | None:
+    """In a table of free text: the one column that is neither text nor ids or, with --embed, the one that repeats."""
+    frame = table.frame
+    is_embedded = reading.options.embed is not None
+    fitted = reading.fitted.columns if reading.fitted is not None and is_embedded else None
+    texts = [text_column] if text_column else list(fitted or free_text_columns(frame))
+    if not texts:
+        return None
+    id_column = reading.id_column if has_column(frame, reading.id_column or "") else None
+    ids = find_ids(table, id_column, texts, replace(reading, notes=[])).columns
+    rest = [name for name in frame.columns if name not in (*texts, *ids, reading.show_column)]
+    if len(rest) > 1 and is_embedded:
+        rest = [name for name in rest if 2 <= frame[name].astype(str).nunique() <= len(frame) // 2]
+    return rest[0] if len(rest) == 1 else None
 
 
 def _own_labels(table: Table, taken: list[str], labels: object, reading: Reading) -> list[str]:

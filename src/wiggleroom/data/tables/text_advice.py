@@ -5,15 +5,19 @@ from __future__ import annotations
 import pandas as pd
 
 from wiggleroom._core.errors import listing
+from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.fixes import Fix, FixableError
+from wiggleroom.data.tables.free_text import FEW_CATEGORIES, free_text_columns, is_wordy
 from wiggleroom.data.tables.numbers import TextColumn
 
-_FEW_CATEGORIES = 50
 _FEW_ODD_CELLS = 20
-_WORDS_OF_FREE_TEXT = 3
 
 
-def not_numbers(columns: list[TextColumn], frame: pd.DataFrame) -> FixableError:
+def not_numbers(columns: list[TextColumn], frame: pd.DataFrame, reading: Reading) -> FixableError:
+    can_embed = reading.fitted is None and not reading.options.standardize
+    if can_embed and len(frame.columns) == 1 and free_text_columns(frame):
+        message = f"The only feature, column {columns[0].name!r}, is free text, which --embed turns into numbers."
+        return FixableError(message, Fix(embed="auto"))
     fix = Fix()
     lines = ["Features must be numbers, but:"]
     for column in columns:
@@ -34,16 +38,12 @@ def _advice(column: TextColumn, cells: pd.Series, *, may_be_id: bool) -> tuple[s
         return "mend the odd cells, or use --exclude or --ignore-columns", fix
     if column.missing_share > 0.5:
         return "it is mostly empty, and --ignore-columns leaves it out", left_out
-    if cells.nunique() <= min(_FEW_CATEGORIES, len(cells) // 2):
+    if cells.nunique() <= min(FEW_CATEGORIES, len(cells) // 2):
         return "--categorical one-hot encodes it", Fix(categorical=(name,))
+    if is_wordy(cells):
+        advice = "--embed auto measures it, --ignore-columns leaves it out and --show-column shows it beside findings"
+        return f"it is free text: {advice}", left_out
     words = cells.head(1000).str.count(r"\S+").mean()
-    if words >= _WORDS_OF_FREE_TEXT:
-        return _free_text_advice(name)
     if may_be_id and words == 1 and cells.is_unique and not column.missing_share:
         return "it looks like an id, which --id-column or --ignore-columns leaves out", Fix(id_column=name)
     return "--ignore-columns leaves it out", left_out
-
-
-def _free_text_advice(name: str) -> tuple[str, Fix]:
-    advice = "it is free text, which --ignore-columns leaves out and --show-column shows beside findings"
-    return advice, Fix(ignore_columns=(name,))

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from wiggleroom.data.provenance import Embedding
 from wiggleroom.results.schema.section import Section
 
 
@@ -17,6 +18,7 @@ class DataSummary(Section):
     range: Annotated[tuple[float, float], "The least and the greatest value, after that."]
     class_sizes: Annotated[dict[str, int], "How many samples each class has."]
     class_names: Annotated[dict[str, str] | None, "What each label is called, for a named data set."] = None
+    embedding: Annotated[Embedding | None, "With --embed: what made the features."] = None
 
     def called(self, label: str) -> str:
         """A class as people know it: "Shirt (6)", or just its label."""

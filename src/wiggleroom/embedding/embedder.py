@@ -1,0 +1,139 @@
+"""Embeds each distinct input once, unless the cache holds it."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.embedder import Request, Vectors
+from wiggleroom.data.inputs import Photos
+from wiggleroom.data.provenance import Embedding
+from wiggleroom.data.raw import check_size
+from wiggleroom.embedding.batches import Item, batches
+from wiggleroom.embedding.cache import MINIATURE_SHAPE, Cached, VectorCache
+from wiggleroom.embedding.choosing import encoder_for
+from wiggleroom.embedding.encoder import Encoder
+from wiggleroom.embedding.pretrained import Running
+
+_CUT_SHORT = "Cut short, at the most tokens that the model takes"
+
+
+def embed(request: Request) -> Vectors:
+    photos = isinstance(request.inputs, Photos)
+    running = Running(request.options.device, request.threads, request.progress)
+    encoder = encoder_for(request.options, photos=photos, running=running)
+    cache = VectorCache(encoder, request.progress)
+    found = _Found(request, encoder)
+
+    lacking_miniatures = {}
+    for digest, entry in cache.get(found.positions):
+        if photos and entry.miniature is None:
+            lacking_miniatures[digest] = entry.vector
+        else:
+            found.add(digest, entry)
+    waiting = found.waiting()
+    if 0 < len(waiting) < len(found.positions):
+        request.progress.say(f"The cache holds {len(found.positions) - len(waiting):,} of the embeddings.")
+    with request.progress.bar(f"Embedding {counted(len(waiting), found.noun)}", len(waiting)) as advance:
+        for batch in batches(request, waiting):
+            for item in batch:
+                if item.problem:
+                    found.skip(request.digests[item.position], item.problem)
+            entries = _entries([item for item in batch if not item.problem], lacking_miniatures, encoder, request)
+            for digest, entry in entries.items():
+                found.add(digest, entry)
+            cache.put(entries)
+            advance(len(batch))
+    return found.vectors()
+
+
+def _entries(batch: list[Item], known: dict[str, Array], encoder: Encoder, request: Request) -> dict[str, Cached]:
+    items = {request.digests[item.position]: item for item in batch}
+    entries = {
+        digest: Cached(known[digest], item.miniature, item.notes) for digest, item in items.items() if digest in known
+    }
+    new = {digest: item for digest, item in items.items() if digest not in known}
+    if not new:
+        return entries
+    encoded = encoder.encode([item.sample for item in new.values()])
+    vectors = _of_length_one(encoded.vectors, [request.ids[item.position] for item in new.values()], encoder)
+    for place, (digest, item) in enumerate(new.items()):
+        notes = (_CUT_SHORT,) if place in encoded.cut_short else item.notes
+        entries[digest] = Cached(vectors[place], item.miniature, notes)
+    return entries
+
+
+def _of_length_one(vectors: Array, ids: list[str], encoder: Encoder) -> Array:
+    if vectors.ndim != 2 or len(vectors) != len(ids) or not vectors.size:
+        raise InputError(
+            f"--embed {encoder.model} gave the shape {vectors.shape} for {counted(len(ids), 'sample')}. "
+            "It must give one row of numbers for each."
+        )
+    lengths = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
+    faulty = [name for name, length in zip(ids, lengths[:, 0], strict=True) if not 0 < length < np.inf]
+    if faulty:
+        raise InputError(
+            f"--embed {encoder.model} gave a vector that is all zero or not finite for {listing(faulty, 5)}, so it "
+            "cannot be scaled to length 1. Mend the encoder, or use --exclude."
+        )
+    return np.asarray(vectors / lengths, np.float32)
+
+
+class _Found:
+    """The vectors so far. Each goes to all the positions that have its digest."""
+
+    def __init__(self, request: Request, encoder: Encoder) -> None:
+        count = len(request.rows)
+        photos = isinstance(request.inputs, Photos)
+        self.noun = "image" if photos else "text"
+        self.positions: dict[str, list[int]] = {}
+        for position, digest in enumerate(request.digests):
+            self.positions.setdefault(digest, []).append(position)
+        self._request = request
+        self._encoder = encoder
+        self._values: Array | None = None
+        self._miniatures = np.empty((count, *MINIATURE_SHAPE), np.uint8) if photos else None
+        self._has_vector = np.zeros(count, bool)
+        self._notes: Counter[str] = Counter()
+        self._problems: dict[int, str] = {}
+
+    def waiting(self) -> list[int]:
+        """One position for each digest that has no vector."""
+        return [first for first, *_ in self.positions.values() if not self._has_vector[first]]
+
+    def add(self, digest: str, entry: Cached) -> None:
+        if self._values is None:
+            check_size(len(self._has_vector), entry.vector.shape, 4)
+            self._values = np.empty((len(self._has_vector), len(entry.vector)), np.float32)
+        if len(entry.vector) != self._values.shape[1]:
+            raise InputError(
+                f"--embed {self._encoder.model} gave vectors of {self._values.shape[1]:,} and of "
+                f"{len(entry.vector):,} features. It must give as many for every sample, in every batch."
+            )
+        positions = self.positions[digest]
+        self._values[positions] = entry.vector
+        self._has_vector[positions] = True
+        if self._miniatures is not None:
+            self._miniatures[positions] = entry.miniature
+        self._notes.update(dict.fromkeys(entry.notes, len(positions)))
+
+    def skip(self, digest: str, problem: str) -> None:
+        self._problems |= {self._request.rows[position]: problem for position in self.positions[digest]}
+
+    def vectors(self) -> Vectors:
+        if self._values is None:
+            raise InputError(f"None of the {counted(len(self._has_vector), self.noun)} can be read.")
+        kept = self._has_vector if self._problems else slice(None)
+        embedding = Embedding(
+            model=self._encoder.model,
+            revision=self._encoder.revision,
+            features=self._values.shape[1],
+            inputs=f"{self.noun}s",
+            preprocessing=self._encoder.preprocessing,
+        )
+        notes = tuple(f"{note} ({counted(count, self.noun)})." for note, count in sorted(self._notes.items()))
+        miniatures = None if self._miniatures is None else self._miniatures[kept]
+        return Vectors(self._values[kept], embedding, miniatures, self._problems, notes)

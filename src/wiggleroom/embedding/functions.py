@@ -1,0 +1,72 @@
+"""The user's own function as an encoder."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from wiggleroom._core.errors import InputError
+from wiggleroom._core.files import import_object
+from wiggleroom.data.images.resizing import resized
+from wiggleroom.data.readers.tensors import from_tensors
+from wiggleroom.embedding.encoder import Encoded, Sample
+from wiggleroom.options.reading import ReadingOptions, function_title
+
+
+class FunctionEncoder:
+    """Only one in a file has a revision: the digest of that file and the function's name."""
+
+    def __init__(self, function: Callable[..., object] | str, options: ReadingOptions, *, photos: bool) -> None:
+        self._given = function
+        self._size = options.image_size
+        self._fit = options.fit
+        self.model = function if isinstance(function, str) else function_title(function)
+        self.revision = _revision(function) if isinstance(function, str) else None
+        self.preprocessing = "RGB images" if photos else "texts"
+        if self._size is not None:
+            self.preprocessing += f" of {self._size[0]}x{self._size[1]}, fit '{self._fit}'"
+
+    def encode(self, batch: Sequence[Sample]) -> Encoded:
+        function = self._function
+        try:
+            returned = function([self._prepared(sample) for sample in batch])
+        except Exception as error:
+            raise InputError(
+                f"--embed {self.model} failed on a list of {self.preprocessing}: {type(error).__name__}: {error}"
+            ) from error
+        try:
+            return Encoded(np.asarray(from_tensors(returned), np.float64))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"--embed {self.model} must return an array or tensor of numbers, with one row for each sample, "
+                f"and gave a {type(returned).__name__} that is none."
+            ) from error
+
+    @cached_property
+    def _function(self) -> Callable[..., object]:
+        function: object = import_object(self._given) if isinstance(self._given, str) else self._given
+        if not callable(function):
+            raise InputError(f"--embed {self.model} is a {type(function).__name__}, not a function.")
+        return function
+
+    def _prepared(self, sample: Sample) -> Sample:
+        if isinstance(sample, str) or self._size is None:
+            return sample
+        return Image.fromarray(resized(np.asarray(sample), self._size, self._fit))
+
+
+def _revision(spec: str) -> str | None:
+    if spec.endswith(".py"):
+        raise InputError(f"--embed {spec} names no function. Write {spec}:NAME.")
+    file, _, name = spec.rpartition(":")
+    if not file.endswith(".py"):
+        return None
+    try:
+        return hashlib.sha256(Path(file).read_bytes() + b"\0" + name.encode()).hexdigest()
+    except OSError as error:
+        raise InputError(f"--embed: cannot read {file}: {error.strerror}.") from error
