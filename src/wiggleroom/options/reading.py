@@ -80,9 +80,7 @@ class ReadingOptions:
             raise InputError(f"--embed takes auto, a hub name, a folder or a function, not {self.embed!r}.")
         if self.standardize or self.categorical:
             option = "--standardize" if self.standardize else "--categorical"
-            raise InputError(
-                f"{option} does not go with --embed, whose features are vectors of length 1. Leave it out."
-            )
+            raise InputError(f"{option} does not go with --embed, whose vectors have length 1. Leave it out.")
 
     @property
     def sample_shape(self) -> tuple[int, ...] | None:

@@ -73,7 +73,7 @@ def identity(fingerprint: str, table: pd.DataFrame) -> Json:
 
 
 def entry_for(name: str, data: LabelledData, empty_columns: Mapping[str, str]) -> Entry:
-    """The entry that stands for a set. It holds the values themselves if they cannot be read again, or are embeddings."""
+    """The entry that stands for a set. It holds embeddings, and any values that cannot be read again."""
     table = data.table.astype({"id": "string", "status": "string"})
     empty = {column: pd.Series(index=table.index, dtype=kind) for column, kind in empty_columns.items()}
     files = {} if data.source else {VALUES_FILE_OF[name]: data.features.values}

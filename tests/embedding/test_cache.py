@@ -1,0 +1,81 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import wiggleroom as wr
+from tests.embedding import samples
+from tests.embedding.samples import logging_function, photo_folder
+from wiggleroom.data.dataset import data_of
+from wiggleroom.data.digests import photo_digest
+from wiggleroom.embedding.cache import Cached, VectorCache
+from wiggleroom.embedding.choosing import encoder_for
+from wiggleroom.options.reading import ReadingOptions
+
+
+@pytest.fixture
+def setup(tmp_path):
+    return photo_folder(tmp_path / "photos", 40), *logging_function(tmp_path)
+
+
+def test_only_new_content_is_embedded(setup, tmp_path):
+    folder, function, encoded = setup
+    first = data_of(wr.load(folder, embed=function))
+    assert encoded() == 40
+    again = data_of(wr.load(folder, embed=function))
+    assert encoded() == 0 and again.fingerprint == first.fingerprint
+    np.testing.assert_array_equal(again.miniatures, first.miniatures)
+    photo_folder(folder, 10, start=40)
+    (folder / "red/copy.png").write_bytes((folder / "red/040.png").read_bytes())
+    wr.load(folder, embed=function)
+    assert encoded() == 10
+    wr.load(folder, embed=function, size=8)
+    assert encoded() == 50
+    (tmp_path / "mine.py").write_text(samples.FUNCTION_FILE + "# another revision")
+    wr.load(folder, embed=function)
+    assert encoded() == 50
+
+
+def test_an_interrupted_run_carries_on(setup, monkeypatch):
+    folder, function, encoded = setup
+    toy = samples.toy
+    turns = iter([True, False])
+
+    def interrupted(images):
+        if next(turns):
+            return toy(images)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(samples, "toy", interrupted)
+        wr.load(folder, embed=function)
+    encoded()
+    assert len(wr.load(folder, embed=function)) == 40 and encoded() == 24
+
+
+def test_a_damaged_or_unwritable_cache_stops_nothing(setup, tmp_path, monkeypatch, capsys):
+    folder, function, encoded = setup
+    expected = wr.load(folder, embed=function).x
+    (file,) = (tmp_path / "cache/embeddings").iterdir()
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("UPDATE vectors SET vector = zeroblob(108) WHERE rowid = 1")
+    np.testing.assert_array_equal(wr.load(folder, embed=function).x, expected)
+    assert encoded() == 41
+    file.write_bytes(b"rubbish" * 999)
+    for _ in range(2):
+        np.testing.assert_array_equal(wr.load(folder, embed=function).x, expected)
+    assert encoded() == 40
+    monkeypatch.setenv("WIGGLEROOM_CACHE", str(file))
+    np.testing.assert_array_equal(wr.load(folder, embed=function).x, expected)
+    assert "not cached" in capsys.readouterr().err
+
+
+def test_vectors_can_be_put_in_from_elsewhere(setup):
+    folder, function, encoded = setup
+    cache = VectorCache(encoder_for(ReadingOptions(embed=function), photos=True))
+    files = sorted(folder.glob("*/*"))
+    cache.put({photo_digest(file): Cached(vector) for file, vector in zip(files, np.eye(40), strict=True)})
+    data = wr.load(folder, embed=function)
+    assert encoded() == 0 and data_of(data).miniatures.any(axis=(1, 2, 3)).all()
+    np.testing.assert_array_equal(data.x, np.eye(40))
