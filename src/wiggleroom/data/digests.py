@@ -12,6 +12,7 @@ import pandas as pd
 from PIL import ExifTags, Image
 
 from wiggleroom._core.types import Array
+from wiggleroom.data.images.pictures import file_behind
 from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import as_text
@@ -40,6 +41,8 @@ def text_digest(text: str) -> str:
 
 def photo_digest(source: ImageSource) -> str:
     """Of a file's bytes, or of the pixels of an image in memory. One that cannot be read counts as an empty file."""
+    if isinstance(source, Image.Image):
+        source = file_behind(source)  # Loading its pixels here would keep the decoder from its file.
     if isinstance(source, bytes):
         return hashlib.sha256(source).hexdigest()
     with suppress(OSError, ValueError):

@@ -116,7 +116,7 @@ class _Found:
         positions = self.positions[digest]
         self._values[positions] = entry.vector
         self._has_vector[positions] = True
-        if self._miniatures is not None:
+        if self._miniatures is not None and entry.miniature is not None:
             self._miniatures[positions] = entry.miniature
         self._notes.update(dict.fromkeys(entry.notes, len(positions)))
 

@@ -29,7 +29,7 @@ class Picture:
 @contextmanager
 def open_picture(source: Path | bytes | Image.Image) -> Iterator[Picture]:
     with ExitStack() as stack:
-        yield _picture(_file_behind(source), stack)
+        yield _picture(file_behind(source), stack)
 
 
 def _picture(source: Path | bytes | Image.Image, stack: ExitStack) -> Picture:
@@ -57,7 +57,7 @@ def _deep_tiff(source: Path | bytes | Image.Image, stack: ExitStack) -> Picture 
     return Picture((page.imagelength, page.imagewidth), page.samplesperpixel, partial(tiff.pixels_of, page))
 
 
-def _file_behind(source: Path | bytes | Image.Image) -> Path | bytes | Image.Image:
+def file_behind(source: Path | bytes | Image.Image) -> Path | bytes | Image.Image:
     """A TIFF or PPM that the caller has opened and not yet loaded is read from its file, as Pillow may misread it."""
     if not isinstance(source, ImageFile.ImageFile) or source.format not in ("TIFF", "PPM"):
         return source
