@@ -12,8 +12,7 @@ from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.leaks import Leaks
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import ranked
-from wiggleroom.report.naming import sample_name
-from wiggleroom.report.wording import Statement, percent
+from wiggleroom.report.wording import Statement, percent, sample_named
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -36,7 +35,7 @@ def wrong_labels(result: Result) -> Iterator[Statement]:
     text = f"About {counted(errors, 'label')} ({percent(errors / data.samples)}) may be wrong. The likeliest:"
     for _, sample in ranked(result.samples).head(min(errors, _EXAMPLES)).iterrows():
         text += (
-            f"\n{sample_name(result, sample['index'])} is labelled {data.called(sample['label'])}, and looks like "
+            f"\nRow {sample_named(result.samples, sample['index'])} is labelled {data.called(sample['label'])}, and looks like "
             f"{data.called(sample['likely_label'])} (doubt {sample['doubt']:.2f})"
         )
     yield Statement("Wrong labels", text, "estimate")
@@ -56,7 +55,7 @@ def outliers(result: Result) -> Iterator[Statement]:
     found = result.find(Outliers)
     if found is None or not found.samples:
         return
-    names = [sample_name(result, row) for row in shown_outliers(result.samples)[:_EXAMPLES]]
+    names = [f"row {sample_named(result.samples, row)}" for row in shown_outliers(result.samples)[:_EXAMPLES]]
     text = f"Unlike the rest, or nearly blank: {counted(found.samples, 'sample')}, such as {', '.join(names)}."
     yield Statement("Outliers", text, "estimate")
 

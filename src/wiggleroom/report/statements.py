@@ -6,18 +6,17 @@ import math
 from collections.abc import Iterator
 
 from wiggleroom._core.errors import counted
-from wiggleroom.auditing.parts.against import Against, HeldOutL2
 from wiggleroom.auditing.parts.ceiling import CEILINGS
 from wiggleroom.auditing.parts.coverage import Coverage
 from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.hull import Hull
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.leaks import Leaks
 from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
 from wiggleroom.auditing.parts.radii import Radii
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
+from wiggleroom.report.quality_statements import copies, estimated_errors, held_out, outliers, wrong_labels
 from wiggleroom.report.wording import NORMS, Statement, features_of, number, percent, radius, sample_named
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -28,7 +27,20 @@ _LEAST_TELLING_COVERAGE = 0.05
 
 def statements(result: Result) -> list[Statement]:
     """The first is about the data."""
-    topics = (_data, _duplicates, _room, _radii, _hull, _perception, _labels, _held_out, _coverage)
+    topics = (
+        _data,
+        wrong_labels,
+        _labels,
+        _duplicates,
+        copies,
+        outliers,
+        held_out,
+        _room,
+        _radii,
+        _hull,
+        _perception,
+        _coverage,
+    )
     return [statement for topic in topics for statement in topic(result)]
 
 
@@ -50,8 +62,8 @@ def _data(result: Result) -> Iterator[Statement]:
 
 def _labels(result: Result) -> Iterator[Statement]:
     labels = result.find(Labels)
-    if labels is None:
-        return
+    if labels is None or (estimated_errors(result) is not None and labels_stand_out(result)):
+        return  # Doubt says it better.
     share = percent(labels.suspects / result[DataSummary].samples)
     text = f"{labels.suspects:,} of the samples ({share}) lie nearer another class's hull than their own."
     if not labels_stand_out(result):
@@ -150,19 +162,6 @@ def _perception(result: Result) -> Iterator[Statement]:
     text += f" (observer {found.observer}). The data is {'' if found.regular else 'not '}perceptually regular"
     text += f", and allows generalisation to order {number(found.max_order)}." if found.max_order else "."
     yield Statement("Conceptual margin", text, "exact")
-
-
-def _held_out(result: Result) -> Iterator[Statement]:
-    leaks = result.find(Leaks)
-    if leaks is None:
-        return
-    text = (
-        f"Of {counted(result[Against].samples, 'held-out sample')}, {leaks.exact_leaks:,} are also in the training "
-        f"set ({leaks.conflicting_leaks:,} with another label), and {leaks.near_leaks:,} more are within "
-        f"{number(leaks.near_leak_distance)} of it in L2. {percent(result[HeldOutL2].nearer_other_share)} are nearer "
-        "to another class than to their own."
-    )
-    yield Statement("Held-out set", text, "exact")
 
 
 def _coverage(result: Result) -> Iterator[Statement]:
