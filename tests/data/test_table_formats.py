@@ -9,7 +9,8 @@ import pytest
 
 import wiggleroom as wr
 from wiggleroom.data.labels import Untyped
-from wiggleroom.data.loading import read, read_held_out
+from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables import arrow_files, text_files
 from wiggleroom.data.tables.formats import read_table
