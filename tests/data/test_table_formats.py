@@ -91,7 +91,7 @@ def test_libsvm_is_read_as_it_is_published(name, content, tmp_path):
 def test_held_out_libsvm_lines_up(training, held_out, row, tmp_path):
     reading = Reading(ReadingOptions())
     data = read(saved(tmp_path, "t.svm", training), reading)
-    assert read_held_out(saved(tmp_path, "h.svm", held_out), data.transform, reading).features.values.tolist() == [row]
+    assert read_held_out(saved(tmp_path, "h.svm", held_out), data, reading).features.values.tolist() == [row]
 
 
 def test_typed_cells_stay_as_they_are(tmp_path):
