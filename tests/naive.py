@@ -26,7 +26,10 @@ def hull_distance(point, vertices):
     system = np.vstack([offsets.T / lengths.min(), np.ones(len(offsets))])
     sizes = np.linalg.norm(system, axis=0)
     scaled, target = system / sizes, np.eye(len(system))[-1]
-    weights = nnls(scaled, target, maxiter=100_000)[0]
+    try:
+        weights = nnls(scaled, target, maxiter=2000)[0]
+    except RuntimeError:  # That of SciPy 1.13 can cycle.
+        weights = np.zeros(len(offsets))
     slopes = scaled.T @ (scaled @ weights - target)
     if slopes.min() < -1e-9 or np.abs(slopes[weights > 0]).max() > 1e-9:  # SciPy's nnls can stop early on ties.
         weights = lsq_linear(scaled, target, (0, np.inf), method="bvls", tol=1e-14).x

@@ -72,7 +72,7 @@ def test_workers_of_another_version_are_refused(client, monkeypatch):
 def test_a_cluster_with_no_workers_left_gets_a_message(monkeypatch):
     monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.3)
     x, y = blobs(300)
-    empty = distributed.LocalCluster(n_workers=0, processes=False, host="127.0.0.1", dashboard_address=None)
+    empty = distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None)
     with empty, distributed.Client(empty, set_as_default=False) as connected:
         with pytest.raises(wr.InputError, match="has no workers"):
             wr.audit(x, y, client=connected)

@@ -44,6 +44,8 @@ def check_against_reference(x, y, neighbors=None, **options):
 @pytest.mark.parametrize("neighbors", [None, 3, "all"])
 @pytest.mark.parametrize("name", CASES)
 def test_hulls_agree_with_an_independent_solver(name, neighbors):
+    if name == "mixed scales":
+        pytest.importorskip("scipy", "1.15", "the reference's solver is too inexact before SciPy 1.15")
     check_against_reference(*case(name, seed=len(str(neighbors))), neighbors)
 
 

@@ -23,7 +23,7 @@ def sample_radii(result: ResultHandle, cap: float | None = None) -> Array:
 
 
 def row_radii(result: Result, cap: float | None) -> Array:
-    return np.asarray(np.clip(result.samples["hull_distance"].fillna(0).to_numpy() / 2, None, cap))
+    return np.asarray(np.clip(result.samples["hull_distance"].fillna(0).to_numpy() / 2, 0, cap))
 
 
 def class_radii(result: Result) -> dict[str, float]:
