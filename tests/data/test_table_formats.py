@@ -9,7 +9,8 @@ import pytest
 
 import wiggleroom as wr
 from wiggleroom.data.labels import Untyped
-from wiggleroom.data.loading import read, read_held_out
+from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables import arrow_files, text_files
 from wiggleroom.data.tables.formats import read_table
@@ -90,7 +91,7 @@ def test_libsvm_is_read_as_it_is_published(name, content, tmp_path):
 def test_held_out_libsvm_lines_up(training, held_out, row, tmp_path):
     reading = Reading(ReadingOptions())
     data = read(saved(tmp_path, "t.svm", training), reading)
-    assert read_held_out(saved(tmp_path, "h.svm", held_out), data.transform, reading).features.values.tolist() == [row]
+    assert read_held_out(saved(tmp_path, "h.svm", held_out), data, reading).features.values.tolist() == [row]
 
 
 def test_typed_cells_stay_as_they_are(tmp_path):

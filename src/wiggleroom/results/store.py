@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -19,6 +19,10 @@ from wiggleroom._core.records import to_json
 from wiggleroom._core.version import VERSION
 from wiggleroom.results.checkpoints import Checkpoints
 from wiggleroom.results.contents import Contents, read_manifest
+from wiggleroom.results.data_sets import DATA
+from wiggleroom.results.decisions.file import DecisionFile
+from wiggleroom.results.decisions.matching import Samples
+from wiggleroom.results.decisions.samples import samples_of
 from wiggleroom.results.entry import Content, Entry, StoredFile
 from wiggleroom.results.folder import Folder, checksum
 from wiggleroom.results.manifest import MANIFEST, SUMMARY, Listing, Manifest
@@ -40,6 +44,7 @@ class Store:
         self._folder = Folder(path)
         self.path = self._folder.path
         self.checkpoints = Checkpoints(self.path / ".checkpoints")
+        self.decisions = DecisionFile(self.path)
 
     def locked(self) -> AbstractContextManager[None]:
         return self._folder.locked()
@@ -107,6 +112,8 @@ class Store:
         """
         with self.locked():
             contents = self._contents()
+            if overwrite and contents is not None:
+                self._pin_decisions()
             keeping = None if overwrite else contents
             entries = result.entries if keeping is None else merged(result, keeping, self.path)
             whole = Result(entries)
@@ -125,6 +132,20 @@ class Store:
             (staging / name).write_bytes(text.encode())
             manifest = manifest.changed(files=manifest.files | {name: checksum(staging / name)})
             (staging / MANIFEST).write_text(to_json(manifest), "utf-8")
+
+    def _pin_decisions(self) -> None:
+        """Before a result is replaced: tie the lines that people added to the samples that they were written for."""
+        if not self.decisions.has_lines():
+            return
+        earlier = self.salvage().result
+        if DATA not in earlier.entries:
+            return
+        try:
+            samples = samples_of(earlier)
+        except InputError:  # Its data has changed, and it kept no digests. These match no sample.
+            samples = Samples(earlier.samples, np.zeros(len(earlier.samples), np.uint64))
+        with suppress(InputError):  # A file that cannot be read is reported when it is used.
+            self.decisions.pin(samples)
 
     def _contents(self) -> Contents | None:
         manifest = read_manifest(self._folder)

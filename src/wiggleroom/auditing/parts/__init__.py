@@ -7,6 +7,7 @@ from wiggleroom.auditing.parts import (
     ceiling,
     copies,
     coverage,
+    digests,
     doubt,
     duplicates,
     hull,
@@ -46,6 +47,7 @@ PARTS: tuple[Part, ...] = (
     leaks.PART,
     coverage.PART,
     radii.PART,
+    digests.PART,
 )
 
 

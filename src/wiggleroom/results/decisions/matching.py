@@ -1,0 +1,123 @@
+"""Which sample a line of decisions.csv means, and whether it is still the sample that was decided on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+import pandas as pd
+
+from wiggleroom._core.records import Record
+from wiggleroom._core.spreadsheet import unguarded
+from wiggleroom._core.types import Array
+from wiggleroom.data.labels import as_number, class_named
+
+Action: TypeAlias = Literal["keep", "drop", "relabel"]
+ACTIONS: tuple[Action, ...] = ("keep", "drop", "relabel")
+
+
+class Decision(NamedTuple):
+    action: Action
+    label: str = ""  # the new one, for relabel
+
+
+class Pin(Record):
+    """What a decided sample was at the time, and what was decided."""
+
+    index: int
+    id: str
+    digest: str
+    label: str
+    action: Action
+    new_label: str
+
+
+class UnclearError(Exception):
+    """A line that does not say what to do."""
+
+
+class StaleError(Exception):
+    """A line whose sample has changed or gone."""
+
+
+class Samples:
+    """The rows of one audit, as decisions know them."""
+
+    def __init__(self, table: pd.DataFrame, digests: Array) -> None:
+        self.ids: list[str] = table["id"].tolist()
+        self.labels: list[str] = table["label"].fillna("").tolist()
+        self.is_used = (table["status"] == "used").to_numpy(bool)
+        self.classes = set(table["label"][self.is_used])
+        self._digests = digests
+
+    @cached_property
+    def _row_of(self) -> Mapping[str, int]:
+        return {name: row for row, name in enumerate(self.ids)}
+
+    def pin(self, row: int, decision: Decision) -> Pin:
+        digest = f"{self._digests[row]:016x}"
+        return Pin(
+            index=row,
+            id=self.ids[row],
+            digest=digest,
+            label=self.labels[row],
+            action=decision.action,
+            new_label=decision.label,
+        )
+
+    def named(self, index: int | None, name: str) -> int:
+        """The row that a line with no pin means: the one that both its index and its id name."""
+        if index is None:
+            row = self._row_of.get(name, self._row_of.get(unguarded(name), self._row_of.get(name.strip())))
+            if row is None:
+                raise StaleError("the data has no such id")
+            return row
+        if index >= len(self.ids):
+            raise StaleError("the data has no such row")
+        if name and not is_same_id(name, self.ids[index]):
+            raise StaleError(f"that row is {self.ids[index]!r}")
+        return index
+
+    def pinned(self, pin: Pin, decision: Decision) -> int:
+        """The row of the sample that was decided on. With an id of its own, it may have moved."""
+        row = self._row_of.get(pin.id)
+        if row is None:
+            raise StaleError("the sample is gone")
+        if not self.is_used[row]:
+            return row
+        if f"{self._digests[row]:016x}" != pin.digest:
+            raise StaleError("the sample has changed since")
+        if self.labels[row] != pin.label and self.labels[row] != decision.label:
+            raise StaleError(f"its label has changed since, from {pin.label!r} to {self.labels[row]!r}")
+        return row
+
+    def decision(self, action: str, label: str) -> Decision:
+        known = next((known for known in ACTIONS if known == action.strip().lower()), None)
+        if known is None:
+            raise UnclearError(f"the action is keep, drop or relabel, not {action!r}")
+        if known != "relabel":
+            return Decision(known)
+        if not label.strip():
+            raise UnclearError("relabel needs a label")
+        return Decision(known, label if label in self.classes else class_named(unguarded(label), self.classes))
+
+
+def as_index(cell: str) -> int | None:
+    if not cell.strip():
+        return None
+    number = as_number(cell)
+    if number is None or number < 0 or number % 1:
+        raise UnclearError(f"the index is a row number, not {cell!r}")
+    return int(number)
+
+
+def is_same_id(written: str, known: str) -> bool:
+    """A spreadsheet drops leading zeros, and rounds long numbers to as few as three digits."""
+    if known in (written, unguarded(written), written.strip()):
+        return True
+    number = as_number(written)
+    original = as_number(known)
+    if number is None or original is None:
+        return False
+    return number == original or ("e+" in written.lower() and abs(number - original) < 0.005 * abs(original))

@@ -1,0 +1,88 @@
+"""decisions.csv as a file that a spreadsheet may have saved. What it holds beyond our columns is kept."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.spreadsheet import guarded
+
+COLUMNS = ("index", "id", "action", "label")
+_SEPARATORS = ",;\t"
+
+
+@dataclass
+class Line:
+    cells: list[str]
+    number: int = 0  # in the file, for messages
+
+
+@dataclass
+class Sheet:
+    header: list[str] = field(default_factory=lambda: list(COLUMNS))
+    lines: list[Line] = field(default_factory=list)
+    separator: str = ","
+    encoding: str = "utf-8"
+
+    @classmethod
+    def read(cls, path: Path) -> Sheet:
+        try:
+            text, encoding = _decoded(path.read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot read {path}: {error}") from error
+        if not text.strip():
+            return cls()
+        first = text.lstrip().splitlines()[0]
+        separator = max(_SEPARATORS, key=first.count)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+        try:
+            header, *lines = [Line(cells, reader.line_num) for cells in reader if any(map(str.strip, cells))]
+        except (csv.Error, ValueError) as error:
+            raise InputError(f"Line {reader.line_num} of {path} is not CSV: {error}. Mend it.") from error
+        sheet = cls(header.cells, lines, separator, encoding)
+        names = sheet.names()
+        if "action" not in names or not {"index", "id"} & set(names):
+            raise InputError(f"{path} must start with the line {','.join(COLUMNS)}, not {listing(header.cells)}.")
+        width = max(len(line.cells) for line in (header, *lines))
+        sheet.header += [""] * (width - len(names)) + [name for name in COLUMNS if name not in names]
+        return sheet
+
+    def names(self) -> list[str]:
+        return [name.strip().lower() for name in self.header]
+
+    def places(self) -> list[int]:
+        """Where our columns stand."""
+        names = self.names()
+        return [names.index(name) for name in COLUMNS]
+
+    def filled(self, earlier: Line | None, values: tuple[str, ...]) -> Line:
+        """A line with these values in our columns, and in the others whatever the earlier one had."""
+        cells = list(earlier.cells) if earlier else []
+        cells += [""] * (len(self.header) - len(cells))
+        for place, value in zip(self.places(), values, strict=True):
+            cells[place] = guarded(value)
+        return Line(cells)
+
+    def encoded(self) -> bytes:
+        rows = [self.header, *(line.cells for line in self.lines)]
+        return "".join(self.separator.join(map(self._quoted, cells)) + "\n" for cells in rows).encode(self.encoding)
+
+    def _quoted(self, cell: str) -> str:
+        is_plain = not any(mark in cell for mark in (self.separator, '"', "\r", "\n"))
+        return cell if is_plain else '"' + cell.replace('"', '""') + '"'
+
+
+def _decoded(content: bytes) -> tuple[str, str]:
+    """The text, and the encoding in which the program that saved it will read it back."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16"), "utf-16"
+    try:
+        return content.decode("utf-8-sig"), "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+    except UnicodeDecodeError:
+        return content.decode("cp1252"), "utf-8-sig"

@@ -1,0 +1,1 @@
+"""The local page on which people look at findings and decide."""
