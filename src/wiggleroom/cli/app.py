@@ -12,10 +12,10 @@ import typer
 
 from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
 from wiggleroom._core.version import VERSION
-from wiggleroom.cli import audit, clean, probe, report, study
+from wiggleroom.cli import audit, clean, probe, report, review, study
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
-for command in (audit.audit, clean.clean, probe.probe, study.study, report.report):
+for command in (audit.audit, review.review, clean.clean, probe.probe, study.study, report.report):
     app.command()(command)
 
 

@@ -1,0 +1,121 @@
+"""Samples as the user knows them: a picture, a text, or a row with its column names."""
+
+from __future__ import annotations
+
+import io
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from wiggleroom._core.records import Record
+from wiggleroom._core.types import Array
+from wiggleroom.data.images.decoding import decode
+from wiggleroom.data.inputs import Photos, TableRows, Texts
+from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.geometry.classes import Classes
+from wiggleroom.geometry.products.points import row_chunks
+from wiggleroom.options.reading import ReadingOptions
+from wiggleroom.results.previews import as_bytes
+
+_MOST_CELLS = 200
+_MOST_UNNAMED_CELLS = 32
+_MOST_LETTERS = 5000
+_LARGEST_PNG = 256
+
+
+class Shown(Record):
+    row: int
+    id: str
+    label: str
+    has_picture: bool
+    text: str
+    cells: list[tuple[str, str]]
+
+
+class Gallery:
+    """The samples of one set, by input row. Only rows that were audited can be had."""
+
+    def __init__(self, data: LabelledData) -> None:
+        self._data = data
+        self._classes = Classes.of(data.labels)
+        self._is_used = np.zeros(len(data.table), bool)
+        self._is_used[data.rows] = True
+        self.has_pictures = isinstance(data.inputs, Photos) or is_image_shape(data.features.shape)
+
+    def __contains__(self, row: int) -> bool:
+        return 0 <= row < len(self._is_used) and bool(self._is_used[row])
+
+    def shown(self, row: int) -> Shown:
+        table = self._data.table
+        inputs = self._data.inputs
+        text = table["shown"].iloc[row] if "shown" in table else ""
+        return Shown(
+            row=row,
+            id=table["id"].iloc[row],
+            label=table["label"].iloc[row],
+            has_picture=self.has_pictures,
+            text=(inputs.texts[row] if isinstance(inputs, Texts) else text)[:_MOST_LETTERS],
+            cells=[] if self.has_pictures or isinstance(inputs, Texts) else self._cells(row),
+        )
+
+    def picture(self, row: int, side: int) -> tuple[bytes, str] | None:
+        """A file that a browser can show, at most `side` pixels on a side, and its media type."""
+        pixels = self._pixels(row)
+        if pixels is None:
+            return None
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        image.thumbnail((side, side))
+        file_format = "PNG" if max(image.size) <= _LARGEST_PNG else "JPEG"
+        file = io.BytesIO()
+        image.save(file, file_format, quality=90)
+        return file.getvalue(), f"image/{file_format.lower()}"
+
+    def nearest(self, row: int, label: str | None, count: int) -> list[int]:
+        """The rows of the nearest other samples with this label, or with any."""
+        data = self._data
+        position = data.positions([row])[0]
+        members = self._classes.members if label is None else self._classes.of_class(data.classes.index(label))
+        members = members[members != position]
+        values = data.features.values
+        kind = np.promote_types(values.dtype, np.float32)
+        distances = np.empty(len(members))
+        for chunk in row_chunks(values[: len(members)], 1 << 17):
+            differences = np.subtract(values[members[chunk]], values[position], dtype=kind)
+            distances[chunk] = np.einsum("ij,ij->i", differences, differences)
+        rows: list[int] = data.rows[members[np.argsort(distances, kind="stable")[:count]]].tolist()
+        return rows
+
+    def _pixels(self, row: int) -> Array | None:
+        data = self._data
+        if isinstance(data.inputs, Photos):
+            pixels = decode(data.inputs.sources[row], "", ReadingOptions()).pixels
+            return None if pixels is None else _eight_bit(pixels)
+        return np.asarray(as_bytes(data.features.take(data.positions([row])), data)[0]) if self.has_pictures else None
+
+    def _cells(self, row: int) -> list[tuple[str, str]]:
+        data = self._data
+        if isinstance(data.inputs, TableRows):
+            frame = data.inputs.frame
+            return [(name, _cell_text(frame.iat[row, place])) for place, name in enumerate(frame.columns[:_MOST_CELLS])]
+        if data.features.count > _MOST_UNNAMED_CELLS:
+            return []
+        values = data.features.take(data.positions([row]), np.float64).ravel()
+        return [(f"feature {place}", _cell_text(value)) for place, value in enumerate(values)]
+
+
+def _eight_bit(pixels: Array) -> Array:
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype == np.uint16:
+        return (pixels >> 8).astype(np.uint8)
+    finite = np.nan_to_num(pixels.astype(np.float64))
+    return np.asarray(255 * (finite - finite.min()) / (np.ptp(finite) or 1), np.uint8)
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, list | tuple | np.ndarray):
+        return f"{np.size(cell):,} numbers"
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)[:_MOST_LETTERS]

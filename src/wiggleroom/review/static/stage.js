@@ -1,0 +1,120 @@
+// Draws the case in hand: one suspect with its evidence, a group, the grid, or the end of the queue.
+
+import { pageStart, toggleSelected } from "./commands.js";
+import { counted, el, number } from "./dom.js";
+import { card, chip, comparison, content, nameOf, verdict } from "./samples.js";
+import { getNearest, getSamples, pictureAddress } from "./server.js";
+import { MEMBERS, PAGE, called, current, hasGroups, isSettled, labelOf, moveTo, state } from "./state.js";
+
+// `act` runs a change in turn with the user's other commands.
+export function stage(act) {
+  const item = current();
+  if (!item) return end();
+  if (state.grid) return grid(act);
+  return hasGroups() ? group(item, act) : suspect(item, act);
+}
+
+function heading(words, place, stride, act) {
+  const move = (text, name, by) =>
+    el("button", { "aria-label": name, title: name, onclick: () => act(() => moveTo(state.position + by)) }, text);
+  return el(
+    "div",
+    { className: "heading" },
+    el("h2", {}, words),
+    el("div", { className: "place" }, move("←", "Previous", -stride), `${place} of ${number(state.cases.length)}`, move("→", "Next", stride)),
+  );
+}
+
+const scoreOf = (item) => (state.queue.scoreName === "doubt" ? `${Math.round(100 * item.score)}%` : item.score.toFixed(2));
+
+function evidenceFor({ rows: [row], likely }) {
+  const labels = likely === null ? [null] : [labelOf(row), likely];
+  const near = labels.map(async (label) => ({ label, samples: await getNearest(row, label) }));
+  return Promise.all([getSamples([row]), ...near]);
+}
+
+function prefetch(item) {
+  if (!item) return;
+  evidenceFor(item).then(([[sample]]) => sample.has_picture && (new Image().src = pictureAddress(sample.row, "large")), () => {});
+}
+
+async function suspect(item, act) {
+  const [[sample], ...near] = await evidenceFor(item);
+  prefetch(state.cases[state.position + 1]);
+  const fact = (name, value) => el("div", {}, el("small", {}, name), value);
+  const facts = el(
+    "div",
+    { className: "facts" },
+    fact("labelled", chip(sample.label)),
+    item.likely !== null && fact("looks like", chip(item.likely, "likely")),
+    fact(state.queue.scoreName, el("b", {}, scoreOf(item))),
+    verdict(sample.row),
+  );
+  const top = heading(state.queue.about, number(state.position + 1), 1, act);
+  const name = el("div", { className: "id", id: "sample-name" }, nameOf(sample));
+  if (sample.cells.length) {
+    const note = el("h3", {}, "This row, beside its nearest rows");
+    return [top, el("div", { className: "subject" }, facts, name), note, comparison(sample, near.flatMap((side) => side.samples))];
+  }
+  const evidence = near.flatMap(({ label, samples }) => [
+    el("h3", {}, label === null ? "Its nearest samples" : `Nearest labelled ${called(label)}`),
+    samples.length ? el("div", { className: "near" }, samples.map((one) => card(one))) : el("p", { className: "quiet" }, "There is no other."),
+  ]);
+  const subject = el("div", { className: "subject" }, facts, content(sample, "large"), name);
+  return [top, el("div", { className: `suspect ${sample.has_picture ? "pictures" : "words"}` }, subject, el("div", { className: "evidence" }, evidence))];
+}
+
+async function group(item, act) {
+  const start = state.member - (state.member % MEMBERS);
+  const rows = item.rows.slice(start, start + MEMBERS);
+  const [members, held] = await Promise.all([getSamples(rows), item.heldOut === null ? [] : getSamples([item.heldOut], "held")]);
+  const cards = members.map((sample, at) =>
+    card(sample, {
+      size: "large",
+      className: start + at === state.member ? "focused" : "",
+      onclick: () => act(() => void (state.member = start + at)),
+    }),
+  );
+  const heldOut = held.map((sample) => card(sample, { size: "large", side: "held", className: "held", more: el("b", {}, "held out") }));
+  const more = item.rows.length > MEMBERS && `Showing ${start + 1} to ${start + rows.length} of ${counted(item.rows.length, "sample")}. ↓ goes on.`;
+  return [
+    heading(state.queue.about, number(state.position + 1), 1, act),
+    el("div", { className: "members" }, heldOut, cards),
+    more && el("p", { className: "quiet" }, more),
+  ];
+}
+
+async function grid(act) {
+  const start = pageStart();
+  const cases = state.cases.slice(start, start + PAGE);
+  const samples = await getSamples(cases.map((item) => item.rows[0]));
+  const tiles = cases.map((item, at) => {
+    const marks = [start + at === state.position && "focused", state.selected.has(item) && "selected", isSettled(item) && "settled"];
+    const choose = () => {
+      moveTo(start + at);
+      toggleSelected(item);
+    };
+    const more = [item.likely !== null && "→", item.likely !== null && chip(item.likely, "likely"), item.rows.length > 1 && `× ${number(item.rows.length)}`];
+    return card(samples[at], { className: marks.filter(Boolean).join(" "), onclick: () => act(choose), more: el("span", { className: "tags" }, more) });
+  });
+  const words = state.selected.size ? `${number(state.selected.size)} selected` : "Select some, and settle them at once";
+  return [
+    heading(words, `${number(start + 1)} to ${number(start + cases.length)}`, PAGE, act),
+    el("div", { className: `grid ${samples[0].has_picture ? "pictures" : "words"}` }, tiles),
+  ];
+}
+
+function end() {
+  const open = state.cases.filter((item) => !isSettled(item)).length;
+  let words = open ? `That was the last. ${number(open)} still undecided: N goes there.` : "All decided here.";
+  if (!state.cases.length) words = state.queue.cases.length ? "Nothing passes this filter." : "The audit found none.";
+  return el(
+    "div",
+    { className: "end" },
+    el("h2", {}, words),
+    state.decisions.size > 0 && [
+      el("p", {}, `${counted(state.decisions.size, "decision")} saved. When you are done, this writes the cleaned data:`),
+      el("pre", {}, state.findings.next_command),
+    ],
+  );
+}
