@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageOps
 
 from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.images.arrays import rgb_image
+from wiggleroom.data.images.decoding import decode
 from wiggleroom.data.images.resizing import resized
-from wiggleroom.data.inputs import TableRows
+from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts
 from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.result import Result
 
 PREVIEWS = "evidence"  # the name of their arrays
 SHOWN = 12
 _SIDE = 72
+_PHOTO_SIDE = 96
 _MOST_CELLS = 12
 _MOST_LETTERS = 400
 _HELD = "held_"
@@ -27,13 +32,19 @@ class Preview(NamedTuple):
     text: str = ""
 
 
-def thumbnails(images: Array, data: LabelledData) -> Array:
-    """8-bit grey or RGB, at most 72 pixels on a side. Other ranges than [0, 1] are stretched to it."""
+def as_bytes(images: Array, data: LabelledData) -> Array:
+    """8-bit grey or RGB, with a last axis for the channels. Other ranges than [0, 1] are stretched to it."""
     shape = data.features.shape
     low, high = (0.0, 1.0) if data.is_picture else data.features.range
     pixels = np.rint(255 * ((images - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8)
     pixels = pixels.reshape(len(images), *shape[:2], shape[2] if len(shape) > 2 else 1)
-    pixels = pixels[..., : 3 if pixels.shape[3] >= 3 else 1]
+    return np.asarray(pixels[..., : 3 if pixels.shape[3] >= 3 else 1])
+
+
+def thumbnails(images: Array, data: LabelledData) -> Array:
+    """As bytes, at most 72 pixels on a side."""
+    shape = data.features.shape
+    pixels = as_bytes(images, data)
     shrink = _SIDE / max(shape[:2])
     if shrink >= 1 or not len(pixels):
         return np.asarray(pixels)
@@ -57,10 +68,34 @@ def previews_of(owner: str, rows: Iterable[int], data: LabelledData, *, held_out
             f"{prefix}rows": chosen,
             f"{prefix}pixels": thumbnails(data.features.take(data.positions(chosen)), data),
         }
+    if isinstance(data.inputs, Photos):
+        return {f"{prefix}rows": chosen, f"{prefix}pixels": _photo_thumbnails(data.inputs, chosen)}
+    if isinstance(data.inputs, Texts):
+        texts = [data.inputs.texts[row][:_MOST_LETTERS] for row in chosen]
+        return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
     if isinstance(data.inputs, TableRows):
         texts = [_row_text(data.inputs.frame, row) for row in chosen]
         return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
     return {}
+
+
+def _photo_thumbnails(photos: Photos, rows: Array) -> Array:
+    """RGB squares, in which each photo keeps its shape. They are no larger than the largest photo."""
+    images = [_small_photo(photos.sources[row], row) for row in rows.tolist()]
+    side = max(max(image.size) for image in images)
+    return np.stack([np.asarray(_in_square(image, side)) for image in images])
+
+
+def _small_photo(source: ImageSource, row: int) -> Image.Image:
+    """One that has gone since it was read is blank."""
+    pixels = decode(source, f"Row {row}", ReadingOptions()).pixels
+    image = Image.new("RGB", (1, 1), "white") if pixels is None else rgb_image(pixels)
+    image.thumbnail((_PHOTO_SIDE, _PHOTO_SIDE))
+    return image
+
+
+def _in_square(image: Image.Image, side: int) -> Image.Image:
+    return ImageOps.pad(image, (side, side), color="white")
 
 
 def _row_text(frame: pd.DataFrame, row: int) -> str:
@@ -96,7 +131,7 @@ class Previews:
             target[row] = Preview(None if pixels is None else pixels[place], "" if texts is None else str(texts[place]))
 
 
-def closest_leaks(held: pd.DataFrame) -> pd.DataFrame:
+def closest_leaks(held: pd.DataFrame, most: int = SHOWN) -> pd.DataFrame:
     """The leaks that are nearest to a training sample, with that `twin` and the `distance`."""
     leaks = held[held["leak"].notna()]
     other_is_nearer = ~(leaks["own_l2_distance"] < leaks["l2_distance"]) & leaks["l2_distance"].notna()
@@ -104,4 +139,4 @@ def closest_leaks(held: pd.DataFrame) -> pd.DataFrame:
         twin=leaks["l2_neighbor"].where(other_is_nearer, leaks["own_l2_neighbor"]),
         distance=leaks["l2_distance"].where(other_is_nearer, leaks["own_l2_distance"]),
     )
-    return twins.sort_values("distance", kind="stable").head(SHOWN)
+    return twins.sort_values("distance", kind="stable").head(most)

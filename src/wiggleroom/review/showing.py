@@ -10,6 +10,7 @@ from PIL import Image
 
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
+from wiggleroom.data.images.arrays import rgb_image
 from wiggleroom.data.images.decoding import decode
 from wiggleroom.data.inputs import Photos, TableRows, Texts
 from wiggleroom.data.labelled import LabelledData, is_image_shape
@@ -61,10 +62,9 @@ class Gallery:
 
     def picture(self, row: int, side: int) -> tuple[bytes, str] | None:
         """A file that a browser can show, at most `side` pixels on a side, and its media type."""
-        pixels = self._pixels(row)
-        if pixels is None:
+        image = self._image(row)
+        if image is None:
             return None
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         image.thumbnail((side, side))
         file_format = "PNG" if max(image.size) <= _LARGEST_PNG else "JPEG"
         file = io.BytesIO()
@@ -86,12 +86,13 @@ class Gallery:
         rows: list[int] = data.rows[members[np.argsort(distances, kind="stable")[:count]]].tolist()
         return rows
 
-    def _pixels(self, row: int) -> Array | None:
+    def _image(self, row: int) -> Image.Image | None:
         data = self._data
         if isinstance(data.inputs, Photos):
-            pixels = decode(data.inputs.sources[row], "", ReadingOptions()).pixels
-            return None if pixels is None else _eight_bit(pixels)
-        return np.asarray(as_bytes(data.features.take(data.positions([row])), data)[0]) if self.has_pictures else None
+            pixels = decode(data.inputs.sources[row], f"Row {row}", ReadingOptions()).pixels
+        else:
+            pixels = as_bytes(data.features.take(data.positions([row])), data)[0] if self.has_pictures else None
+        return None if pixels is None else rgb_image(pixels)
 
     def _cells(self, row: int) -> list[tuple[str, str]]:
         data = self._data
@@ -102,15 +103,6 @@ class Gallery:
             return []
         values = data.features.take(data.positions([row]), np.float64).ravel()
         return [(f"feature {place}", _cell_text(value)) for place, value in enumerate(values)]
-
-
-def _eight_bit(pixels: Array) -> Array:
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype == np.uint16:
-        return (pixels >> 8).astype(np.uint8)
-    finite = np.nan_to_num(pixels.astype(np.float64))
-    return np.asarray(255 * (finite - finite.min()) / (np.ptp(finite) or 1), np.uint8)
 
 
 def _cell_text(cell: object) -> str:
