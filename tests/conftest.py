@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -47,3 +48,14 @@ def command(capsys, monkeypatch, tmp_path):
         return (status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium from PATH, or else the one that `playwright install chromium` fetched."""
+    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+    with playwright.sync_playwright() as driver:
+        path = shutil.which("chromium") or shutil.which("google-chrome") or driver.chromium.executable_path
+        if not Path(path).exists():
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no Chromium on PATH")
+        yield driver.chromium.launch(executable_path=path)

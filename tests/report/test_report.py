@@ -20,14 +20,10 @@ def hostile(digits, tmp_path):
     return wr.audit(root, against=(x[:9], y[:9]), epsilon="l2:1", out=tmp_path / "out")
 
 
-def test_the_page_works_offline_and_hostile_labels_stay_text(hostile, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
+def test_the_page_works_offline_and_hostile_labels_stay_text(hostile, browser, tmp_path):
     shutil.rmtree(tmp_path / "<b>data")  # The report needs only the result folder.
     address, events = wr.write_report(wr.open_audit(tmp_path / "out"), tmp_path / "r.html").as_uri(), []
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 390, "height": 800})
+    with browser.new_page(viewport={"width": 390, "height": 800}) as page:
         for kind in ("console", "pageerror", "dialog"):
             page.on(kind, lambda event: events.append(event))
         page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))

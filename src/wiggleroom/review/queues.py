@@ -78,7 +78,9 @@ def _groups(samples: pd.DataFrame, column: str) -> list[Case]:
     """Those with several labels come first, and then the larger."""
     labels = dict(zip(samples["index"].tolist(), samples["label"].tolist(), strict=True))
     groups = _members(samples, column).values()
-    return [Case(rows) for rows in sorted(groups, key=lambda rows: (len({labels[row] for row in rows}) == 1, -len(rows)))]
+    return [
+        Case(rows) for rows in sorted(groups, key=lambda rows: (len({labels[row] for row in rows}) == 1, -len(rows)))
+    ]
 
 
 def _leaks(against: pd.DataFrame, samples: pd.DataFrame) -> list[Case]:
