@@ -1,24 +1,32 @@
-"""Groups of copies. A copy is much nearer to its original than to anything else."""
+"""Groups of copies, from pairs of them."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.neighbors.lists import NeighborLists
+from wiggleroom.quality.closeness import Pairs
 
 
-def copy_links(lists: NeighborLists) -> Array:
-    """Pairs of samples that are copies of each other, as rows."""
-    farthest = np.where(lists.index < 0, 0, lists.distance).max(axis=1, keepdims=True)
-    samples, places = np.nonzero(lists.distance < 0.2 * farthest)
-    return np.column_stack([samples, lists.index[samples, places]])
+def groups_of_copies(pairs: Pairs, identical: Array) -> Array:
+    """For each sample the first of its group, given the first that is identical to it.
 
-
-def linked_groups(links: Array, count: int) -> Array:
-    """For each of `count` samples the first that these pairs join it to, which may be itself."""
-    graph = coo_array((np.ones(len(links), bool), (links[:, 0], links[:, 1])), (count, count))
-    group = connected_components(graph, directed=False)[1]
-    return np.asarray(np.unique(group, return_index=True)[1][group])
+    Pairs join their groups in the order given, as long as one member is then a copy of all the others. So an original
+    gathers all its copies, but a chain of small steps cannot swallow a cluster.
+    """
+    links = pairs.positions[pairs.remoteness < 1].tolist()
+    copies: defaultdict[int, set[int]] = defaultdict(set)
+    for link in links:
+        for sample in link:
+            copies[sample].update(link)
+    groups = {sample: {sample} for sample in copies}
+    for one, other in links:
+        if groups[one] is not groups[other]:
+            both = groups[one] | groups[other]
+            if any(both <= copies[sample] for sample in both):
+                groups.update(dict.fromkeys(both, both))
+    first = np.arange(len(identical))
+    first[list(groups)] = [min(group) for group in groups.values()]
+    return np.asarray(first[identical])

@@ -8,14 +8,19 @@ import pandas as pd
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.columns import Columns
-from wiggleroom.auditing.part import Audit, Output, Part
-from wiggleroom.auditing.parts.neighbors import identical_groups, neighbor_lists
+from wiggleroom.auditing.estimate import product_seconds
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
+from wiggleroom.auditing.parts.neighbors import identical_groups, images_of, neighbor_lists
 from wiggleroom.geometry.duplicates import conflicting
-from wiggleroom.quality.copies import copy_links, linked_groups
+from wiggleroom.geometry.neighbors.lists import NeighborLists, products_needed
+from wiggleroom.quality.closeness import Search, close_pairs
+from wiggleroom.quality.copies import groups_of_copies
+from wiggleroom.quality.signatures import SIGNATURE_LENGTH
 from wiggleroom.results.schema.section import Section
 
 _SHOWN_GROUPS = 12
 _SHOWN_MEMBERS = 6
+_SECONDS_PER_PHOTO = 2e-4  # for signatures and crops
 
 
 class NearDuplicates(Section):
@@ -45,10 +50,13 @@ def shown_groups(samples: pd.DataFrame) -> list[list[int]]:
     return [sorted(by_group.get_group(first)["index"].head(_SHOWN_MEMBERS).tolist()) for first in chosen]
 
 
-def _compute(audit: Audit, _: Runner) -> Output:
+def _compute(audit: Audit, runner: Runner) -> Output:
     data = audit.data
-    repeats = np.column_stack([np.arange(len(data)), identical_groups(audit)])
-    groups = linked_groups(np.concatenate([repeats, copy_links(neighbor_lists(audit))]), len(data))
+    identical = identical_groups(audit)
+    distinct = np.unique(identical)
+    lists = NeighborLists(*(array[distinct] for array in neighbor_lists(audit)))
+    search = Search(data.features.values, data.labels, images_of(data), distinct, distinct)
+    groups = groups_of_copies(close_pairs(search, lists, runner), identical)
     grouped = np.bincount(groups)[groups] > 1
     columns = Columns(data)
     columns.add_rows("near_duplicate_of", np.where(grouped, groups, -1))
@@ -61,10 +69,20 @@ def _compute(audit: Audit, _: Runner) -> Output:
     return Output(sections=[record], columns=columns, shown_rows=[row for group in shown for row in group])
 
 
+def _cost(audit: Audit) -> Cost:
+    count = len(audit.data)
+    images = images_of(audit.data)
+    if images is None:
+        return Cost(0, 1000 * count)
+    seconds = product_seconds(products_needed(count, count, SIGNATURE_LENGTH))
+    return Cost(seconds + images.embedded * _SECONDS_PER_PHOTO * count, 2000 * count)
+
+
 PART = Part(
     name="copies",
     compute=_compute,
     sections=(NearDuplicates,),
     columns={"near_duplicate_of": "Int64"},
     needs=("neighbors", "duplicates"),
+    cost=_cost,
 )

@@ -9,7 +9,9 @@ from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.estimate import product_seconds
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
+from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists, products_needed
+from wiggleroom.quality.images import LEAST_SIDE, Images
 
 LIST_LENGTH = 16
 
@@ -24,6 +26,16 @@ def neighbor_lists(audit: Audit) -> NeighborLists:
     """By position, with distances on the audit's scale."""
     stored = audit.result.arrays("neighbors")
     return NeighborLists(np.where(stored["row"] < 0, -1, audit.data.positions(stored["row"])), stored["distance"])
+
+
+def images_of(data: LabelledData) -> Images | None:
+    """The pixels that may be searched beside the lists."""
+    shape = data.features.shape
+    if data.miniatures is not None:
+        return Images(data.miniatures, embedded=True)
+    if is_image_shape(shape) and min(shape[:2]) >= LEAST_SIDE:
+        return Images(data.features.values.reshape(-1, *shape), embedded=False)
+    return None
 
 
 def _compute(audit: Audit, runner: Runner) -> Output:

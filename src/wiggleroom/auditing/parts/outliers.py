@@ -7,16 +7,19 @@ import pandas as pd
 
 from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.columns import Columns
-from wiggleroom.auditing.part import Audit, Output, Part
-from wiggleroom.auditing.parts.neighbors import neighbor_lists
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
+from wiggleroom.auditing.parts.neighbors import images_of, neighbor_lists
+from wiggleroom.quality.outliers import outlier_scores
 from wiggleroom.results.schema.section import Section
 
 _SHOWN = 24
+_SECONDS_PER_SAMPLE = 1e-5
+_SECONDS_PER_VALUE = 3e-8
 
 
 class Outliers(Section):
     place = "outliers"
-    samples: Annotated[int, "Samples that are far from every class, or nearly constant."]
+    samples: Annotated[int, "Samples that are far from every class, nearly constant, or noise."]
 
 
 def shown_outliers(samples: pd.DataFrame) -> list[int]:
@@ -25,16 +28,22 @@ def shown_outliers(samples: pd.DataFrame) -> list[int]:
     return flagged.sort_values("outlier_score", ascending=False, kind="stable")["index"].head(_SHOWN).tolist()
 
 
-def _compute(audit: Audit, _: Runner) -> Output:
+def _compute(audit: Audit, runner: Runner) -> Output:
+    data = audit.data
     lists = neighbor_lists(audit)
-    reach = np.where(lists.index < 0, 0, lists.distance).max(axis=1)
-    scores = reach / (reach + 3 * np.median(reach) + np.finfo(float).tiny)
+    lists = lists._replace(distance=lists.distance * data.features.scale)
+    scores = outlier_scores(data.features.values, data.labels, lists, images_of(data), runner)
     flagged = scores > 0.5
-    columns = Columns(audit.data)
+    columns = Columns(data)
     columns.add("outlier_score", scores)
     columns.add("outlier", flagged, "boolean")
-    shown = shown_outliers(audit.data.table.join(columns.frame))
+    shown = shown_outliers(data.table.join(columns.frame))
     return Output(sections=[Outliers(samples=int(flagged.sum()))], columns=columns, shown_rows=shown)
+
+
+def _cost(audit: Audit) -> Cost:
+    count = len(audit.data)
+    return Cost(count * (_SECONDS_PER_SAMPLE + _SECONDS_PER_VALUE * audit.data.features.count), 1000 * count)
 
 
 PART = Part(
@@ -43,4 +52,5 @@ PART = Part(
     sections=(Outliers,),
     columns={"outlier_score": "float64", "outlier": "boolean"},
     needs=("neighbors", "duplicates"),
+    cost=_cost,
 )

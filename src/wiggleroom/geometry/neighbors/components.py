@@ -28,15 +28,15 @@ class Components:
         """At most `count` directions. They are the same for every number of threads."""
         rows = int(np.clip(_FITTED_VALUES // values.shape[1], *_FITTED_ROWS))
         some = values[:: max(1, len(values) // rows)].astype(np.float64)
-        centre = some.mean(axis=0)
+        centre = np.median(some, axis=0)  # One wild value would carry the mean away from all samples.
         some -= centre
-        unit = float(np.abs(some).max()) or 1.0
-        lengths = np.linalg.norm(some / unit, axis=1)
-        size = unit * (float(np.median(lengths)) or float(lengths.mean()) or 1.0)
+        lengths = np.linalg.norm(some, axis=1)
+        size = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
         if count >= values.shape[1]:
             return cls(centre, size, None)
         with threadpool_limits(1, "blas"):
-            return cls(centre, size, _leading_directions(_as_float32(some / size), count))
+            scaled = _as_float32(some / size)
+            return cls(centre, size, _leading_directions(scaled - scaled.mean(axis=0), count))
 
     def apply(self, values: Array) -> Array:
         """As float32, in units of `size`."""

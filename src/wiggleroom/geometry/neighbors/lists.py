@@ -28,6 +28,7 @@ _CANDIDATES_PER_PLACE = 2
 _QUERIES_PER_TASK = 4096
 _TILE_QUERIES = 256
 _TILE_MEMBERS = 1024
+_EXTREME = 2.0**200
 
 
 class NeighborLists(NamedTuple):
@@ -46,9 +47,15 @@ class _Task(NamedTuple):
         return self.stop - self.start
 
 
-def nearest_lists(values: Array, members: Array, queries: Array, length: int, runner: Runner) -> NeighborLists:
-    """For the rows `queries` of `values`, the `length` nearest among the rows `members`, itself left out."""
-    width = max(_LEAST_COMPONENTS, int(_CHEAP_PRODUCTS / (len(members) * len(queries))))
+def nearest_lists(
+    values: Array, members: Array, queries: Array, length: int, runner: Runner, components: int = _LEAST_COMPONENTS
+) -> NeighborLists:
+    """For the rows `queries` of `values`, the `length` nearest among the rows `members`, itself left out.
+
+    Candidates are sought in `components` directions, and in more where that is cheap.
+    """
+    values, factor = _in_safe_range(values)
+    width = _width(len(members), len(queries), components)
     reduced = Components.of(values, width).apply(values)
     axis = reduced[:, reduced[:: max(1, len(reduced) // 1000)].var(axis=0).argmax()]
     order = np.argsort(axis[queries], kind="stable")
@@ -58,7 +65,7 @@ def nearest_lists(values: Array, members: Array, queries: Array, length: int, ru
 
     def merge(task: _Task, found: Arrays) -> None:
         lists.index[order[task.start : task.stop]] = found["index"]
-        lists.distance[order[task.start : task.stop]] = found["distance"]
+        lists.distance[order[task.start : task.stop]] = found["distance"] * factor
 
     starts = range(0, len(queries), _QUERIES_PER_TASK)
     runner.run(job, [_Task(start, min(start + _QUERIES_PER_TASK, len(queries))) for start in starts], merge)
@@ -69,7 +76,21 @@ def products_needed(members: int, queries: int, features: int) -> float:
     """Multiply-adds, for estimates of time."""
     if features <= MOST_FEATURES:
         return 1e5 * queries
-    return members * queries * min(features, max(_LEAST_COMPONENTS, _CHEAP_PRODUCTS / (members * queries)))
+    return members * queries * min(features, _width(members, queries, _LEAST_COMPONENTS))
+
+
+def _width(members: int, queries: int, least: int) -> int:
+    """Few members do not make a wide search cheap, since every query must still be copied at that width."""
+    return max(least, int(_CHEAP_PRODUCTS / max(members, queries) ** 2))
+
+
+def _in_safe_range(values: Array) -> tuple[Array, float]:
+    """Values whose squares stay within float64's range, and the power of two by which they were divided."""
+    largest = max(float(values.max()), -float(values.min())) if values.dtype == np.float64 else 1.0
+    if largest == 0 or 1 / _EXTREME < largest < _EXTREME:
+        return values, 1.0
+    exponent = math.frexp(largest)[1] - 1
+    return np.ldexp(values, -exponent), 2.0**exponent
 
 
 @dataclass(frozen=True, eq=False)
