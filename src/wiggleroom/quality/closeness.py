@@ -8,7 +8,7 @@ limit, and it is a pair of copies if that is below 1.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from wiggleroom.quality.signatures import ALIGNMENTS, aligned_distances, signatu
 _CHANCE = 0.1  # t^m times the number of samples
 _FEW_DIMENSIONS = 6  # With fewer the limit is lower still: there a copy looks no different from a chance pair.
 _WIDEST_REACH = 0.9  # A quantile. Two wild samples are no copies just because all else is far from them.
+_NARROWEST_REACH = 0.05  # A quantile, of signatures, for a photo with so many copies that they fill its list.
 _COMPONENTS = 30  # of the signatures, in which large sets are searched
 _SMALL_CLASS_SHARE = 0.75
 _AGREEING = 0.05  # A feature is discrete if two samples agree on it more often than this.
@@ -39,7 +40,7 @@ _SETTLED = 0.7  # A pair with less remoteness needs no aligning.
 _ALIGNED_WITH_EMBEDDINGS = 0.4  # pairs from each kind of list, for each query
 _ALIGNED_WITH_PIXELS = 0.05
 _LEAST_ALIGNED = 100
-_ALIGNED_WEIGHT = 0.4
+_ALIGNED_WEIGHT = 0.45
 _EMBEDDING_WEIGHT = 1 / 3
 
 
@@ -176,7 +177,9 @@ def _signature_view(search: Search, images: Images, length: int, runner: Runner)
     if not len(members) or not len(queries):
         return None
     lists = nearest_lists(values, members, queries, length, runner.step("signatures", "Look-alikes"), _COMPONENTS)
-    return _View.of(values, search.labels, members, queries, lists)
+    view = _View.of(values, search.labels, members, queries, lists)
+    floor = np.quantile(view.reach[queries], _NARROWEST_REACH, method="lower")
+    return replace(view, reach=np.maximum(view.reach, floor))
 
 
 def _worth_aligning(found: list[Pairs], count: int) -> Array:

@@ -27,6 +27,9 @@ _DISCRETE_MARGIN = 1.0  # or by this where distances take few values,
 _FEW_SAMPLES = 8  # and by this over the number of samples.
 _TIED_SHARE = 0.05
 
+_BATCH = 4  # A batch has so many more samples at least,
+_GAP = 1.75  # and the landmark's distance over theirs is at least so many times the usual.
+
 _FLAT = 0.1  # of the usual contrast
 _ROUGH = 0.7  # White noise has a roughness of 1.
 _ROUGHER = 1.7  # times the usual
@@ -38,8 +41,13 @@ def outlier_scores(values: Array, labels: Array, lists: NeighborLists, images: I
     """From 0 to 1, and above 0.5 for an outlier."""
     evidence = [np.zeros(len(values))]
     extent = _extent(values)
-    for reach in _reaches(values, lists, runner) if extent else []:
-        evidence.append(_far(reach, labels, labels[lists.index[:, 0]], extent))
+    filled = int((lists.index >= 0).all(axis=0).sum())
+    if extent and filled:
+        evidence.append(_far(lists.distance[:, (filled - 1) // 2], labels, lists, extent))
+        wide = _landmark_distances(values, runner)
+        if wide is not None:
+            evidence.append(_far(wide, labels, lists, extent))
+            evidence.append(_classless_batch(wide, labels, lists))
     if images is None:
         evidence.append(_flat_vectors(values, labels))
     else:
@@ -49,17 +57,14 @@ def outlier_scores(values: Array, labels: Array, lists: NeighborLists, images: I
     return np.asarray(1 - 1 / (1 + np.max(evidence, axis=0)))
 
 
-def _reaches(values: Array, lists: NeighborLists, runner: Runner) -> list[Array]:
-    """The distance to the middle of each list, and to a random landmark that lies beyond any small batch of junk."""
-    filled = int((lists.index >= 0).all(axis=0).sum())
-    reaches = [lists.distance[:, (filled - 1) // 2]] if filled else []
+def _landmark_distances(values: Array, runner: Runner) -> Array | None:
+    """To the 16th nearest of some random samples, which lies beyond any small batch of junk. None in a small set."""
     count = min(_MOST_LANDMARKS, len(values) // _SAMPLES_PER_LANDMARK)
-    if filled and count > _LANDMARK_RANK:
-        landmarks = np.random.default_rng(0).choice(len(values), count, replace=False)
-        step = runner.step("landmarks", "Outliers")
-        wide = nearest_lists(values, landmarks, np.arange(len(values)), _LANDMARK_RANK, step)
-        reaches.append(wide.distance[:, -1])
-    return reaches
+    if count <= _LANDMARK_RANK:
+        return None
+    landmarks = np.random.default_rng(0).choice(len(values), count, replace=False)
+    step = runner.step("landmarks", "Outliers")
+    return nearest_lists(values, landmarks, np.arange(len(values)), _LANDMARK_RANK, step).distance[:, -1]
 
 
 def _extent(values: Array) -> float:
@@ -79,17 +84,35 @@ def _usual(measure: Array, labels: Array, lenient: np.ufunc) -> Array:
     return np.asarray(lenient(medians.to_numpy(), np.median(measure)))
 
 
-def _far(reach: Array, labels: Array, nearest_labels: Array, extent: float) -> Array:
-    by_class = _usual(reach, labels, np.maximum)
-    usual = np.maximum(by_class[labels], by_class[nearest_labels])
-    known = (reach > 0) & (usual > 0)
-    low, high = np.quantile(np.log(reach[known]) - np.log(usual[known]), [0.25, 0.75]) if known.any() else (0, 0)
+def _fence(values: Array, usual: Array) -> float:
+    """How many times the usual is too much, to judge by the spread of those ratios."""
+    known = (values > 0) & (usual > 0)
+    if not known.any():
+        return 1.0
+    low, high = np.quantile(np.log(values[known]) - np.log(usual[known]), [0.25, 0.75])
     spread = min(high - low, 1)
+    return float(np.exp(spread * (_RANGES + _RANGES_PER_RANGE * spread)))
+
+
+def _far(reach: Array, labels: Array, lists: NeighborLists, extent: float) -> Array:
+    """Beside what is usual in the sample's own class, and in that of its nearest neighbour."""
+    by_class = _usual(reach, labels, np.maximum)
+    usual = np.maximum(by_class[labels], by_class[labels[lists.index[:, 0]]])
     tied = np.isclose(reach, np.quantile(reach, 0.5, method="lower"), rtol=1e-6, atol=0).mean()
     margin = _DISCRETE_MARGIN if tied > _TIED_SHARE + 2 / len(reach) else _MARGIN
-    by_spread = usual * np.exp(spread * (_RANGES + _RANGES_PER_RANGE * spread))
     by_margin = usual + (margin + _FEW_SAMPLES / len(reach)) * extent
-    return np.asarray(reach / np.maximum(by_spread, by_margin))
+    return np.asarray(reach / np.maximum(usual * _fence(reach, usual), by_margin))
+
+
+def _classless_batch(wide: Array, labels: Array, lists: NeighborLists) -> Array:
+    """An encoder may put junk close to real samples, but as a tight batch of its own, in which no label prevails."""
+    near = lists.distance[:, _BATCH - 1]
+    gap = np.divide(wide, near, out=np.zeros(len(wide)), where=near > 1e-9 * wide)
+    usual = float(np.median(gap))
+    limit = max(usual * _fence(gap, np.full(len(gap), usual)), _GAP * max(1, usual))
+    around = np.sort(np.column_stack([labels, labels[lists.index[:, : 2 * _BATCH]]]), axis=1)
+    prevails = (around == around[:, [_BATCH]]).sum(axis=1) > _BATCH  # A majority takes in the middle one.
+    return np.where(prevails | (lists.index[:, 2 * _BATCH - 1] < 0), 0, gap / limit)
 
 
 def _flat(contrast: Array, labels: Array) -> Array:

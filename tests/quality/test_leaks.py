@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import wiggleroom as wr
+from tests.quality.photos import alternating, brightened, compressed, cropped, embedded, photos, resized
+from wiggleroom.auditing.parts.leaks import shown_leaks
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def audit(*data, **options):
+    return wr.audit(*data, only="copies", quiet=True, **options)
+
+
+def leaks(result):
+    held = result.against
+    assert held["leak_score"].between(0, 1).all() and held["leak_of"].notna().all()
+    assert ((held["leak_score"] > 0.5) == held["leak"].notna()).all()
+    return sorted(shown_leaks(held))
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+@pytest.mark.parametrize("as_floats", [False, True])
+def test_edited_training_images_are_leaks(as_floats):
+    x, held = photos(200), photos(40, seed=1)
+    held[:5] = [edit(x[10 + row]) for row, edit in enumerate([compressed, resized, brightened, cropped, np.copy])]
+    result = audit(x, alternating(200), against=(held / 255 if as_floats else held, alternating(40)), exclude=[2])
+    assert leaks(result) == [(row, 10 + row) for row in range(5)]
+    assert shown_leaks(result.against)[0] == (4, 14)
+    assert (result.summary["against"]["exact_leaks"], result.summary["against"]["near_leaks"]) == (1, 4)
+
+
+def test_embedded_photos_leak_by_pixels_or_by_embeddings():
+    pixels, held_pixels = photos(200), photos(40, seed=1)
+    vectors, held = normal(200, 40), normal(40, 40, seed=1)
+    held_pixels[0] = compressed(pixels[7])
+    held[1] = vectors[8] + 0.3 * held[1]
+    result = audit(embedded(vectors, alternating(200), pixels), against=embedded(held, alternating(40), held_pixels))
+    assert leaks(result) == [(0, 7), (1, 8)]
+
+
+def test_repeats_in_the_training_set_do_not_hide_a_leak():
+    x, held = normal(300, 40), normal(40, 40, seed=1)
+    x[:30] = x[0]
+    held[3] = x[0] + 0.3 * held[3]
+    assert leaks(audit(x, alternating(300), against=(held, alternating(40)))) == [(3, 0)]
+
+
+def test_in_a_plane_only_the_fixed_distance_counts():
+    result = audit(normal(1000, 2), alternating(1000), against=(normal(300, 2, seed=1), alternating(300)))
+    held = result.against
+    nearer = held[["l2_distance", "own_l2_distance"]].min(axis=1) < result.summary["against"]["near_leak_distance"]
+    assert nearer.any() and nearer.equals(held["leak"].notna())
+
+
+@pytest.mark.parametrize("shape", [(1,), (40,), (8, 8)])
+def test_tiny_and_identical_sets(shape):
+    held = np.stack([np.ones(shape), np.zeros(shape), np.zeros(shape)])
+    assert leaks(audit(np.ones((3, *shape)), [0, 1, 1], against=(held, [0, 1, 1]))) == [(0, 0)]
