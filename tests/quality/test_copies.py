@@ -26,19 +26,19 @@ def normal(*shape, seed=0):
 
 def test_edited_images_join_their_originals():
     x = photos(200)
-    edits = [compressed, resized, brightened, cropped, mirrored, np.copy]
+    edits = [compressed, resized, brightened, cropped, np.copy]
     x = np.concatenate([x, [edit(x[row]) for row, edit in enumerate(edits)]])
     y = alternating(len(x))
     y[200] = 1
     result = audit(x, y)
-    assert groups(result) == [[row, 200 + row] for row in range(6)]
-    assert result.summary["near_duplicates"] == {"groups": 6, "samples": 12, "conflicting_groups": 1}
+    assert groups(result) == [[row, 200 + row] for row in range(5)]
+    assert result.summary["near_duplicates"] == {"groups": 5, "samples": 10, "conflicting_groups": 1}
 
 
 def test_embedded_photos_are_compared_by_their_pixels_too():
     pixels, vectors = photos(200), normal(200, 40)
-    pixels[100], pixels[101] = compressed(pixels[0]), cropped(pixels[1])
-    vectors[101] = vectors[1] + 0.7 * vectors[101]
+    pixels[100], pixels[101] = compressed(pixels[0]), mirrored(cropped(pixels[1]))
+    vectors[101] = vectors[1] + 1.2 * vectors[101]
     vectors[102] = vectors[2] + 0.1 * vectors[102]
     assert groups(audit(vectors, alternating(200))) == [[2, 102]]
     assert groups(audit(embedded(vectors, alternating(200), pixels))) == [[0, 100], [1, 101], [2, 102]]

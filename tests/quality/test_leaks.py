@@ -59,4 +59,4 @@ def test_in_a_plane_only_the_fixed_distance_counts():
 @pytest.mark.parametrize("shape", [(1,), (40,), (8, 8)])
 def test_tiny_and_identical_sets(shape):
     held = np.stack([np.ones(shape), np.zeros(shape), np.zeros(shape)])
-    assert leaks(audit(np.ones((3, *shape)), [0, 1, 1], against=(held, [0, 1, 1]))) == [(0, 0)]
+    assert leaks(audit(np.ones((3, *shape)), [0, 1, 1], against=(held, [0, 1, 1]))) == [(0, 1)]

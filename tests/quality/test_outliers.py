@@ -42,9 +42,10 @@ def test_embedded_junk_is_known_by_its_pixels():
 
 
 def test_classes_of_noise_and_of_blank_images_are_real():
-    y = alternating(400)
+    x, y = with_junk(), alternating(400)
+    x[30:37] = 255
     y[:30], y[30:37] = 2, 3
-    assert flagged(with_junk(), y) == []
+    assert flagged(x, y) == []
 
 
 @pytest.mark.parametrize("features", [2, 30])

@@ -105,7 +105,7 @@ def _best_cosine(cropped: Array, whole: Array, down: Array, across: Array) -> Ar
     count = len(cropped)
     weights = _weights(down.shape[1], across.shape[1]).astype(np.float32)
     target = _at_unit_length((down[0] @ whole @ across[0].T * weights).reshape(count, -1)).reshape(-1, *weights.shape)
-    targets = np.stack([target, target * np.resize(np.float32([1, -1]), weights.shape[1])], axis=1) * weights
+    targets = np.stack([target, target * np.resize(np.array([1, -1], np.float32), weights.shape[1])], axis=1) * weights
     # (pairs, vertical frequency, vertical window, column), and then horizontal frequency and window for the column
     half = (down.transpose(1, 0, 2).reshape(-1, down.shape[2]) @ cropped).reshape(count, len(weights), len(down), -1)
     rows = half.transpose(0, 2, 1, 3).reshape(count, 1, len(down), -1)
