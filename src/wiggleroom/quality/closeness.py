@@ -172,7 +172,7 @@ def _feature_limit(features: _View) -> float:
 def _signature_view(search: Search, images: Images, length: int, runner: Runner) -> _View | None:
     """Constant images have no signature, and take no part."""
     values = signatures(images.pixels)
-    varied = values.any(axis=1)
+    varied = np.count_nonzero(values, axis=1) > 0
     members, queries = (rows[varied[rows]] for rows in (search.members, search.queries))
     if not len(members) or not len(queries):
         return None

@@ -34,7 +34,7 @@ _EXTREME = 2.0**200
 class NeighborLists(NamedTuple):
     """One row for each query, nearest first. Where there are too few samples, it ends in -1 and inf."""
 
-    index: Array
+    index: Array  # type: ignore[assignment]
     distance: Array
 
 
