@@ -32,7 +32,7 @@ def test_a_result_of_photos_needs_no_model_and_shows_them(tmp_path):
     assert isinstance(opened.data.inputs, Photos) and isinstance(opened.held_out.inputs, Photos)
     moved = folder.rename(tmp_path / "moved")
     without = result_of(wr.open_audit(out)).data
-    assert isinstance(without.inputs, Numbers) and input_digests(without, [row]) == input_digests(opened.data, [row])
+    assert isinstance(without.inputs, Numbers) and (input_digests(without) == input_digests(opened.data)).all()
     np.testing.assert_array_equal(wr.open_audit(out).data.x, result.data.x)
     assert isinstance(result_of(wr.open_audit(out, data=moved)).data.inputs, Photos)
     photo(99, 2).save(moved / "red/000.png")

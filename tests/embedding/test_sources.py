@@ -113,6 +113,6 @@ def test_a_digest_follows_the_input_alone(kind):
         "table": (pd.DataFrame(numbers, columns=["a", "b"]), {}),
         "array": (numbers, {}),
     }[kind]
-    forwards = input_digests(data_of(wr.load(samples, list("aaabbb"), **options)), range(6))
-    backwards = input_digests(data_of(wr.load(samples[::-1], list("cdcdcd"), exclude=[0], **options)), range(1, 6))
+    forwards = input_digests(data_of(wr.load(samples, list("aaabbb"), **options)))[:, 0].tolist()
+    backwards = input_digests(data_of(wr.load(samples[::-1], list("cdcdcd"), exclude=[0], **options)))[:, 0].tolist()
     assert len(set(forwards)) == 6 and backwards == forwards[4::-1]

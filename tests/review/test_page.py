@@ -107,7 +107,7 @@ def test_groups_leaks_and_outliers_are_settled(photos, serve, visit):
 def test_a_pair_of_classes_is_settled_at_once(photos, serve, visit):
     page = visit(serve(photos)[1])
     queued = worst(photos).head(int(page.inner_text("#queue-labels small").split()[-1]))
-    pair = set(queued[["label", "likely_label"]].iloc[0])
+    pair = set(queued[["label", "likely_label"]].value_counts().index[0])
     expected = queued[queued["label"].isin(pair) & queued["likely_label"].isin(pair)]
     for key, label in zip("fp", pair, strict=True):
         pick(page, key, label)

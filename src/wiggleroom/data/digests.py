@@ -3,32 +3,39 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import ExifTags, Image
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.images.pictures import file_behind
 from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import as_text
+from wiggleroom.data.row_digests import array_digests, table_digests
 
 
-def input_digests(data: LabelledData, rows: Iterable[int]) -> list[str]:
-    """SHA-256 in hexadecimal, for rows that are in use. Arrays count with their values as stored."""
-    chosen = [int(row) for row in rows]
+def input_digests(data: LabelledData) -> Array:
+    """Two numbers for each sample in use. A sample is the same as before if either of them is.
+
+    They differ only for a table, where one is of the feature columns and one of the whole row. So it may gain a
+    column, or be audited with other columns, and its rows are still known.
+    """
     inputs = data.inputs
     if data.embedded is not None:
-        return [digest.tobytes().hex() for digest in data.embedded.digests[data.positions(chosen)]]
-    if isinstance(inputs, Photos | Texts):
-        return [digest_of(inputs, row) for row in chosen]
-    if isinstance(inputs, TableRows):
-        return [_cells_digest(cells) for cells in inputs.frame.iloc[chosen].itertuples(index=False, name=None)]
-    return [_values_digest(data.features.values[position]) for position in data.positions(chosen)]
+        digests = np.ascontiguousarray(data.embedded.digests[:, :8]).view("<u8").ravel()
+    elif isinstance(inputs, Photos | Texts):
+        digests = np.frombuffer(b"".join(bytes.fromhex(digest_of(inputs, row)[:16]) for row in data.rows), "<u8")
+    elif isinstance(inputs, TableRows):
+        whole = inputs.frame if inputs.whole is None else inputs.whole
+        return np.column_stack(table_digests(whole, inputs.frame.columns))[data.rows]
+    elif inputs.digests is not None:
+        digests = inputs.digests
+    else:
+        values = data.features.values.reshape(len(data), *data.features.shape)
+        digests = array_digests(values, np.arange(len(data)), channels_first=bool(data.transform.channels_first))
+    return np.column_stack([digests, digests])
 
 
 def digest_of(inputs: Photos | Texts, row: int) -> str:
@@ -59,17 +66,3 @@ def _image_digest(image: Image.Image) -> str:
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     header = repr((image.mode, image.size, image.getpalette(), image.info.get("transparency"), orientation))
     return hashlib.sha256(header.encode() + pixels).hexdigest()
-
-
-def _cells_digest(cells: tuple[object, ...]) -> str:
-    return text_digest("\0".join(map(_cell_text, cells)))
-
-
-def _cell_text(cell: object) -> str:
-    if pd.api.types.is_list_like(cell) and isinstance(cell, Iterable):
-        return f"[{','.join(map(_cell_text, cell))}]"
-    return as_text(cell)
-
-
-def _values_digest(values: Array) -> str:
-    return hashlib.sha256(np.asarray(values, "<f8").tobytes()).hexdigest()

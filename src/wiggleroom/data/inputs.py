@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 from PIL import Image
+
+from wiggleroom._core.types import Array
+
+MOST_SHOWN_COLUMNS = 200
 
 ImageSource: TypeAlias = Path | bytes | Image.Image | None  # None for one that is missing
 
@@ -38,11 +43,23 @@ class TableRows:
     """The feature columns of a table as they came, before any encoding or scaling."""
 
     frame: pd.DataFrame
+    whole: pd.DataFrame | None = None  # every column but the labels, whatever the options leave out
 
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
     """Arrays, which are their own features."""
 
+    digests: Array | None = None  # of the rows in use as they came, where an option has changed their values
+
 
 Inputs: TypeAlias = Photos | Texts | TableRows | Numbers
+
+
+def cell_text(cell: object) -> str:
+    """A cell of a table, for people."""
+    if isinstance(cell, list | tuple | np.ndarray):
+        return f"{len(cell):,} values"
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)

@@ -25,6 +25,7 @@ from wiggleroom.data.labels import label_texts, renamed_classes
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.row_digests import array_digests
 from wiggleroom.data.row_status import RowStatus
 from wiggleroom.data.stored_options import inherited_options
 from wiggleroom.data.tables.encoding import encode_table
@@ -73,7 +74,9 @@ def _validated(raw: Raw, reading: Reading) -> LabelledData:
     advice = oddities(features, numeric.feature_names) if reading.fitted is None else []
     if isinstance(raw.samples, Photos):
         advice.append(_RAW_PIXELS)
-    return _labelled(raw, _inputs(raw, transform), features, transform, labels, status, reading, advice)
+    return _labelled(
+        raw, _inputs(raw, transform, status.used, reading), features, transform, labels, status, reading, advice
+    )
 
 
 def _embedded(raw: Raw, labels: Array, status: RowStatus, reading: Reading) -> LabelledData:
@@ -202,18 +205,20 @@ def _owned(values: Array, raw: Raw) -> Array:
     return values
 
 
-def _inputs(raw: Raw, transform: Transform) -> Inputs:
+def _inputs(raw: Raw, transform: Transform, rows: Array, reading: Reading) -> Inputs:
     if isinstance(raw.samples, Photos):
         return raw.samples
     if not isinstance(raw.samples, TableRows):
-        return Numbers()
+        is_changed = {"size", "standardize", "unit_norm", "missing", "shape"} & set(reading.options.given())
+        return Numbers(array_digests(raw.samples, rows) if is_changed else None)
     frame = raw.samples.frame[list(transform.columns or ())].reset_index(drop=True)
     if raw.borrowed:
         frame = frame.copy()
         for name in frame.columns[frame.dtypes == np.dtype(object)]:  # pandas' copy shares the lists in cells.
             cells = (_own_cell(cell) for cell in frame[name])
             frame[name] = pd.Series(np.fromiter(cells, object, len(frame)), dtype=object)
-    return TableRows(frame)
+    whole = raw.samples.whole
+    return TableRows(frame, whole.copy() if raw.borrowed and whole is not None else whole)
 
 
 def _own_cell(cell: object) -> object:

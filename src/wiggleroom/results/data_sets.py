@@ -16,7 +16,7 @@ from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array, Json
 from wiggleroom.data.dataset import Dataset, data_of
 from wiggleroom.data.embedder import inputs_only
-from wiggleroom.data.inputs import Numbers
+from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Numbers, TableRows, cell_text
 from wiggleroom.data.labelled import Embedded, Features, LabelledData
 from wiggleroom.data.loading import options_from, read, reread
 from wiggleroom.data.provenance import Source, Transform, title_of
@@ -32,6 +32,7 @@ HELD_OUT = "held-out"
 TABLE_OF = {DATA: "samples", HELD_OUT: "against"}
 VALUES_FILE_OF = {DATA: "data.npy", HELD_OUT: "against.npy"}
 _DIGESTS_FILE_OF = {DATA: "data-digests.npy", HELD_OUT: "against-digests.npy"}
+CELLS_OF = {DATA: "data-cells", HELD_OUT: "against-cells"}
 ROW_COLUMNS = ("index", "id", "status", "label", "reason", "shown")
 
 
@@ -79,13 +80,23 @@ def entry_for(name: str, data: LabelledData, empty_columns: Mapping[str, str]) -
     files = {} if data.source else {VALUES_FILE_OF[name]: data.features.values}
     if data.embedded is not None:
         files = {VALUES_FILE_OF[name]: data.features.values, _DIGESTS_FILE_OF[name]: data.embedded.digests}
+    tables = {TABLE_OF[name]: table.assign(**empty)}
+    if data.source is None and isinstance(data.inputs, TableRows):
+        tables[CELLS_OF[name]] = _cells(data.inputs.frame)
     return Entry(
-        tables={TABLE_OF[name]: table.assign(**empty)},
+        tables=tables,
         files=files,
         details=Description.of(data).as_json(),
         settings=identity(data.fingerprint, table),
         extent=int(data.source is not None),
     )
+
+
+def _cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """What the review page shows of a table that cannot be read again."""
+    shown = frame.iloc[:, :MOST_SHOWN_COLUMNS]
+    is_plain = [column.dtype.kind in "biuf" for _, column in shown.items()]
+    return shown.assign(**{str(name): shown[name].map(cell_text) for name in shown.columns[~np.array(is_plain)]})
 
 
 @dataclass

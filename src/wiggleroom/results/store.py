@@ -143,7 +143,7 @@ class Store:
         try:
             samples = samples_of(earlier)
         except InputError:  # Its data has changed, and it kept no digests. These match no sample.
-            samples = Samples(earlier.samples, np.zeros(len(earlier.samples), np.uint64))
+            samples = Samples(earlier.samples, np.zeros((len(earlier.samples), 2), np.uint64))
         with suppress(InputError):  # A file that cannot be read is reported when it is used.
             self.decisions.pin(samples)
 

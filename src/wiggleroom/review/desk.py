@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
+from wiggleroom.results.data_sets import CELLS_OF, DATA, HELD_OUT
 from wiggleroom.results.decisions.matching import Decision
 from wiggleroom.results.decisions.samples import samples_of
 from wiggleroom.results.result import Result
@@ -46,11 +47,11 @@ class Desk:
         self._samples = samples_of(result)
         self.next_command = shlex.join(next_command)
         self._writing = threading.Lock()
-        self._data = Gallery(result.data)
+        self._data = Gallery(result.data, result.table(CELLS_OF[DATA]))
         self.queues = queues_of(result)
         has_leaks = any(queue.id == "leaks" and queue.cases for queue in self.queues)
         held_out = result.held_out if has_leaks else None
-        self._held_out = None if held_out is None else Gallery(held_out)
+        self._held_out = None if held_out is None else Gallery(held_out, result.table(CELLS_OF[HELD_OUT]))
 
     def findings(self) -> Findings:
         data = self._result.data

@@ -9,17 +9,15 @@ import pandas as pd
 from PIL import Image
 
 from wiggleroom._core.records import Record
-from wiggleroom._core.types import Array
 from wiggleroom.data.images.arrays import rgb_image
 from wiggleroom.data.images.decoding import decode
-from wiggleroom.data.inputs import Photos, TableRows, Texts
+from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Photos, TableRows, Texts, cell_text
 from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.products.points import row_chunks
 from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.previews import as_bytes
 
-_MOST_CELLS = 200
 _MOST_UNNAMED_CELLS = 32
 _MOST_LETTERS = 5000
 _LARGEST_PNG = 256
@@ -37,8 +35,10 @@ class Shown(Record):
 class Gallery:
     """The samples of one set, by input row. Only rows that were audited can be had."""
 
-    def __init__(self, data: LabelledData) -> None:
+    def __init__(self, data: LabelledData, stored_cells: pd.DataFrame) -> None:
+        """`stored_cells` stand in for a table that came from memory."""
         self._data = data
+        self._frame = data.inputs.frame if isinstance(data.inputs, TableRows) else stored_cells
         self._classes = Classes.of(data.labels)
         self._is_used = np.zeros(len(data.table), bool)
         self._is_used[data.rows] = True
@@ -96,18 +96,13 @@ class Gallery:
 
     def _cells(self, row: int) -> list[tuple[str, str]]:
         data = self._data
-        if isinstance(data.inputs, TableRows):
-            frame = data.inputs.frame
-            return [(name, _cell_text(frame.iat[row, place])) for place, name in enumerate(frame.columns[:_MOST_CELLS])]
+        frame = self._frame
+        if len(frame.columns):
+            return [
+                (name, cell_text(frame.iat[row, place]))
+                for place, name in enumerate(frame.columns[:MOST_SHOWN_COLUMNS])
+            ]
         if data.features.count > _MOST_UNNAMED_CELLS:
             return []
         values = data.features.take(data.positions([row]), np.float64).ravel()
-        return [(f"feature {place}", _cell_text(value)) for place, value in enumerate(values)]
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, list | tuple | np.ndarray):
-        return f"{np.size(cell):,} numbers"
-    if cell is None or cell is pd.NA or cell != cell:
-        return ""
-    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)[:_MOST_LETTERS]
+        return [(f"feature {place}", cell_text(value)) for place, value in enumerate(values)]

@@ -30,12 +30,15 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
 
     text_column = None if reading.text_column is None else find_column(frame, reading.text_column, "--text-column")
     doubt = None
+    ignored = len(taken)
     if labels is None:
         label_column, doubt = _label_column(table, taken, text_column, reading)
         labels = table.labels(label_column)
         taken.append(label_column)
     else:
         taken += _own_labels(table, taken, labels, reading)
+
+    whole = frame.drop(columns=taken[ignored:])
 
     def here(name: str | None) -> str | None:
         """The name, unless only the table of labels has such a column."""
@@ -52,7 +55,7 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
 
     id_column = here(reading.id_column)
     ids, id_columns = find_ids(table, id_column, [*taken, *filter(None, (text_column, show_column))], reading)
-    features = TableRows(frame.drop(columns=list({*taken, *id_columns})))
+    features = TableRows(frame.drop(columns=list({*taken, *id_columns})), whole)
     raw = Raw(features, labels, ids=ids, shown=shown, decimal=table.decimal, path=table.path, label_doubt=doubt)
     return unpacked(replace(raw, text_column=text_column), reading, has_named_ids=id_column is not None)
 

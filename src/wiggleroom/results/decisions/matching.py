@@ -27,7 +27,7 @@ class Pin(Record):
 
     index: int
     id: str
-    digest: str
+    digests: tuple[int, int]
     label: str
     action: Action
     new_label: str
@@ -56,11 +56,10 @@ class Samples:
         return {name: row for row, name in enumerate(self.ids)}
 
     def pin(self, row: int, decision: Decision) -> Pin:
-        digest = f"{self._digests[row]:016x}"
         return Pin(
             index=row,
             id=self.ids[row],
-            digest=digest,
+            digests=self._digests[row].tolist(),
             label=self.labels[row],
             action=decision.action,
             new_label=decision.label,
@@ -86,7 +85,7 @@ class Samples:
             raise StaleError("the sample is gone")
         if not self.is_used[row]:
             return row
-        if f"{self._digests[row]:016x}" != pin.digest:
+        if not set(self._digests[row].tolist()) & set(pin.digests):
             raise StaleError("the sample has changed since")
         if self.labels[row] != pin.label and self.labels[row] != decision.label:
             raise StaleError(f"its label has changed since, from {pin.label!r} to {self.labels[row]!r}")
