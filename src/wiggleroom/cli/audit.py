@@ -1,5 +1,6 @@
 """`wiggleroom audit`."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -33,7 +34,15 @@ def audit(
     if store.path == Path(data).resolve():
         raise InputError("--out is the data itself. Choose another folder for the result.")
     result = audited(data, replace(options, out=store.path), report=not no_report)
-    show(result.summary, statements(result), location(store), as_json, options.quiet)
+    review = shlex.join(["wiggleroom", "review", str(options.out or store.path.name)])
+    closing = f"{location(store)}\nTo look at the findings and decide: {review}"
+    show(
+        result.summary,
+        statements(result),
+        closing if "labels" in result.entries else location(store),
+        as_json,
+        options.quiet,
+    )
     enforce(gates, result.summary, None)
 
 

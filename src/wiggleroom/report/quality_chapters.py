@@ -15,7 +15,8 @@ from wiggleroom.results.result import Result
 
 _ABOUT_DOUBT = (
     "Doubt is the estimated chance that a label is wrong, judged from the other samples, with the sample and its "
-    "copies left out. It is a reason to look, not proof. suspects.csv has the whole list."
+    "copies left out. It is a reason to look, not proof. suspects.csv has the list, and wiggleroom review "
+    "takes you through it."
 )
 _ABOUT_SCORE = (
     "The score compares a sample's distance h to its own class's hull with its distance r' to the nearest "

@@ -45,8 +45,8 @@ def statements(result: Result) -> list[Statement]:
 
 
 def labels_stand_out(result: Result) -> bool:
-    """Where a quarter of the samples are suspect, the features are at fault more than the labels."""
-    return 4 * result[Labels].suspects < result[DataSummary].samples
+    """Where so many samples are suspect, beyond the errors that doubt finds, the features are at fault."""
+    return 4 * (result[Labels].suspects - (estimated_errors(result) or 0)) < result[DataSummary].samples
 
 
 def _data(result: Result) -> Iterator[Statement]:

@@ -12,7 +12,7 @@ from wiggleroom.auditing.suspects import conflicting_duplicates, has_doubt, rank
 from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result
 
-_LEAST_DOUBT = 0.02
+_LEAST_DOUBT = 0.1
 _LEAST_QUEUED = 500  # or a tenth of the samples, if that is less
 
 

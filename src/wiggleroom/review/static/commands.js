@@ -3,7 +3,18 @@
 import { canUndo, decide, drop, keep, relabel, undecided, undo } from "./deciding.js";
 import { byId, number } from "./dom.js";
 import { pickClass } from "./picker.js";
-import { PAGE, called, current, hasGroups, isSettled, labelOf, moveTo, moveToUndecided, showQueue, state } from "./state.js";
+import {
+  PAGE,
+  called,
+  current,
+  hasGroups,
+  isSettled,
+  labelOf,
+  moveTo,
+  moveToUndecided,
+  showQueue,
+  state,
+} from "./state.js";
 
 const chosenCases = () => (state.grid && state.selected.size ? [...state.selected] : [current()].filter(Boolean));
 
@@ -68,7 +79,8 @@ export function commands() {
   const inGroup = item && hasGroups() && !state.grid && item.rows.length > 1;
   const many = state.selected.size ? ` ${number(allRows().length)}` : "";
   const likely = item?.likely != null && (many ? `Use the likely labels of${many}` : `Label as ${called(item.likely)}`);
-  const acceptLikely = () => decide(chosenCases().map((one) => relabel(one.rows[0], one.likely ?? labelOf(one.rows[0]))));
+  const acceptLikely = () =>
+    decide(chosenCases().map((one) => relabel(one.rows[0], one.likely ?? labelOf(one.rows[0]))));
   const onCase = [
     { key: "k", text: `Keep${many}`, style: "keep", run: () => decide(chosenRows().map(keep)) },
     likely && { key: "l", text: likely, style: "relabel", run: acceptLikely },
@@ -78,11 +90,23 @@ export function commands() {
     state.grid && hasGroups() && { key: "o", text: "Keep one of each", run: keepOnlyOne },
     inGroup && { key: "a", text: "Keep all", run: () => decide(allRows().map(keep)) },
     inGroup && { key: "e", text: "Drop all", run: () => decide(allRows().map(drop)) },
-    { key: "x", run: () => decide(chosenRows().filter((row) => state.decisions.has(row)).map(undecided)) },
+    {
+      key: "x",
+      run: () =>
+        decide(
+          chosenRows()
+            .filter((row) => state.decisions.has(row))
+            .map(undecided),
+        ),
+    },
     { key: "ArrowUp", run: () => step(-1) },
     { key: "ArrowDown", run: () => step(1) },
     state.grid && { key: " ", run: () => toggleSelected(item) },
-    state.grid && { key: "s", text: "Select page", run: () => select(state.cases.slice(pageStart(), pageStart() + PAGE)) },
+    state.grid && {
+      key: "s",
+      text: "Select page",
+      run: () => select(state.cases.slice(pageStart(), pageStart() + PAGE)),
+    },
     state.grid && { key: "w", text: "Select all", run: () => select(state.cases) },
     state.grid && { key: "Escape", run: () => state.selected.clear() },
   ];

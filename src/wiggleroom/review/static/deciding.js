@@ -2,7 +2,17 @@
 
 import { counted } from "./dom.js";
 import { getDecisions, postDecisions } from "./server.js";
-import { called, current, isSettled, labelOf, moveTo, moveToUndecided, showQueue, state, takeDecisions } from "./state.js";
+import {
+  called,
+  current,
+  isSettled,
+  labelOf,
+  moveTo,
+  moveToUndecided,
+  showQueue,
+  state,
+  takeDecisions,
+} from "./state.js";
 
 const UNDO_STEPS = 200;
 const history = restoredHistory();
@@ -50,7 +60,9 @@ async function save(changes) {
 function inWords(changes) {
   if (changes.length > 1) return `Saved ${counted(changes.length, "decision")}`;
   const [{ action, label }] = changes;
-  return { keep: "Saved: kept", drop: "Saved: dropped", relabel: `Saved: now ${called(label)}` }[action] ?? "Taken back";
+  return (
+    { keep: "Saved: kept", drop: "Saved: dropped", relabel: `Saved: now ${called(label)}` }[action] ?? "Taken back"
+  );
 }
 
 // Returns what happened, in words.

@@ -26,7 +26,12 @@ function drawFilters() {
   const { label, other, undecided: onlyOpen } = state.filter;
   fill("filter-label", `Class: ${label === null ? "any" : called(label)} `, keyCap("f"));
   fill("filter-other", `Confused with: ${other === null ? "any" : called(other)} `, keyCap("p"));
-  const pressed = { "filter-label": label !== null, "filter-other": other !== null, "filter-open": onlyOpen, "toggle-grid": state.grid };
+  const pressed = {
+    "filter-label": label !== null,
+    "filter-other": other !== null,
+    "filter-open": onlyOpen,
+    "toggle-grid": state.grid,
+  };
   for (const [id, isOn] of Object.entries(pressed)) byId(id).setAttribute("aria-pressed", isOn);
 }
 
@@ -46,24 +51,45 @@ function missingNotice(act) {
     { className: "notice", id: "missing" },
     `decisions.csv has lost ${counted(state.missing.length, "earlier decision")}. Was an older copy saved over it? `,
     button("Restore", state.missing),
-    button("Forget", state.missing.map(({ row }) => undecided(row))),
+    button(
+      "Forget",
+      state.missing.map(({ row }) => undecided(row)),
+    ),
   );
 }
 
 function problemsNotice() {
   const lines = state.problems.slice(0, LISTED_PROBLEMS).map((problem) => el("li", {}, problem));
   const summary = el("summary", {}, `${counted(state.problems.length, "line")} of decisions.csv cannot be applied`);
-  return el("details", { className: "notice", id: "problems", open: byId("problems")?.open ?? false }, summary, el("ul", {}, lines));
+  return el(
+    "details",
+    { className: "notice", id: "problems", open: byId("problems")?.open ?? false },
+    summary,
+    el("ul", {}, lines),
+  );
 }
 
 function actionButton({ key, text, style = "", disabled = false }, press) {
-  return el("button", { id: `key-${key}`, className: style, disabled, onclick: () => press(key) }, el("span", {}, text), keyCap(key));
+  return el(
+    "button",
+    { id: `key-${key}`, className: style, disabled, onclick: () => press(key) },
+    el("span", {}, text),
+    keyCap(key),
+  );
 }
 
 export function drawFrame(act, press) {
-  fill("queues", state.findings.queues.map((queue, at) => queueTab(queue, at, act)));
+  fill(
+    "queues",
+    state.findings.queues.map((queue, at) => queueTab(queue, at, act)),
+  );
   drawFilters();
   drawYield();
   fill("notices", state.missing.length > 0 && missingNotice(act), state.problems.length > 0 && problemsNotice());
-  fill("actions", commands().filter(({ text }) => text).map((command) => actionButton(command, press)));
+  fill(
+    "actions",
+    commands()
+      .filter(({ text }) => text)
+      .map((command) => actionButton(command, press)),
+  );
 }

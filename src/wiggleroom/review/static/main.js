@@ -27,7 +27,9 @@ async function draw() {
   fill("stage", await stage(act));
   drawFrame(act, press);
   if (focused) byId(focused)?.focus();
-  document.querySelector(".focused")?.scrollIntoView({ block: "nearest" });
+  for (const shown of document.querySelectorAll(".focused, [aria-current=true]")) {
+    shown.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
 }
 
 // After a failure the commands that were waiting are dropped: they were meant for cases that never came up.
@@ -55,7 +57,12 @@ function act(command) {
   });
 }
 
-const press = (key) => act(() => commands().find((command) => command.key === key)?.run());
+const press = (key) =>
+  act(() =>
+    commands()
+      .find((command) => command.key === key)
+      ?.run(),
+  );
 
 function onKey(event) {
   const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
@@ -85,7 +92,13 @@ async function start() {
   fill("help-file", file);
   fill("help-command", nextCommand);
   showQueue(queues.find((queue) => !queue.cases.every(isSettled)) ?? queues[0]);
-  const controls = { "filter-label": filterByLabel, "filter-other": filterByPair, "filter-open": toggleUndecided, "toggle-grid": toggleGrid, "show-help": showHelp };
+  const controls = {
+    "filter-label": filterByLabel,
+    "filter-other": filterByPair,
+    "filter-open": toggleUndecided,
+    "toggle-grid": toggleGrid,
+    "show-help": showHelp,
+  };
   for (const [id, command] of Object.entries(controls)) byId(id).onclick = () => act(command);
   document.addEventListener("keydown", onKey);
   window.addEventListener("focus", poll);

@@ -34,7 +34,11 @@ export function pickClass(title, { first = null, orAny = false }) {
 
     function draw() {
       const options = listed.map((choice, at) =>
-        el("li", { id: `option-${at}`, role: "option", "aria-selected": at === active, onclick: () => choose(choice) }, choice.name),
+        el(
+          "li",
+          { id: `option-${at}`, role: "option", "aria-selected": at === active, onclick: () => choose(choice) },
+          choice.name,
+        ),
       );
       fill("picker-list", options.length ? options : el("li", { className: "quiet" }, "No class matches."));
       search.setAttribute("aria-activedescendant", `option-${active}`);

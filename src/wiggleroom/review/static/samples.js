@@ -16,7 +16,11 @@ export function verdict(row) {
 }
 
 function cellList(cells) {
-  return el("dl", { className: "cells" }, cells.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  return el(
+    "dl",
+    { className: "cells" },
+    cells.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+  );
 }
 
 export function content(sample, size, side = "data") {
@@ -47,9 +51,37 @@ export function card(sample, { size = "small", side = "data", className = "", on
 // Rows of a table are easiest to compare as columns, side by side.
 export function comparison(sample, others) {
   const all = [sample, ...others];
-  const head = (one) => el("th", {}, chip(one.label), one === sample ? null : verdict(one.row), el("div", { className: "id" }, nameOf(one)));
-  const line = (name, cells) => el("tr", {}, el("th", {}, name), cells.map((cell) => el("td", {}, cell)));
-  const lines = sample.cells.map(([name], at) => line(name, all.map((one) => one.cells[at][1])));
-  if (sample.text) lines.unshift(line("", all.map((one) => one.text)));
-  return el("div", { className: "compared" }, el("table", {}, el("thead", {}, el("tr", {}, el("td"), all.map(head))), el("tbody", {}, lines)));
+  const head = (one) =>
+    el(
+      "th",
+      {},
+      chip(one.label),
+      one === sample ? null : verdict(one.row),
+      el("div", { className: "id" }, nameOf(one)),
+    );
+  const line = (name, cells) =>
+    el(
+      "tr",
+      {},
+      el("th", {}, name),
+      cells.map((cell) => el("td", {}, cell)),
+    );
+  const lines = sample.cells.map(([name], at) =>
+    line(
+      name,
+      all.map((one) => one.cells[at][1]),
+    ),
+  );
+  if (sample.text)
+    lines.unshift(
+      line(
+        "",
+        all.map((one) => one.text),
+      ),
+    );
+  return el(
+    "div",
+    { className: "compared" },
+    el("table", {}, el("thead", {}, el("tr", {}, el("td"), all.map(head))), el("tbody", {}, lines)),
+  );
 }

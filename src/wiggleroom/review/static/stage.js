@@ -21,11 +21,18 @@ function heading(words, place, stride, act) {
     "div",
     { className: "heading" },
     el("h2", {}, words),
-    el("div", { className: "place" }, move("←", "Previous", -stride), `${place} of ${number(state.cases.length)}`, move("→", "Next", stride)),
+    el(
+      "div",
+      { className: "place" },
+      move("←", "Previous", -stride),
+      `${place} of ${number(state.cases.length)}`,
+      move("→", "Next", stride),
+    ),
   );
 }
 
-const scoreOf = (item) => (state.queue.scoreName === "doubt" ? `${Math.round(100 * item.score)}%` : item.score.toFixed(2));
+const scoreOf = (item) =>
+  state.queue.scoreName === "doubt" ? `${Math.min(Math.round(100 * item.score), 99)}%` : item.score.toFixed(2);
 
 function evidenceFor({ rows: [row], likely }) {
   const labels = likely === null ? [null] : [labelOf(row), likely];
@@ -35,7 +42,10 @@ function evidenceFor({ rows: [row], likely }) {
 
 function prefetch(item) {
   if (!item) return;
-  evidenceFor(item).then(([[sample]]) => sample.has_picture && (new Image().src = pictureAddress(sample.row, "large")), () => {});
+  evidenceFor(item).then(
+    ([[sample]]) => sample.has_picture && (new Image().src = pictureAddress(sample.row, "large")),
+    () => {},
+  );
 }
 
 async function suspect(item, act) {
@@ -54,20 +64,45 @@ async function suspect(item, act) {
   const name = el("div", { className: "id", id: "sample-name" }, nameOf(sample));
   if (sample.cells.length) {
     const note = el("h3", {}, "This row, beside its nearest rows");
-    return [top, el("div", { className: "subject" }, facts, name), note, comparison(sample, near.flatMap((side) => side.samples))];
+    return [
+      top,
+      el("div", { className: "subject" }, facts, name),
+      note,
+      comparison(
+        sample,
+        near.flatMap((side) => side.samples),
+      ),
+    ];
   }
   const evidence = near.flatMap(({ label, samples }) => [
     el("h3", {}, label === null ? "Its nearest samples" : `Nearest labelled ${called(label)}`),
-    samples.length ? el("div", { className: "near" }, samples.map((one) => card(one))) : el("p", { className: "quiet" }, "There is no other."),
+    samples.length
+      ? el(
+          "div",
+          { className: label === null ? "near" : "near one-class" },
+          samples.map((one) => card(one)),
+        )
+      : el("p", { className: "quiet" }, "There is no other."),
   ]);
   const subject = el("div", { className: "subject" }, facts, content(sample, "large"), name);
-  return [top, el("div", { className: `suspect ${sample.has_picture ? "pictures" : "words"}` }, subject, el("div", { className: "evidence" }, evidence))];
+  return [
+    top,
+    el(
+      "div",
+      { className: `suspect ${sample.has_picture ? "pictures" : "words"}` },
+      subject,
+      el("div", { className: "evidence" }, evidence),
+    ),
+  ];
 }
 
 async function group(item, act) {
   const start = state.member - (state.member % MEMBERS);
   const rows = item.rows.slice(start, start + MEMBERS);
-  const [members, held] = await Promise.all([getSamples(rows), item.heldOut === null ? [] : getSamples([item.heldOut], "held")]);
+  const [members, held] = await Promise.all([
+    getSamples(rows),
+    item.heldOut === null ? [] : getSamples([item.heldOut], "held"),
+  ]);
   const cards = members.map((sample, at) =>
     card(sample, {
       size: "large",
@@ -75,10 +110,16 @@ async function group(item, act) {
       onclick: () => act(() => void (state.member = start + at)),
     }),
   );
-  const heldOut = held.map((sample) => card(sample, { size: "large", side: "held", className: "held", more: el("b", {}, "held out") }));
-  const more = item.rows.length > MEMBERS && `Showing ${start + 1} to ${start + rows.length} of ${counted(item.rows.length, "sample")}. ↓ goes on.`;
+  const heldOut = held.map((sample) =>
+    card(sample, { size: "large", side: "held", className: "held", more: el("b", {}, "held out") }),
+  );
+  const more =
+    item.rows.length > MEMBERS &&
+    `Showing ${start + 1} to ${start + rows.length} of ${counted(item.rows.length, "sample")}. ↓ goes on.`;
+  const labels = [...new Set(item.rows.map(labelOf))];
+  const differ = state.queue.id === "copies" && labels.length > 1 ? " Their labels differ." : "";
   return [
-    heading(state.queue.about, number(state.position + 1), 1, act),
+    heading(state.queue.about + differ, number(state.position + 1), 1, act),
     el("div", { className: "members" }, heldOut, cards),
     more && el("p", { className: "quiet" }, more),
   ];
@@ -89,15 +130,29 @@ async function grid(act) {
   const cases = state.cases.slice(start, start + PAGE);
   const samples = await getSamples(cases.map((item) => item.rows[0]));
   const tiles = cases.map((item, at) => {
-    const marks = [start + at === state.position && "focused", state.selected.has(item) && "selected", isSettled(item) && "settled"];
+    const marks = [
+      start + at === state.position && "focused",
+      state.selected.has(item) && "selected",
+      isSettled(item) && "settled",
+    ];
     const choose = () => {
       moveTo(start + at);
       toggleSelected(item);
     };
-    const more = [item.likely !== null && "→", item.likely !== null && chip(item.likely, "likely"), item.rows.length > 1 && `× ${number(item.rows.length)}`];
-    return card(samples[at], { className: marks.filter(Boolean).join(" "), onclick: () => act(choose), more: el("span", { className: "tags" }, more) });
+    const more = [
+      item.likely !== null && "→",
+      item.likely !== null && chip(item.likely, "likely"),
+      item.rows.length > 1 && `× ${number(item.rows.length)}`,
+    ];
+    return card(samples[at], {
+      className: marks.filter(Boolean).join(" "),
+      onclick: () => act(choose),
+      more: el("span", { className: "tags" }, more),
+    });
   });
-  const words = state.selected.size ? `${number(state.selected.size)} selected` : "Select some, and settle them at once";
+  const words = state.selected.size
+    ? `${number(state.selected.size)} selected`
+    : "Select some, and settle them at once";
   return [
     heading(words, `${number(start + 1)} to ${number(start + cases.length)}`, PAGE, act),
     el("div", { className: `grid ${samples[0].has_picture ? "pictures" : "words"}` }, tiles),
@@ -113,7 +168,11 @@ function end() {
     { className: "end" },
     el("h2", {}, words),
     state.decisions.size > 0 && [
-      el("p", {}, `${counted(state.decisions.size, "decision")} saved. When you are done, this writes the cleaned data:`),
+      el(
+        "p",
+        {},
+        `${counted(state.decisions.size, "decision")} saved. When you are done, this writes the cleaned data:`,
+      ),
       el("pre", {}, state.findings.next_command),
     ],
   );
