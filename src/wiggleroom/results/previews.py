@@ -32,13 +32,19 @@ class Preview(NamedTuple):
     text: str = ""
 
 
-def thumbnails(images: Array, data: LabelledData) -> Array:
-    """8-bit grey or RGB, at most 72 pixels on a side. Other ranges than [0, 1] are stretched to it."""
+def as_bytes(images: Array, data: LabelledData) -> Array:
+    """8-bit grey or RGB, with a last axis for the channels. Other ranges than [0, 1] are stretched to it."""
     shape = data.features.shape
     low, high = (0.0, 1.0) if data.is_picture else data.features.range
     pixels = np.rint(255 * ((images - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8)
     pixels = pixels.reshape(len(images), *shape[:2], shape[2] if len(shape) > 2 else 1)
-    pixels = pixels[..., : 3 if pixels.shape[3] >= 3 else 1]
+    return np.asarray(pixels[..., : 3 if pixels.shape[3] >= 3 else 1])
+
+
+def thumbnails(images: Array, data: LabelledData) -> Array:
+    """As bytes, at most 72 pixels on a side."""
+    shape = data.features.shape
+    pixels = as_bytes(images, data)
     shrink = _SIDE / max(shape[:2])
     if shrink >= 1 or not len(pixels):
         return np.asarray(pixels)
@@ -125,7 +131,7 @@ class Previews:
             target[row] = Preview(None if pixels is None else pixels[place], "" if texts is None else str(texts[place]))
 
 
-def closest_leaks(held: pd.DataFrame) -> pd.DataFrame:
+def closest_leaks(held: pd.DataFrame, most: int = SHOWN) -> pd.DataFrame:
     """The leaks that are nearest to a training sample, with that `twin` and the `distance`."""
     leaks = held[held["leak"].notna()]
     other_is_nearer = ~(leaks["own_l2_distance"] < leaks["l2_distance"]) & leaks["l2_distance"].notna()
@@ -133,4 +139,4 @@ def closest_leaks(held: pd.DataFrame) -> pd.DataFrame:
         twin=leaks["l2_neighbor"].where(other_is_nearer, leaks["own_l2_neighbor"]),
         distance=leaks["l2_distance"].where(other_is_nearer, leaks["own_l2_distance"]),
     )
-    return twins.sort_values("distance", kind="stable").head(SHOWN)
+    return twins.sort_values("distance", kind="stable").head(most)
