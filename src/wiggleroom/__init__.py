@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wiggleroom import studies as studies
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
     from wiggleroom.api.auditing import audit, open_audit
+    from wiggleroom.api.classifier import HullClassifier
     from wiggleroom.api.cleaning import clean
     from wiggleroom.api.loading import load
     from wiggleroom.api.reporting import figures, write_report
@@ -27,6 +28,7 @@ __all__ = [
     "AuditResult",
     "CriticalPoints",
     "Dataset",
+    "HullClassifier",
     "InputError",
     "Projection",
     "RequirementError",
@@ -43,6 +45,7 @@ __all__ = [
 _HOMES = {
     "_core.errors": ("InputError", "RequirementError", "WiggleroomError"),
     "api.auditing": ("audit", "open_audit"),
+    "api.classifier": ("HullClassifier",),
     "api.cleaning": ("clean",),
     "api.reporting": ("figures", "write_report"),
     "api.result": ("AuditResult",),

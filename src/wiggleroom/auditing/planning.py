@@ -64,6 +64,8 @@ def unused_option_notes(audit: Audit) -> list[str]:
         ("--neighbors", "hull", settings.neighbors is not None),
         ("--all-pairs", "hull", settings.all_pairs),
         ("--probabilities", "labels", settings.probabilities is not None),
+        ("--floor-samples", "floor", settings.floor_samples is not None),
+        ("--softness", "floor", settings.softness is not None),
     ]
     return [
         f"{flag} has no effect: it is for the {part} part, which --only leaves out."

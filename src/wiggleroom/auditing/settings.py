@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
-from wiggleroom._core.errors import whole_number
+from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.exact import typed
 from wiggleroom.options.audit import AuditOptions
 from wiggleroom.perception.observer import Observer
 from wiggleroom.results.epsilon import Epsilon
@@ -18,6 +20,8 @@ class Settings:
     observer: Observer | None
     epsilons: tuple[Epsilon, ...]
     probabilities: object  # as given, since they can be checked only against the data
+    floor_samples: int | str | None
+    softness: float | str | None
 
     @classmethod
     def of(cls, options: AuditOptions) -> Settings:
@@ -30,4 +34,19 @@ class Settings:
             neighbors = whole_number(neighbors, "--neighbors, unless it is 'all',")
         observer = None if options.observer is None else Observer.parse(options.observer)  # type: ignore[arg-type]
         epsilons = Epsilon.parse_all(options.epsilon)
-        return cls(only, neighbors, bool(options.all_pairs), observer, epsilons, options.probabilities)
+        samples = options.floor_samples
+        if samples not in (None, "all"):
+            samples = whole_number(samples, "--floor-samples, unless it is 'all',")
+        softness = None if options.softness is None else parse_softness(options.softness)
+        return cls(
+            only, neighbors, bool(options.all_pairs), observer, epsilons, options.probabilities, samples, softness
+        )
+
+
+def parse_softness(given: object) -> float | Literal["auto"]:
+    if given == "auto":
+        return "auto"
+    softness = float(typed(given, "The softness, unless it is 'auto',"))
+    if softness < 0:
+        raise InputError(f"The softness must not be negative, but is {given}.")
+    return softness

@@ -28,6 +28,7 @@ def probe(
     from wiggleroom.cli.results import changing, location, opened, show
     from wiggleroom.models.probing import gated_summary, gates_for, probe_models
     from wiggleroom.report.model_statements import probe_statements
+    from wiggleroom.report.room_statements import models_against_floor
     from wiggleroom.results.gates import enforce
     from wiggleroom.results.schema.probe import Probes
     from wiggleroom.results.store import Store
@@ -47,7 +48,8 @@ def probe(
         probe_models(audited, models, options)
         save(audited, target, overwrite=overwrite, report=not no_report)
     probed = {name: audited[Probes].models[name] for name in models}
-    show(audited.summary, probe_statements(probed), location(target), as_json, options.quiet)
+    statements = [*probe_statements(probed), *models_against_floor(audited, list(models))]
+    show(audited.summary, statements, location(target), as_json, options.quiet)
     enforce(gates, gated_summary(audited, models), None)
 
 

@@ -24,8 +24,13 @@ class AuditOptions(LoadOptions):
         None
     )
     epsilon: Annotated[
-        Radii, _flag("The ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E", "repeated")
+        Radii,
+        _flag("The floor and the ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E", "repeated"),
     ] = ()
+    floor_samples: Annotated[
+        int | str | None, _flag("How many samples the floor is proved on, or all; by default 300.", "N")
+    ] = None
+    softness: Annotated[float | str | None, _flag("Of the floor's hull classifier, or auto (the default).", "λ")] = None
     probabilities: Annotated[
         object, _flag("Your model's out-of-sample class probabilities, as more evidence of wrong labels.", "FILE")
     ] = None

@@ -9,6 +9,7 @@ from wiggleroom.auditing import parts
 from wiggleroom.auditing.parts.ceiling import CEILINGS, L2Ceiling
 from wiggleroom.auditing.parts.copies import NearDuplicates
 from wiggleroom.auditing.parts.duplicates import Duplicates
+from wiggleroom.auditing.parts.floor import Floor
 from wiggleroom.auditing.parts.hull import Hull
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks
@@ -26,6 +27,16 @@ from wiggleroom.results.schema.keys import meaning_of
 
 _MOST_ROWS = 200
 _MOST_UNFOLDED = 12
+_ABOUT_CEILING = (
+    "Two samples of different classes within 2ε of each other are in conflict: no classifier is robustly right on "
+    "both. So the best robust accuracy on these samples, the ceiling, lies between the orange and the blue line "
+    "(bounds), and --epsilon narrows that at one radius."
+)
+_ABOUT_FLOOR = (
+    "The floor, in green with its 95% interval, is what a classifier with no training is proved to keep on samples "
+    "that it has not seen. A model under it is limited by itself and not by the data. Between floor and ceiling the "
+    "question is open, and neither promises what training will do."
+)
 
 
 def chapters(result: Result) -> Iterator[Chapter]:
@@ -38,8 +49,8 @@ def chapters(result: Result) -> Iterator[Chapter]:
         yield outliers_chapter(result, cards)
     if Leaks in result:
         yield held_out_chapter(result, cards)
-    if L2Ceiling in result:
-        yield _ceiling(result)
+    if L2Ceiling in result or Floor in result:
+        yield _room(result)
     if Hull in result:
         yield _hulls(result, cards)
     if closest := cards.closest_pairs():
@@ -51,7 +62,19 @@ def chapters(result: Result) -> Iterator[Chapter]:
     yield _notes(result)
 
 
-def _ceiling(result: Result) -> Chapter:
+def _room(result: Result) -> Chapter:
+    blocks: list[Block] = []
+    if L2Ceiling in result:
+        blocks.append(Text(_ABOUT_CEILING))
+    if Floor in result:
+        blocks.append(Text(_ABOUT_FLOOR))
+    blocks.append(Figures(["ceiling-"]))
+    if L2Ceiling in result:
+        blocks.append(_ceiling_by_class(result))
+    return Chapter("ceiling", "Room for robustness", blocks)
+
+
+def _ceiling_by_class(result: Result) -> Table:
     data = result[DataSummary]
     by_class = {norm: result[section].by_class for norm, section in CEILINGS.items()}
     names = sorted(data.class_sizes, key=lambda name: by_class["l2"][name].epsilon_95)[:_MOST_ROWS]
@@ -63,14 +86,8 @@ def _ceiling(result: Result) -> Chapter:
             row += [radius(norm, value, data) for value in (free.epsilon_100, free.epsilon_99, free.epsilon_95)]
         rows.append(row)
     header = ["class", "samples", *(f"{norm}, {share}%" for norm in NORMS.values() for share in (100, 99, 95))]
-    words = (
-        "Two samples of different classes within 2ε of each other are in conflict: no classifier is robustly right "
-        "on both. So the best robust accuracy on these samples lies between the two lines (bounds); --epsilon "
-        "narrows that at one radius. The data can rule a radius out. It cannot promise that training will reach one."
-    )
     title = "By class, tightest first: the ε below which that share has no conflict (exact)"
-    table = Table(Grid(header, rows), title, folded=len(rows) > _MOST_UNFOLDED)
-    return Chapter("ceiling", "Robust-accuracy ceiling", [Text(words), Figures(["ceiling-"]), table])
+    return Table(Grid(header, rows), title, folded=len(rows) > _MOST_UNFOLDED)
 
 
 def _hulls(result: Result, cards: SampleCards) -> Chapter:

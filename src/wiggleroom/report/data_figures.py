@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.auditing.parts.coverage import Coverage
 from wiggleroom.auditing.parts.hull import Hull, critical_points
-from wiggleroom.auditing.parts.radii import Radii
 from wiggleroom.report.drawing import BLUE, GREEN, GREY, ORANGE, canvas, density, heat_map, in_percent, legend, short
-from wiggleroom.report.wording import NORMS
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -25,9 +23,6 @@ _QUANTILES = np.linspace(0, 1, 201)
 
 def data_figures(result: Result) -> Iterator[tuple[str, Figure]]:
     data = result[DataSummary]
-    for norm in NORMS:
-        if curve := result.arrays(f"ceiling-{norm}"):
-            yield f"ceiling-{norm}", _ceiling(norm, curve, result[Radii])
     if hull := result.find(Hull):
         used = _in_use(result.samples)
         yield "densities", _densities(used, hull.neighbors)
@@ -59,27 +54,6 @@ def _margin_map(title: str, distances: Array, data: DataSummary) -> Figure:
     shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
     names = _names(shown, data)
     return heat_map(title, distances[np.ix_(shown, shown)], names, names, "YlOrRd_r", ("class", "class"))
-
-
-def _ceiling(norm: str, curve: Arrays, radii: Radii) -> Figure:
-    figure, axes = canvas(
-        f"Best possible robust accuracy, {NORMS[norm]}", f"attack radius ε ({NORMS[norm]})", "robust accuracy"
-    )
-    epsilon = curve["epsilon"]
-    axes.fill_between(epsilon, curve["at_most"], 1, color=ORANGE, alpha=0.18, linewidth=0, label="ruled out")
-    axes.fill_between(
-        epsilon, curve["at_least"], curve["at_most"], color=BLUE, alpha=0.18, linewidth=0, label="the best lies in here"
-    )
-    axes.plot(epsilon, curve["at_most"], color=ORANGE)
-    axes.plot(epsilon, curve["at_least"], color=BLUE)
-    axes.axhline(radii.largest_class_share, color=GREY, linestyle=":", label="always the largest class")
-    for number, found in enumerate(found for found in radii.requested if found.norm == norm):
-        label = None if number else "from the whole graph"
-        axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "k_-", label=label)
-    axes.set(xlim=(0, None), ylim=(0, 1.02))
-    in_percent(axes)
-    legend(axes, loc="below")
-    return figure
 
 
 def _densities(used: pd.DataFrame, neighbors: int | str) -> Figure:

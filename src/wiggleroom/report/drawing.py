@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -77,7 +78,8 @@ def legend(axes: Axes, loc: Literal["below", "lower right", "upper right"]) -> N
     if loc != "below":
         axes.legend(handles, labels, loc=loc)
         return
-    axes.figure.subplots_adjust(bottom=0.3)
+    height = axes.figure.bbox.height / axes.figure.dpi
+    axes.figure.subplots_adjust(bottom=(0.62 + 0.19 * math.ceil(len(handles) / 2)) / height)
     axes.legend(
         handles, labels, loc="lower center", ncols=2, bbox_to_anchor=(0.53, 0), bbox_transform=axes.figure.transFigure
     )

@@ -13,6 +13,7 @@ from wiggleroom.report.data_figures import data_figures
 from wiggleroom.report.drawing import figure_address, styled
 from wiggleroom.report.model_figures import model_figures
 from wiggleroom.report.opening import next_steps, tiles
+from wiggleroom.report.room_figures import room_figures
 from wiggleroom.report.statements import statements
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -20,7 +21,7 @@ from wiggleroom.results.schema.data import DataSummary
 
 def all_figures(result: Result) -> dict[str, Figure]:
     with styled():
-        return dict((*data_figures(result), *model_figures(result)))
+        return dict((*room_figures(result), *data_figures(result), *model_figures(result)))
 
 
 def save_figures(result: Result, folder: Path, file_format: str) -> None:

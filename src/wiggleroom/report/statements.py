@@ -17,6 +17,7 @@ from wiggleroom.auditing.parts.perception import Perception
 from wiggleroom.auditing.parts.radii import Radii
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
 from wiggleroom.report.quality_statements import copies, estimated_errors, held_out, outliers, wrong_labels
+from wiggleroom.report.room_statements import floor_statements
 from wiggleroom.report.wording import NORMS, Statement, features_of, number, percent, radius, sample_named
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -35,6 +36,7 @@ def statements(result: Result) -> list[Statement]:
         copies,
         outliers,
         held_out,
+        floor_statements,
         _room,
         _radii,
         _hull,

@@ -10,6 +10,7 @@ from wiggleroom.auditing.parts import (
     digests,
     doubt,
     duplicates,
+    floor,
     hull,
     l2,
     labels,
@@ -47,6 +48,7 @@ PARTS: tuple[Part, ...] = (
     leaks.PART,
     coverage.PART,
     radii.PART,
+    floor.PART,
     digests.PART,
 )
 

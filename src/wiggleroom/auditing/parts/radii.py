@@ -9,6 +9,7 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.conflicts.graph import edge_room
 from wiggleroom.geometry.conflicts.independent import bracket
 from wiggleroom.results.entry import UNLIMITED, Entry
@@ -30,7 +31,7 @@ class Radii(Section):
 
 
 def _compute(audit: Audit, runner: Runner) -> Output:
-    requested = tuple(_remembered(epsilon, audit, runner) for epsilon in audit.settings.epsilons)
+    requested = tuple(remembered_ceiling(epsilon, audit.data, audit, runner) for epsilon in audit.settings.epsilons)
     notes = [
         f"At {found.norm}:{found.epsilon:g} the conflict graph has {found.edges:,} edges, more than the "
         "memory budget holds, so the upper bound is from a subgraph. It is valid, but may be loose."
@@ -41,20 +42,19 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     return Output(sections=[Radii(largest_class_share=largest, requested=requested)], notes=notes)
 
 
-def _remembered(epsilon: Epsilon, audit: Audit, runner: Runner) -> CeilingAt:
+def remembered_ceiling(epsilon: Epsilon, data: LabelledData, audit: Audit, runner: Runner) -> CeilingAt:
     """A bound from a subgraph serves again only while there is no room for a larger one."""
-    name = f"radii/{epsilon}"
+    name = f"radii/{epsilon}" if data is audit.data else f"radii/held-out/{epsilon}"
     room = edge_room(runner.memory)
     stored = audit.result.entries.get(name)
     if stored is not None and stored.extent >= room:
         return CeilingAt.model_validate(stored.details)
-    found = _at_radius(epsilon, audit, runner)
+    found = _at_radius(epsilon, data, runner)
     audit.result.add(name, Entry(details=found.as_json(), extent=UNLIMITED if found.whole_graph else room))
     return found
 
 
-def _at_radius(epsilon: Epsilon, audit: Audit, runner: Runner) -> CeilingAt:
-    data = audit.data
+def _at_radius(epsilon: Epsilon, data: LabelledData, runner: Runner) -> CeilingAt:
     step = runner.step(f"{epsilon.norm}-{float(epsilon.radius)!r}", f"Conflicts at {epsilon}")
     found = bracket(data.features.values, data.labels, epsilon.reach(data.features.scale), step)
     assert found is not None  # Nothing is protected.

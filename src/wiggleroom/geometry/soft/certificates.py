@@ -16,8 +16,8 @@ from wiggleroom.geometry.soft.duels import Duels
 from wiggleroom.geometry.soft.nearest_class import Contest
 
 UNBOUNDED = (-math.inf, math.inf)
-_BATCH_BYTES = 128 << 20
-_LARGEST_BATCH = 64
+_BATCH_BYTES = 600 << 20
+_LARGEST_BATCH = 160
 _CONVEX_STEPS = 30
 _FREE_STEPS = 30  # after those, only to find a witness
 
@@ -35,6 +35,7 @@ class Goal(NamedTuple):
     bounds: tuple[float, float] = UNBOUNDED  # on every feature
     epsilon: float | None = None  # Stop once it is known on which side of this the radius lies.
     tolerance: float = 2e-3  # or else once the bounds agree to this share
+    witnesses: bool = True  # Without, the search stops once `lower` can rise no further.
 
 
 class _Batch(NamedTuple):
@@ -61,18 +62,33 @@ def in_batches(
 ) -> Arrays:
     """What `work` gives for each query. The batches depend on the memory budget, and not on the threads."""
     count = len(queries.points)
-    each = 3 * hulls.bytes_per_query()
-    most = int(np.clip(min(3 * _BATCH_BYTES, runner.memory // 4) // each, 1, _LARGEST_BATCH))
+    # Samples of one class have the same rivals, whose scores then come from fewer, larger products.
+    order = np.arange(count) if queries.labels is None else np.argsort(queries.labels, kind="stable")
+    each = 2 * hulls.bytes_per_query()
+    most = int(np.clip(min(_BATCH_BYTES, runner.memory // 4) // each, 1, _LARGEST_BATCH))
     size = math.ceil(count / (2 * math.ceil(count / most / 2)))  # An even number, for two cores.
     found: dict[int, Arrays] = {}
     batches = [_Batch(start, min(start + size, count)) for start in range(0, count, size)]
     runner.run(
-        _Job(work, hulls, queries),
+        _Job(work, hulls, queries.take(order)),
         batches,
         lambda batch, arrays: found.update({batch.start: arrays}),
         workers=runner.memory // (size * each),
     )
-    return {name: np.concatenate([found[batch.start][name] for batch in batches]) for name in found[0]}
+    return {
+        name: np.concatenate([found[batch.start][name] for batch in batches])[np.argsort(order)] for name in found[0]
+    }
+
+
+def left_out_queries(hulls: SoftHulls, samples: Array) -> Queries:
+    """Training samples, each with its group left out. One that would leave its class empty counts as of no class."""
+    places = np.argsort(hulls.members)[samples]
+    labels = np.searchsorted(hulls.starts, places, side="right") - 1
+    is_mixed = np.minimum.reduceat(hulls.groups, hulls.starts[:-1]) < np.maximum.reduceat(
+        hulls.groups, hulls.starts[:-1]
+    )
+    points = hulls.points[places] / hulls.unit + hulls.means[labels]
+    return Queries(points, np.where(is_mixed[labels], labels, -1), np.where(is_mixed[labels], hulls.groups[places], -1))
 
 
 def predicted(hulls: SoftHulls, queries: Queries) -> Arrays:
@@ -97,6 +113,8 @@ def certified(goal: Goal, hulls: SoftHulls, queries: Queries) -> Arrays:
     search = _Search(duels, len(winners), goal, hulls.unit)
     search.run()
     lower = np.where(is_right, search.least_by_sample(search.lower), 0) / hulls.unit
+    if not goal.witnesses:
+        return {"predicted": winners, "lower": lower}
     upper = np.where(is_right, search.upper, 0) / hulls.unit
     witness = np.where(is_right[:, None], search.witness, queries.points)
     return {"predicted": winners, "lower": lower, "upper": upper, "witness": witness}
@@ -109,6 +127,8 @@ class _Search:
         self._duels = duels
         self._epsilon = None if goal.epsilon is None else goal.epsilon * unit
         self._tolerance = goal.tolerance
+        self._most_steps = _CONVEX_STEPS + _FREE_STEPS * goal.witnesses
+        self._patience = 4 if goal.witnesses else 1
         self._steps = np.zeros(len(duels.samples), np.int64)
         self._stalls = np.zeros(len(duels.samples), np.int64)  # steps in a row that proved hardly any more
         self._has_crossed = np.zeros(len(duels.samples), bool)
@@ -132,7 +152,10 @@ class _Search:
             is_open = self.lower < self.upper[samples] * (1 - self._tolerance)
         else:
             is_open = (self.lower <= self._epsilon) & (self.upper[samples] > self._epsilon)
-        is_open &= (self._steps < _CONVEX_STEPS + _FREE_STEPS) & ~(self._has_crossed & (self._stalls >= 4))
+        is_spent = (self._steps >= self._most_steps) | (self._has_crossed & (self._stalls >= self._patience))
+        is_open &= ~is_spent
+        if self._most_steps == _CONVEX_STEPS:
+            is_open &= self.lower < self.least_by_sample(np.where(is_spent, self.lower, np.inf))[samples]
         least = self.least_by_sample(np.where(is_open, self.lower, np.inf))
         return np.flatnonzero(is_open & (self.lower <= 1.1 * least[samples]))
 
@@ -143,7 +166,7 @@ class _Search:
         proved = duels.proved(chosen)
         crossed = duels.crossed(chosen)
         samples = duels.samples[chosen]
-        slack = 1e-6 if self._epsilon is not None else self._tolerance / 20
+        slack = 1e-6 if self._epsilon is not None else self._tolerance / (20 if self._patience > 1 else 2)
         has_gained = (proved > self.lower[chosen] * (1 + slack)) | (crossed < self.upper[samples] * (1 - slack))
         self._stalls[chosen] = np.where(has_gained, 0, self._stalls[chosen] + 1)
         self.lower[chosen] = np.maximum(self.lower[chosen], proved)
@@ -152,7 +175,7 @@ class _Search:
         is_best = np.isfinite(crossed) & (crossed == self.upper[samples])
         self.witness[samples[is_best]] = duels.points[chosen[is_best]]
         # A search that the cap holds back has proved what it can, and goes on for a witness.
-        is_stuck = (steps < _CONVEX_STEPS) & duels.is_capped[chosen] & (self._stalls[chosen] >= 2)
+        is_stuck = (steps < _CONVEX_STEPS) & duels.is_capped[chosen] & (self._stalls[chosen] >= min(2, self._patience))
         self._steps[chosen] = np.where(is_stuck, _CONVEX_STEPS, steps + 1)
         self._stalls[chosen[is_stuck]] = 0
 

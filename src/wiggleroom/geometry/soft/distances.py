@@ -25,6 +25,7 @@ class SoftHulls:
 
     points: Array  # by class, each class less its mean
     starts: Array
+    members: Array  # the sample that each point is
     groups: Array  # of each point; samples of one class and group are left out together
     means: Array  # in the caller's units
     unit: float  # A length in the caller's units, times this power of two, is one in ours.
@@ -51,7 +52,9 @@ class SoftHulls:
         spreads = np.add.reduceat(squares, classes.starts[:-1]) / classes.sizes
         reaches = np.sqrt(np.maximum.reduceat(squares, classes.starts[:-1]))
         groups = classes.members if groups is None else groups[classes.members].astype(np.int64)
-        return cls(points, classes.starts, groups, means, unit, spreads, reaches, np.zeros(classes.count))
+        return cls(
+            points, classes.starts, classes.members, groups, means, unit, spreads, reaches, np.zeros(classes.count)
+        )
 
     @property
     def sizes(self) -> Array:
@@ -96,7 +99,7 @@ class Distances:
             hulls.for_kernels().first_pull[classes],
             *np.zeros((3, len(classes))),
             offsets,
-            *np.zeros((3, entries)),
+            *(np.zeros(entries) for _ in range(3)),
         )
         distances = cls(hulls, problems, np.zeros(len(classes)))
         distances._advance(np.arange(len(classes)), _FIRST_DUAL * target, first=True)
@@ -108,7 +111,8 @@ class Distances:
         sizes = self.hulls.sizes[old.classes[chosen]]
         offsets, entries = _runs(sizes)
         places = np.repeat(old.offsets[chosen] - offsets, sizes) + np.arange(entries)
-        runs = [field[places] for field in (old.scores, old.weights, old.anchor)]
+        anchor = old.anchor[places] if old.pull.any() else np.zeros(entries)
+        runs = [old.scores[places], old.weights[places], anchor]
         problems = newton.Problems._make([*(field[chosen] for field in old[:-4]), offsets, *runs])
         return Distances(self.hulls, problems, self._longest[chosen])
 

@@ -1,0 +1,172 @@
+"""The robust accuracy that is proved to be within reach, by a classifier that needs no training.
+
+The proofs for each set, sample size and softness are an entry of their own, so none is computed twice. The summary
+shows those of the latest call, at its radii.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+
+from wiggleroom._core.exact import clopper_pearson
+from wiggleroom._core.records import Record
+from wiggleroom._core.runner import Runner
+from wiggleroom._core.types import Arrays
+from wiggleroom.auditing.certifying import Proofs, classifiers, prove
+from wiggleroom.auditing.estimate import product_seconds
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
+from wiggleroom.auditing.parts.ceiling import ceiling_curve
+from wiggleroom.auditing.parts.copies import copy_groups
+from wiggleroom.auditing.parts.perception import observer_of
+from wiggleroom.auditing.parts.radii import remembered_ceiling
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.perception.depth import steps_within
+from wiggleroom.results.data_sets import HELD_OUT
+from wiggleroom.results.entry import Entry
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.section import AtRadius, Section
+
+_DEFAULT_SAMPLES = 300
+_PASSES = 60  # over the data, for one sample
+
+
+class FloorAt(AtRadius):
+    classifier: Annotated[str, "hull, or in L∞ nearest neighbour if that proves more."]
+    accuracy: Annotated[float, "That classifier's accuracy with no attack."]
+    certified: Annotated[float, "The share of the sample on which it is proved right within the radius."]
+    interval: Annotated[tuple[float, float], "The 95% interval of that share in the whole set."]
+    at_most: Annotated[float, "The ceiling of the whole set that the sample was drawn from."]
+
+
+class ProvedDepth(Record):
+    min: Annotated[int, "The least over the samples, with 0 for a wrong prediction."]
+    median: Annotated[int, "The median."]
+
+
+class Floor(Section):
+    place = "floor"
+    set: Annotated[Literal["training", "held-out"], "The set that the sample was drawn from."]
+    samples: Annotated[int, "The size of that sample."]
+    softness: Annotated[float, "λ of the hull classifier."]
+    accuracy: Annotated[float, "Its accuracy with no attack."]
+    largest_class_share: Annotated[float, "The accuracy of always answering that set's largest class."]
+    requested: Annotated[tuple[FloorAt, ...], "One for each --epsilon of the latest call, in its order."]
+    latent_depth: Annotated[ProvedDepth | None, "Lower bounds on its latent depth, for images."] = None
+
+
+class _Asked(Record):
+    """A call that does not give one of these keeps the folder's."""
+
+    is_held_out: bool = False
+    samples: int | Literal["all"] = _DEFAULT_SAMPLES
+    softness: float | Literal["auto"] = "auto"
+
+    @property
+    def name(self) -> str:
+        parts = ("held-out" if self.is_held_out else "training", self.samples, str(self.softness).replace("+", ""))
+        return "floor-" + "-".join(map(str, parts))
+
+
+def proofs_of(result: Result) -> Proofs:
+    return Proofs(**result.arrays(_Asked.model_validate(result.entries["floor"].details).name))
+
+
+def held_out_ceiling(result: Result, norm: str) -> Arrays:
+    return result.arrays(f"ceiling-held-out-{norm}")
+
+
+def share_interval(hits: int, samples: int, among: int) -> tuple[float, float]:
+    """A sample that is the whole set leaves nothing to estimate."""
+    low, high = (hits / samples,) * 2 if samples == among else clopper_pearson(hits, samples)
+    return low, high
+
+
+def _asked(audit: Audit) -> _Asked:
+    stored = audit.result.entries.get("floor")
+    given = {"samples": audit.settings.floor_samples, "softness": audit.settings.softness}
+    asked = _Asked.model_validate(stored.details if stored else {})
+    asked = asked.changed(**{name: value for name, value in given.items() if value is not None})
+    return asked.changed(is_held_out=HELD_OUT in audit.result.entries)
+
+
+def _compute(audit: Audit, runner: Runner) -> Output:
+    asked = _asked(audit)
+    held_out = audit.result.held_out
+    source = audit.data if held_out is None else held_out
+    if asked.name not in audit.result.entries:
+        audit.result.add(asked.name, _proved(asked, audit, held_out, runner.step(asked.name)))
+    if held_out is not None and "floor/held-out-ceiling" not in audit.result.entries:
+        curves = {
+            f"ceiling-held-out-{norm}": ceiling_curve(held_out, norm, runner.step(f"held-out-{norm}"))
+            for norm in ("l2", "linf")
+        }
+        audit.result.add("floor/held-out-ceiling", Entry(arrays=curves))
+    proofs = Proofs(**audit.result.arrays(asked.name))
+    record = Floor(
+        set="training" if held_out is None else "held-out",
+        samples=len(proofs.rows),
+        softness=audit.result.entries[asked.name].details["softness"],
+        accuracy=proofs.hull_right.mean(),
+        largest_class_share=np.bincount(source.labels).max() / len(source),
+        requested=tuple(_at(epsilon, proofs, source, audit, runner) for epsilon in audit.settings.epsilons),
+        latent_depth=_depth(proofs, source, audit),
+    )
+    return Output(sections=[record], details=asked.as_json())
+
+
+def _proved(asked: _Asked, audit: Audit, held_out: LabelledData | None, runner: Runner) -> Entry:
+    count = None if asked.samples == "all" else asked.samples
+    softness = None if asked.softness == "auto" else asked.softness
+    proofs, softness = prove(audit.data, held_out, copy_groups(audit), count, softness, runner)
+    return Entry(arrays={asked.name: proofs._asdict()}, details={"softness": softness})
+
+
+def _at(epsilon: Epsilon, proofs: Proofs, source: LabelledData, audit: Audit, runner: Runner) -> FloorAt:
+    radius = float(epsilon.radius)
+    candidates = classifiers(proofs, epsilon.norm, source.features.count)
+    best = max(candidates, key=lambda candidate: np.sum(candidate.radii > radius))
+    hits = int(np.sum(best.radii > radius))
+    return FloorAt(
+        norm=epsilon.norm,
+        epsilon=radius,
+        classifier=best.classifier,
+        accuracy=best.right.mean(),
+        certified=hits / len(proofs.rows),
+        interval=share_interval(hits, len(proofs.rows), len(source)),
+        at_most=remembered_ceiling(epsilon, source, audit, runner).at_most,
+    )
+
+
+def _depth(proofs: Proofs, source: LabelledData, audit: Audit) -> ProvedDepth | None:
+    observer = observer_of(audit.result) if audit.data.is_picture and source.is_picture else None
+    if observer is None or (observer.lattice and source.features.values.dtype != np.uint8):
+        return None
+    depths = [
+        steps_within(observer, source.features.take(position, np.float64), radius) if radius else 0
+        for position, radius in zip(source.positions(proofs.rows), proofs.hull_l2, strict=True)
+    ]
+    return ProvedDepth(min=min(depths), median=int(np.quantile(depths, 0.5, method="lower")))
+
+
+def _cost(audit: Audit) -> Cost:
+    asked = _asked(audit)
+    if asked.name in audit.result.entries:
+        return Cost()
+    values = audit.data.features.values
+    available = len(audit.data if audit.held_out is None else audit.held_out)
+    samples = available if asked.samples == "all" else min(asked.samples, available)
+    per_sample = product_seconds(_PASSES * len(values) * (values.shape[1] + 200))
+    return Cost(per_sample * (samples + _DEFAULT_SAMPLES / 2), min(16 * values.size, audit.runner.memory))
+
+
+PART = Part(
+    name="floor",
+    compute=_compute,
+    sections=(Floor,),
+    joins=lambda audit: audit.has("floor"),
+    needs=("copies",),
+    after=("perception", "observer"),
+    cached=False,
+    cost=_cost,
+)
