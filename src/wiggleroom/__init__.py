@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from wiggleroom import studies as studies
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
     from wiggleroom.api.auditing import audit, open_audit
-    from wiggleroom.api.cleaning import clean
+    from wiggleroom.api.cleaning import clean, cleaned
     from wiggleroom.api.loading import load
     from wiggleroom.api.reporting import figures, write_report
     from wiggleroom.api.result import AuditResult
@@ -33,6 +33,7 @@ __all__ = [
     "WiggleroomError",
     "audit",
     "clean",
+    "cleaned",
     "figures",
     "load",
     "open_audit",
@@ -43,7 +44,7 @@ __all__ = [
 _HOMES = {
     "_core.errors": ("InputError", "RequirementError", "WiggleroomError"),
     "api.auditing": ("audit", "open_audit"),
-    "api.cleaning": ("clean",),
+    "api.cleaning": ("clean", "cleaned"),
     "api.reporting": ("figures", "write_report"),
     "api.result": ("AuditResult",),
     "data.dataset": ("Dataset",),

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 import wiggleroom as wr
-from wiggleroom.data.labels import Untyped
 from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.labels import Untyped
 from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables import arrow_files, text_files

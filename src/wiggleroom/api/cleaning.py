@@ -1,11 +1,12 @@
-"""`wiggleroom.clean`."""
+"""`wiggleroom.clean` and `wiggleroom.cleaned`."""
 
 from __future__ import annotations
 
 import pandas as pd
 
 from wiggleroom.api.result import AuditResult
-from wiggleroom.cleaning.drops import choose_drops
+from wiggleroom.cleaning.in_memory import Cleaned
+from wiggleroom.cleaning.running import run_clean
 from wiggleroom.options.clean import CleanOptions
 from wiggleroom.options.declaring import keywords_of
 from wiggleroom.results.result import result_of
@@ -15,12 +16,26 @@ from wiggleroom.results.result import result_of
 def clean(result: AuditResult, options: CleanOptions) -> pd.DataFrame:
     """A DataFrame of `index`, `id`, `label` and `reason`, which `exclude` accepts. Its `attrs` are the summary.
 
-    `duplicates` drops repeats and every conflicting copy; `suspects` that many of the most doubtful labels, or
-    with `rank_by="label_score"` of the highest label scores.
+    `decisions` applies the decisions.csv of the result's folder, which outranks every rule.
+    `duplicates` drops repeats and every conflicting copy; `near_duplicates` all but one of each group of copies;
+    `leaks` the training copies of held-out samples; `outliers` the flagged ones; `suspects` that many of the most
+    doubtful labels, or with `rank_by="label_score"` of the highest label scores.
     `epsilon` ("l2:0.5") and `steps` drop a small set that leaves no conflict at that radius, or a conceptual
     margin of at least that. Classes weigh alike in that choice unless `balance` is false. The classes to
     `protect` lose nothing. Rows that the audit excluded are listed too, so the list replaces the earlier one.
+    `write` names a new file or folder for the cleaned data, in the form in which it came.
     """
-    table, summary = choose_drops(result_of(result), options)
+    table, summary, _ = run_clean(result_of(result), options)
     table.attrs.update(summary.as_json().items())
     return table
+
+
+@keywords_of(CleanOptions)
+def cleaned(result: AuditResult, options: CleanOptions) -> Cleaned:
+    """The cleaned data in memory, as `x`, `y` and the `rows` kept. The keywords are those of `clean`.
+
+    For a table `x` is a DataFrame with all its columns and the new labels. Arrays come back as they came.
+    """
+    data = run_clean(result_of(result), options, in_memory=True).data
+    assert data is not None
+    return data

@@ -1,7 +1,9 @@
-"""Which samples to drop. They are only listed; the data is never touched."""
+"""Which samples to drop or relabel. They are only listed; the data is never touched."""
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,72 +12,99 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.suspects import ranked
+from wiggleroom.cleaning import rules
+from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.margins import MarginReached, reach_margin, targets
+from wiggleroom.cleaning.summary import DropSummary, summarise
 from wiggleroom.data.drop_checks import ListedSamples
 from wiggleroom.data.id_lists import RECORD_KEY
 from wiggleroom.data.labels import class_named
 from wiggleroom.options.clean import CleanOptions
+from wiggleroom.results.data_sets import DATA, Description
+from wiggleroom.results.decisions.matching import Decision
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
-
-_GUTTED = 0.25  # Losing more than this share of a class gets a warning.
-
-
-class ClassLoss(Record):
-    dropped: int
-    samples: int
-
-
-class DropSummary(Record):
-    dropped: int
-    samples: int
-    margins: tuple[MarginReached, ...]
-    by_class: dict[str, ClassLoss]
-    warnings: tuple[str, ...]
 
 
 class Drops(NamedTuple):
     table: pd.DataFrame  # index, id, label and reason; its attrs may hold what identifies the samples
     summary: DropSummary
+    edit: Edit
 
 
-def choose_drops(result: Result, options: CleanOptions) -> Drops:
-    epsilons = Epsilon.parse_all(options.epsilon)
-    runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
-    if not (options.duplicates or epsilons or options.suspects is not None or options.steps is not None):
-        raise InputError("Say what to drop: --duplicates, --suspects N, --epsilon NORM:E or --steps N.")
+def check_options(result: Result, options: CleanOptions) -> None:
+    switches = (options.decisions, options.duplicates, options.near_duplicates, options.leaks, options.outliers)
+    if not (any(switches) or Epsilon.parse_all(options.epsilon)) and options.suspects is options.steps is None:
+        raise InputError(
+            "Say what to drop: --decisions, --duplicates, --near-duplicates, --leaks, --outliers, --suspects N, "
+            "--epsilon NORM:E or --steps N."
+        )
     if options.rank_by not in ("doubt", "label_score"):
         raise InputError(f"--rank-by is doubt or label_score, not {options.rank_by!r}.")
-    sizes = result[DataSummary].class_sizes
-    used = result.samples[result.samples["status"] == "used"].reset_index(drop=True)
-    protected = used["label"].isin(_protected_classes(options.protect, sizes)).to_numpy(bool)
-    reasons = np.full(len(used), "", object)  # why each sample is dropped; empty if it stays
+    if options.suspects is not None and "labels" not in result.entries:
+        raise _lacking(result, "--suspects needs the label scores", "--only labels")
+    if options.near_duplicates and "copies" not in result.entries:
+        raise _lacking(result, "--near-duplicates needs the groups of copies", "--only copies")
+    if options.outliers and "outliers" not in result.entries:
+        raise _lacking(result, "--outliers needs the outlier scores", "--only outliers")
+    if options.leaks and not (result.has_table("against") and "leak" in result.table("against")):
+        raise _lacking(result, "--leaks needs a held-out set", "--against HELD_OUT")
 
+
+def _lacking(result: Result, need: str, option: str) -> InputError:
+    source = Description.in_entry(result.entries[DATA]).source
+    if source is None or result.folder is None:
+        return InputError(f"{need}, and this audit has none. Audit again with {option}.")
+    command = f"wiggleroom audit {shlex.quote(source.location)} {option} --out {shlex.quote(str(result.folder))}"
+    return InputError(f"{need}, and this audit has none. Run this, with the same reading options: {command}")
+
+
+def choose_drops(
+    result: Result, options: CleanOptions, decisions: Mapping[int, Decision], warnings: list[str]
+) -> Drops:
+    data = result[DataSummary]
+    samples = result.samples
+    rows = np.flatnonzero(samples["status"] == "used")
+    labels = samples["label"].fillna("").to_numpy(object)
+    relabels = {row: new for row, (action, new) in decisions.items() if action == "relabel" and new != labels[row]}
+    edit = Edit((samples["status"] != "excluded").to_numpy(bool, copy=True), labels, relabels)
+    used = samples.assign(label=edit.new_labels).iloc[rows].reset_index(drop=True)
+
+    protected = used["label"].isin(_protected_classes(options.protect, data.class_sizes)).to_numpy(bool)
+    decided = np.isin(rows, list(decisions))
+    choice = rules.Choice(used, np.full(len(used), "", object), protected | decided)
+    choice.reasons[np.isin(rows, [row for row, (action, _) in decisions.items() if action == "drop"])] = "decision"
+    if options.leaks:
+        rules.drop_leaks(choice, result.table("against"))
+    if options.outliers:
+        rules.drop_outliers(choice)
     if options.duplicates:
-        is_repeat = (used["duplicate_of"] != used["index"]).fillna(False).to_numpy(bool)
-        reasons[is_repeat & ~protected] = "duplicate"
-        reasons[used["conflict"].to_numpy(bool) & ~protected] = "conflicting duplicate"
+        rules.drop_duplicates(choice)
     if options.suspects is not None:
-        if "labels" not in result.entries:
-            raise InputError("--suspects needs the label scores, and this audit has none. Audit with the labels part.")
-        candidates = ranked(used[(reasons == "") & ~protected], options.rank_by)
-        reasons[candidates.index[: whole_number(options.suspects, "--suspects", 0)]] = "suspect label"
-    margins = [
-        reach_margin(target, result.data.labels, reasons, protected, options.balance, runner)
-        for target in targets(result, epsilons, options.steps, runner.memory)
-    ]
+        rules.drop_suspects(choice, whole_number(options.suspects, "--suspects", 0), options.rank_by)
+    margins = _reach_margins(result, options, choice, protected, decided)
+    if options.near_duplicates:  # Last, so that no other rule takes the one copy that this leaves.
+        rules.drop_near_duplicates(choice, warnings)
 
-    summary = _summarise(used["label"][reasons != ""], sizes, margins)
-    for warning in summary.warnings:
-        Progress().say(f"Warning: {warning}")
-    table = _table(result.samples, used["index"].to_numpy(), reasons)
+    edit.kept[rows] = choice.left
+    table = _table(samples, rows, choice.reasons)
     _record_samples(table, result)
-    return Drops(table, summary)
+    return Drops(table, summarise(labels[rows], edit.new_labels[rows], choice.reasons, data, margins, warnings), edit)
+
+
+def _reach_margins(
+    result: Result, options: CleanOptions, choice: rules.Choice, protected: Array, decided: Array
+) -> list[MarginReached]:
+    runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
+    classes = pd.Index([*result[DataSummary].class_sizes, *choice.samples["label"].unique()]).unique()
+    labels = classes.get_indexer(pd.Index(choice.samples["label"])).astype(np.int64)
+    return [
+        reach_margin(target, labels, choice.reasons, protected, decided, options.balance, runner)
+        for target in targets(result, Epsilon.parse_all(options.epsilon), options.steps, runner.memory)
+    ]
 
 
 def _record_samples(table: pd.DataFrame, result: Result) -> None:
@@ -96,23 +125,6 @@ def _protected_classes(protect: object, sizes: dict[str, int]) -> list[str]:
     if unknown:
         raise InputError(f"--protect: there is no class {listing(unknown)}. The classes are {listing(sizes)}.")
     return names
-
-
-def _summarise(dropped_labels: pd.Series[str], sizes: dict[str, int], margins: list[MarginReached]) -> DropSummary:
-    lost = dropped_labels.value_counts()
-    by_class = {name: ClassLoss(dropped=int(lost.get(name, 0)), samples=size) for name, size in sizes.items()}
-    warnings = tuple(
-        f"Class {name!r} loses {loss.dropped:,} of its {loss.samples:,} samples. --protect keeps a class whole."
-        for name, loss in by_class.items()
-        if loss.dropped > _GUTTED * loss.samples
-    )
-    return DropSummary(
-        dropped=len(dropped_labels),
-        samples=sum(sizes.values()),
-        margins=tuple(margins),
-        by_class=by_class,
-        warnings=warnings,
-    )
 
 
 def _table(samples: pd.DataFrame, rows: Array, reasons: Array) -> pd.DataFrame:

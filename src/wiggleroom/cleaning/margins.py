@@ -52,13 +52,13 @@ def targets(result: Result, epsilons: tuple[Epsilon, ...], steps: int | None, me
 
 
 def reach_margin(
-    target: Target, labels: Array, reasons: Array, protected: Array, balance: bool, runner: Runner
+    target: Target, labels: Array, reasons: Array, protected: Array, decided: Array, balance: bool, runner: Runner
 ) -> MarginReached:
-    """Adds to `reasons` the samples to drop."""
+    """Adds to `reasons` the samples to drop. Neither the `protected` nor the `decided` are among them."""
     left = reasons == ""
     if not left.any():
         raise InputError("No samples are left to reach a margin with.")
-    sizes = np.bincount(labels)
+    sizes = np.maximum(np.bincount(labels), 1)  # Relabelling may have emptied a class.
     weights = np.maximum(np.rint(_TOTAL_WEIGHT / len(sizes) / sizes), 1).astype(np.int32)[labels]
     found = bracket(
         target.values,
@@ -66,8 +66,14 @@ def reach_margin(
         target.reach,
         runner.step("clean", "Finding conflicts"),
         weights=weights if balance and np.ptp(sizes) else None,
-        protected=protected,
+        protected=(protected | decided) & left,
     )
+    if found is None and (decided & left).any():
+        others = " or with the protected classes" if protected.any() else ""
+        raise InputError(
+            f"Samples that the decisions keep or relabel are in conflict with each other{others} ({target.reason}), "
+            "and no rule may drop them. Ask for less, or take those decisions back."
+        )
     if found is None:
         raise InputError(
             f"The protected classes are in conflict with each other ({target.reason}). Protect fewer, or ask for less."

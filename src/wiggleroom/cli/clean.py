@@ -18,20 +18,23 @@ def clean(
     data: Moved = None,
     as_json: AsJson = False,
 ) -> None:
-    """List samples to drop: duplicates, suspects, or enough to reach a margin. The data is never touched."""
+    """List samples to drop, and with --write give the data back cleaned. The source is never touched."""
     from wiggleroom._core.files import check_writable, replacing
     from wiggleroom._core.spreadsheet import to_csv
-    from wiggleroom.cleaning.drops import choose_drops
+    from wiggleroom.cleaning.running import run_clean
     from wiggleroom.cli.results import opened, show
     from wiggleroom.data.id_lists import RECORD_KEY, record_path
     from wiggleroom.report.cleaning_statements import drop_statements
+    from wiggleroom.results.schema.data import DataSummary
     from wiggleroom.results.store import Store
 
     audited = opened(Store(result), data, options.threads, options.quiet)
     target = Path(out) if out else Path(result, "drop.csv")
     _check_target(target)
     check_writable(target.parent, "the list")
-    table, summary = choose_drops(audited, options)
+    if options.write is not None and target.resolve() == Path(options.write).expanduser().resolve():
+        raise InputError(f"The list of drops goes to {target}. Give --write another place.")
+    table, summary, _ = run_clean(audited, options)
     with replacing(target) as scratch:
         scratch.write_bytes(to_csv(table).encode())
         record_path(target).unlink(missing_ok=True)  # That of an earlier list must never stand beside this one.
@@ -39,7 +42,10 @@ def clean(
         with replacing(record_path(target)) as scratch:
             scratch.write_bytes(table.attrs[RECORD_KEY].encode())
     closing = f"Wrote {target}. To use it, audit again with --exclude {target}"
-    show(summary.as_json() | {"file": str(target)}, drop_statements(summary), closing, as_json, options.quiet)
+    if summary.written is not None:
+        closing = f"Wrote the cleaned data to {' and '.join(summary.written)}, and the list of drops to {target}."
+    statements = drop_statements(summary, audited[DataSummary])
+    show(summary.as_json() | {"file": str(target)}, statements, closing, as_json, options.quiet)
 
 
 def _check_target(target: Path) -> None:

@@ -17,7 +17,7 @@ from wiggleroom.data.readers.sparse import check_dense_size, densified
 from wiggleroom.data.reading import Reading
 
 _MAPPED_BYTES = 64 << 20
-_SPARSE_KEYS = {"format", "shape", "data"}  # as scipy.sparse.save_npz writes them
+SPARSE_KEYS = {"format", "shape", "data"}  # as scipy.sparse.save_npz writes them
 
 
 def read_npy(path: Path) -> Array:
@@ -33,7 +33,7 @@ def read_npy(path: Path) -> Array:
 def read_npz(path: Path, reading: Reading, labels: object) -> Raw:
     with reading_as("a .npz file", path), zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
-        if set(names) >= _SPARSE_KEYS:
+        if set(names) >= SPARSE_KEYS:
             reading.refuse_split(path)
             if labels is None:
                 raise InputError(f"{path} holds a sparse matrix of samples only. Give their labels with --labels FILE.")

@@ -16,10 +16,16 @@ from wiggleroom.data.raw import MOST_DEFLATE_RATIO, Raw, check_size, reading_as
 from wiggleroom.data.reading import Reading
 
 _NAME = re.compile(r"(?P<prefix>.*?)(?P<split>train|t10k|test)-images[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
-_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def read_folder(folder: Path, reading: Reading) -> Raw | None:
+    images = images_in(folder, reading)
+    return None if images is None else _read_pair(images)
+
+
+def images_in(folder: Path, reading: Reading) -> Path | None:
+    """The file of the chosen split's images, or None for another kind of folder."""
     splits: dict[str, dict[str, Path]] = {}
     paths = [*folder.glob("*ubyte*"), *folder.glob("raw/*ubyte*"), *folder.glob("*/raw/*ubyte*")]
     for path in sorted(paths, reverse=True):  # In this order a plain file replaces its gzip.
@@ -34,35 +40,44 @@ def read_folder(folder: Path, reading: Reading) -> Raw | None:
     found = list(splits[chosen].values())
     if len(found) > 1:
         raise InputError(f"{folder} holds several IDX data sets. Give one of the image files: {listing(found)}.")
-    return _read_pair(found[0])
+    return found[0]
+
+
+def is_images_file(path: Path) -> bool:
+    return _NAME.fullmatch(path.name) is not None
 
 
 def read_file(path: Path, reading: Reading) -> Raw | None:
-    if not _NAME.fullmatch(path.name):
+    if not is_images_file(path):
         return None
     reading.refuse_split(path)
     return _read_pair(path)
 
 
 def _read_pair(images: Path) -> Raw:
+    labels = labels_beside(images)
+    return Raw(read_array(images), read_array(labels))
+
+
+def labels_beside(images: Path) -> Path:
     stem = images.name[: images.name.lower().rindex("-images")]
     names = [f"{stem}-labels{mark}idx1-ubyte{suffix}" for suffix in ("", ".gz") for mark in "-."]
     for name in names:
         labels = images.with_name(name)
         if labels.is_file():
-            return Raw(_read_array(images), _read_array(labels))
+            return labels
     raise InputError(f"{images} has no labels beside it: {names[0]} is missing.")
 
 
-def _read_array(path: Path) -> Array:
+def read_array(path: Path) -> Array:
     with reading_as("an IDX file", path), path.open("rb") as plain:
         packed = plain.peek(2)[:2] == b"\x1f\x8b"
         file = gzip.GzipFile(fileobj=plain) if packed else plain
         zero, code, axes = struct.unpack(">HBB", file.read(4))
-        if zero or code not in _TYPES or not 1 <= axes <= 4:
+        if zero or code not in TYPES or not 1 <= axes <= 4:
             raise InputError(f"{path} is damaged, or is not an IDX file: its first bytes are wrong.")
         shape = struct.unpack(f">{axes}I", file.read(4 * axes))
-        dtype = np.dtype(_TYPES[code])
+        dtype = np.dtype(TYPES[code])
         claimed = math.prod(shape) * dtype.itemsize
         mismatch = InputError(
             f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds."

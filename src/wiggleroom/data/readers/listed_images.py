@@ -30,8 +30,7 @@ def read(root: Path, contents: FolderContents, layout: ListedImages, reading: Re
     file_column = _file_column(frame, names, reading)
     ids = names.ids_in(frame[file_column])
     if layout.spans_splits:
-        in_split = [name.startswith(layout.prefix) or not _is_in_a_folder(name, contents) for name in ids]
-        frame = frame[in_split].reset_index(drop=True)
+        frame = frame[_in_split(ids, contents, layout)].reset_index(drop=True)
         ids = names.ids_in(frame[file_column])
 
     own_images = contents.under(layout.prefix).images
@@ -58,6 +57,19 @@ def read(root: Path, contents: FolderContents, layout: ListedImages, reading: Re
         ids=ids,
         shown=shown,
     )
+
+
+def listed_rows(
+    root: Path, contents: FolderContents, layout: ListedImages, frame: pd.DataFrame, reading: Reading
+) -> list[int]:
+    """The rows of the table that are samples."""
+    names = ImageNames(contents.images, root, layout.prefix)
+    ids = names.ids_in(frame[_file_column(frame, names, reading)])
+    return [row for row, inside in enumerate(_in_split(ids, contents, layout)) if inside or not layout.spans_splits]
+
+
+def _in_split(ids: list[str], contents: FolderContents, layout: ListedImages) -> list[bool]:
+    return [name.startswith(layout.prefix) or not _is_in_a_folder(name, contents) for name in ids]
 
 
 def _is_in_a_folder(name: str, contents: FolderContents) -> bool:

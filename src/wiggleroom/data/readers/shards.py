@@ -29,7 +29,7 @@ def read(paths: list[Path], reading: Reading, labels: object) -> Raw:
     """The files are of one format."""
     _report_absent_shards(paths, reading)
     if is_columnar(paths[0]):
-        parts = [_read_columnar(path) for path in paths]
+        parts = [read_columnar(path) for path in paths]
         _refuse_other_columns(paths, [part.column_names for part in parts])
         return arrow.read(pa.concat_tables(parts), reading, labels, paths[0].parent)
     tables = [read_table(path, reading) for path in paths]
@@ -40,7 +40,7 @@ def read(paths: list[Path], reading: Reading, labels: object) -> Raw:
     return split_table(table, reading, labels)
 
 
-def _read_columnar(path: Path) -> pa.Table:
+def read_columnar(path: Path) -> pa.Table:
     return parquet.read_arrow(path) if path.suffix.lower() in parquet.SUFFIXES else arrow_files.read_arrow(path)
 
 

@@ -31,7 +31,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
 
 
-class _Attribute(NamedTuple):
+class Attribute(NamedTuple):
     name: str
     is_numeric: bool = False
     categories: tuple[str | None, ...] = ()  # of a nominal one
@@ -60,6 +60,27 @@ def read(path: Path, reading: Reading) -> Table:
     return Table(frame, usual_label=(named or [attributes[-1].name])[-1])
 
 
+def declared(text: str, path: Path) -> tuple[list[Attribute], list[int]]:
+    """The attributes, and the line of each row, counted from 1."""
+    lines = _lines(text)
+    return _header(lines, path), [number for number, _ in lines]
+
+
+def cell_spans(line: str) -> list[tuple[int, int]]:
+    """Where a row's cells stand in its line. Those of a sparse row begin with their attribute's number."""
+    before_comment = _BEFORE_COMMENT.match(line)
+    content = (before_comment[0] if before_comment else line).rstrip()
+    is_sparse = content.lstrip().startswith("{")
+    position = content.index("{") + 1 if is_sparse else 0
+    cells = _cells(content[position:-1] if is_sparse else content)
+    spans = []
+    for cell in content.split() if len(cells) == 1 and not is_sparse and cells[0][0] not in "'\"" else cells:
+        start = content.index(cell, position)
+        position = start + len(cell)
+        spans.append((start, position))
+    return spans
+
+
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """With their numbers, and without comments."""
     for number, line in enumerate(text.split("\n"), 1):
@@ -77,8 +98,8 @@ def _in_line(number: int, path: Path) -> Iterator[None]:
         raise InputError(f"Line {number} of {path} cannot be read as ARFF: {error}. Mend or remove it.") from error
 
 
-def _header(lines: Iterator[tuple[int, str]], path: Path) -> list[_Attribute]:
-    attributes: list[_Attribute] = []
+def _header(lines: Iterator[tuple[int, str]], path: Path) -> list[Attribute]:
+    attributes: list[Attribute] = []
     for number, line in lines:
         if line.lower() == "@data" and attributes:
             return attributes
@@ -88,17 +109,17 @@ def _header(lines: Iterator[tuple[int, str]], path: Path) -> list[_Attribute]:
     raise InputError(f"{path} is damaged, or is not an ARFF file: it has no line @data.")
 
 
-def _attribute(line: str) -> _Attribute:
+def _attribute(line: str) -> Attribute:
     match = _ATTRIBUTE.fullmatch(line)
     if not match:
         raise ValueError(f"{line[:40]!r} declares no attribute")
     name, kind = _value(match[1]) or "?", match[2]
     if kind.startswith("{") and kind.endswith("}"):
-        return _Attribute(name, categories=tuple(map(_value, _cells(kind[1:-1]))))
+        return Attribute(name, categories=tuple(map(_value, _cells(kind[1:-1]))))
     word = kind.split()[0].lower()
     if word not in (*_NUMERIC, "string", "date"):
         raise ValueError(f"the type {kind[:40]!r} is not numeric, nominal, string or date")
-    return _Attribute(name, is_numeric=word in _NUMERIC)
+    return Attribute(name, is_numeric=word in _NUMERIC)
 
 
 def _row(line: str, zeros: list[str | None]) -> list[str | None]:
@@ -140,7 +161,7 @@ def _value(cell: str) -> str | None:
     return None if cell in ("?", "") else cell
 
 
-def _column(attribute: _Attribute, cells: tuple[str | None, ...], path: Path) -> pd.Series:
+def _column(attribute: Attribute, cells: tuple[str | None, ...], path: Path) -> pd.Series:
     name = attribute.name
     if attribute.is_numeric:
         with suppress(TypeError, ValueError, OverflowError):  # Whole numbers may be ids, which must stay exact.

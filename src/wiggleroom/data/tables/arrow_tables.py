@@ -20,6 +20,11 @@ def with_origin(table: pa.Table, path: Path) -> pa.Table:
     return table.replace_schema_metadata((table.schema.metadata or {}) | origin)
 
 
+def without_origin(table: pa.Table) -> pa.Table:
+    own = {key: value for key, value in (table.schema.metadata or {}).items() if key not in (_PATH, _ROWS)}
+    return table.replace_schema_metadata(own or None)
+
+
 def as_table(table: pa.Table) -> Table:
     path = _origin(table)
     with reading_as("a table", path or "The Arrow table"):

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from wiggleroom._core.errors import InputError
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.header import TOP_ROWS, find_start
-from wiggleroom.data.tables.table import Table
+from wiggleroom.data.tables.table import Dialect, Table
 from wiggleroom.data.tables.text_files import read_text
 from wiggleroom.data.tables.tidying import tidied
 
@@ -48,10 +49,12 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
         text = "\n" + text[declared.end() :]  # The lines keep their numbers.
     lines = _first_lines(text)
     separator = declared[1] if declared else _likeliest_separator(lines, may_be_one_column)
+    dialect = Dialect(separator, " " if separator == " " else "")
     aligned = _without_alignment(text) if separator in "\t " and not declared else None
     if aligned is not None:
         reading.notes.append("Each run of tabs or spaces is read as one separator.")
-        text, separator = aligned, "\t"
+        text, dialect = aligned
+        separator = "\t"
         lines = _first_lines(text)
     top = _top(lines, separator)
     start = find_start(top.rows, path, reading)
@@ -64,22 +67,23 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
     frame = _parse(body, separator, path, lines_above)
     names = _fitted_header(top.rows[start.row], frame, path, reading) if start.is_header else None
     decimal = None if separator == ";" else "."
-    return Table(tidied(frame, names, reading), start.is_header, decimal, typed=False)
+    frame, placement = tidied(frame, names, lines_above, reading)
+    return Table(frame, start.is_header, decimal, typed=False, placement=replace(placement, dialect=dialect))
 
 
 def _first_lines(text: str) -> list[str]:
     return list(islice(io.StringIO(text[:_TOP_CHARACTERS]), 10 * TOP_ROWS))
 
 
-def _without_alignment(text: str) -> str | None:
+def _without_alignment(text: str) -> tuple[str, Dialect] | None:
     """The text with one tab for each run, if that alone gives every row the same number of cells."""
     if "\t" not in text or '"' in text or len(_tab_counts(text)) == 1:
         return None
     trimmed = "\n".join(line.strip() for line in text.split("\n"))
-    for run in (r"\t[ \t]*", r"[ \t]+"):
-        aligned = re.sub(run, "\t", trimmed)
+    for dialect in (Dialect("\t", " \t"), Dialect(" \t", " \t")):
+        aligned = re.sub(f"[{dialect.separators}][{dialect.padding}]*", "\t", trimmed)
         if len(_tab_counts(aligned)) == 1:
-            return aligned
+            return aligned, dialect
     return None
 
 

@@ -48,7 +48,8 @@ def read(path: Path, reading: Reading) -> Table:
     width = max(map(len, [first_row, *rows]))
     frame = pd.DataFrame(rows, dtype=object).reindex(columns=range(width))
     frame = frame.astype(object).where(frame.notna(), "")
-    return Table(tidied(frame, first_row if start.is_header else None, reading), start.is_header)
+    frame, placement = tidied(frame, first_row if start.is_header else None, start.first_sample, reading)
+    return Table(frame, start.is_header, placement=replace(placement, sheet=sheet.title))
 
 
 def _top_rows(sheet: _Sheet) -> list[list[str]]:

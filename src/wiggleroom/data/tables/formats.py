@@ -18,7 +18,7 @@ _TEXT_SUFFIXES = (*delimited.SUFFIXES, *json_files.SUFFIXES, *libsvm.SUFFIXES, *
 def is_table_file(path: Path) -> bool:
     """Whether the suffix is that of a table."""
     is_binary = path.suffix.lower() in (*excel.SUFFIXES, *parquet.SUFFIXES, *ARROW_SUFFIXES)
-    return is_binary or _suffix(path) in _TEXT_SUFFIXES
+    return is_binary or format_suffix(path) in _TEXT_SUFFIXES
 
 
 def read_table(path: Path, reading: Reading) -> Table:
@@ -28,12 +28,20 @@ def read_table(path: Path, reading: Reading) -> Table:
     return replace(table, path=path)
 
 
-def _suffix(path: Path) -> str:
+def format_suffix(path: Path) -> str:
+    """In lower case, and without that of gzip or bzip2."""
     return Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
 
 
+def is_libsvm(path: Path) -> bool:
+    """For a file that no other format claims by its suffix."""
+    suffix = format_suffix(path)
+    may_be_libsvm = suffix == ".txt" or suffix not in delimited.SUFFIXES
+    return suffix in libsvm.SUFFIXES or (may_be_libsvm and libsvm.is_libsvm(path))
+
+
 def _read(path: Path, reading: Reading) -> Table:
-    suffix = _suffix(path)
+    suffix = format_suffix(path)
     if suffix in excel.SUFFIXES:
         return excel.read(path, reading)
     if suffix in parquet.SUFFIXES:
@@ -44,8 +52,7 @@ def _read(path: Path, reading: Reading) -> Table:
         return json_files.read(path, reading)
     if suffix in arff.SUFFIXES:
         return arff.read(path, reading)
-    may_be_libsvm = suffix == ".txt" or suffix not in delimited.SUFFIXES
-    if suffix in libsvm.SUFFIXES or (may_be_libsvm and libsvm.is_libsvm(path)):
+    if is_libsvm(path):
         return libsvm.read(path, reading)
     if suffix in delimited.SUFFIXES:
         return delimited.read(path, reading, may_be_one_column=reading.options.labels is not None)

@@ -32,13 +32,17 @@ def read(path: Path, reading: Reading) -> Table:
     _check_nesting(text, path)
     with reading_as("a JSON table", path):
         values = _values(text)
-        is_one_row = len(values) == 1 and isinstance(values[0], dict) and ".json" not in path.suffixes
-        if len(values) != 1 or is_one_row:
+        if is_line_by_line(values, path):
             return _from_rows(values, path)
         (document,) = values
         if isinstance(document, dict):
             return _from_object(document, path, reading)
         return _from_rows(document if isinstance(document, list) else values, path)
+
+
+def is_line_by_line(values: Sequence[object], path: Path) -> bool:
+    """Whether the file's values are its rows, and not one document."""
+    return len(values) != 1 or (isinstance(values[0], dict) and ".json" not in path.suffixes)
 
 
 def _check_nesting(text: str, path: Path) -> None:

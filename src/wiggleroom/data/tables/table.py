@@ -4,11 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.types import Array
 from wiggleroom.data.labels import Untyped, as_text
+
+
+class Dialect(NamedTuple):
+    separators: str  # Any of these ends a cell.
+    padding: str = ""  # These are passed over before a cell.
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where the cells of a hand-made table stand in its file. All counts are from 0."""
+
+    above: int  # how many lines or rows come before the first sample
+    rows: Array  # of the samples, among the rows below those
+    columns: list[int]
+    repeats: Array  # of the header, among the rows below that are not blank
+    dialect: Dialect | None = None  # of text
+    sheet: str | None = None  # of a workbook
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +39,7 @@ class Table:
     usual_label: str | None = None  # the column where the format keeps its labels
     index_columns: tuple[str, ...] = ()  # those that pandas saved its index as
     path: Path | None = None
+    placement: Placement | None = None
 
     def labels(self, column: str) -> object:
         """A column as `Raw.labels` takes it."""

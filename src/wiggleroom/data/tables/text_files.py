@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import gzip
 import io
 from pathlib import Path
+from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.memory import format_size, free_memory
@@ -15,10 +15,21 @@ from wiggleroom.data.raw import reading_as
 _MEMORY_PER_BYTE = 12  # what reading a table takes, for each byte of its text
 
 
+class ExactText(NamedTuple):
+    """Encoding the text gives the file's bytes, with its byte order mark and its line ends."""
+
+    text: str
+    encoding: str
+
+
+def exact_text(path: Path, notes: list[str]) -> ExactText:
+    with reading_as("a text table", path):
+        return _decoded(_read_bytes(path), path, notes)
+
+
 def read_text(path: Path, notes: list[str]) -> str:
     """The text of a plain or compressed file, with one kind of line end."""
-    with reading_as("a text table", path):
-        text = _decoded(_read_bytes(path), path, notes)
+    text = exact_text(path, notes).text
     if "\0" in text.rstrip("\0"):
         raise InputError(f"{path} is damaged, or is not a text table: it holds binary data.")
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\0\x1a")
@@ -52,16 +63,22 @@ def _read_bytes(path: Path) -> bytearray:
     )
 
 
-def _decoded(data: bytearray, path: Path, notes: list[str]) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    start = data[:200]
-    if start.count(0) > len(start) / 3:  # UTF-16 with no byte order mark
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+def _decoded(data: bytearray, path: Path, notes: list[str]) -> ExactText:
+    encoding = _wide_encoding(data)
+    if encoding is not None:
+        return ExactText(data.decode(encoding), encoding)
     try:
-        return data.decode("utf-8-sig")
+        return ExactText(data.decode("utf-8"), "utf-8")
     except UnicodeDecodeError:
         notes.append(f"{path.name} is not UTF-8, and is read as Windows-1252.")
-        return data.decode("cp1252")
+        return ExactText(data.decode("cp1252"), "cp1252")
+
+
+def _wide_encoding(data: bytearray) -> str | None:
+    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        if data.startswith("\ufeff".encode(encoding)):
+            return encoding
+    start = data[:200]
+    if start.count(0) > len(start) / 3:  # UTF-16 with no byte order mark
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return None

@@ -7,9 +7,12 @@ import pandas as pd
 
 from wiggleroom._core.errors import counted
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.table import Placement
 
 
-def tidied(frame: pd.DataFrame, header: list[str] | None, reading: Reading) -> pd.DataFrame:
+def tidied(
+    frame: pd.DataFrame, header: list[str] | None, above: int, reading: Reading
+) -> tuple[pd.DataFrame, Placement]:
     """Name the columns, and drop blank rows, blank unnamed columns and repeats of the header."""
     blank = frame.apply(lambda column: _stripped(column) == "").to_numpy(bool).reshape(frame.shape)
     width = len(frame.columns)
@@ -17,6 +20,8 @@ def tidied(frame: pd.DataFrame, header: list[str] | None, reading: Reading) -> p
     kept = [number for number in range(width) if padded_header[number] or not blank[:, number].all()]
     frame = frame.iloc[:, kept]
     unwanted_rows = np.asarray(blank.all(axis=1))
+    filled_rows = np.flatnonzero(~unwanted_rows)
+    repeats = []
     if header is None:
         names = [str(number) for number in range(len(kept))]
     else:
@@ -25,7 +30,9 @@ def tidied(frame: pd.DataFrame, header: list[str] | None, reading: Reading) -> p
         if repeats:
             unwanted_rows[repeats] = True
             reading.notes.append(f"Skipped {counted(len(repeats), 'repeat')} of the header.")
-    return frame.iloc[np.flatnonzero(~unwanted_rows)].reset_index(drop=True).set_axis(names, axis=1)
+    rows = np.flatnonzero(~unwanted_rows)
+    placement = Placement(above, rows, kept, np.flatnonzero(np.isin(filled_rows, repeats)))
+    return frame.iloc[rows].reset_index(drop=True).set_axis(names, axis=1), placement
 
 
 def _stripped(column: pd.Series) -> pd.Series:

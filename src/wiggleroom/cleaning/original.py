@@ -1,0 +1,100 @@
+"""The audited data as it came, read again and checked against the audit."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.errors import InputError
+from wiggleroom.data.embedder import inputs_only
+from wiggleroom.data.inputs import Numbers
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.labels import Untyped
+from wiggleroom.data.loading import options_from, read
+from wiggleroom.data.raw import Raw
+from wiggleroom.data.readers import files, memory, named
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.label_tables import LabelTable
+from wiggleroom.results.data_sets import DATA, DataSets
+from wiggleroom.results.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    data: LabelledData
+    reading: Reading
+    raw: Raw | None = None  # None if only what was measured is at hand
+    path: Path | None = None
+    frame: pd.DataFrame | None = None  # if that is what was given
+
+    @property
+    def labels_path(self) -> Path | None:
+        """The --labels file."""
+        labels = self.reading.options.labels
+        return Path(labels) if isinstance(labels, str) else None
+
+    @property
+    def label_column(self) -> str | None:
+        """Of whichever table holds the labels."""
+        labels = None if self.raw is None else self.raw.labels
+        if isinstance(labels, LabelTable):
+            return labels.label_column
+        cells = labels.cells if isinstance(labels, Untyped) else labels
+        return str(cells.name) if isinstance(cells, pd.Series) else None
+
+
+def read_original(result: Result) -> Original:
+    given = result.sets.moved
+    has_source = result.entries[DATA].details.get("source") is not None
+    if not has_source and not isinstance(given, str | os.PathLike):
+        return _from_memory(result.data, given)
+    # What the result holds may have been read long ago.
+    data = DataSets(moved=given, reading=result.sets.reading).load(DATA, result.entries)
+    result.sets.loaded.setdefault(DATA, data)
+    source = data.source
+    if source is None:
+        return _from_memory(data, given)
+    if data.embedded is not None and isinstance(data.inputs, Numbers):
+        raise InputError(f"The audited data cannot be read at {source.location}. Say where it is now with --data.")
+    if data.table["id"].tolist() != result.samples["id"].tolist():
+        raise _changed(f"The data in {source.title}")
+    reading = Reading(options_from(source.options))
+    if source.path is None:
+        return Original(data, reading, named.read(source.location, reading))
+    return Original(data, reading, files.read(Path(source.path), reading), Path(source.path))
+
+
+def _from_memory(data: LabelledData, given: object) -> Original:
+    options = options_from(data.transform.options)
+    if not isinstance(given, pd.DataFrame) and not hasattr(given, "__array__") and not hasattr(given, "toarray"):
+        return Original(data, Reading(options))
+    options = replace(options, exclude=np.flatnonzero(data.table["status"] != "used").tolist())
+    labels = data.table["label"].fillna("").to_numpy(object)
+    candidates = [options] if isinstance(given, pd.DataFrame) else []
+    candidates.append(replace(options, labels=labels, label_column=None, rename_labels=()))
+    for candidate in candidates:  # A DataFrame may hold its labels, or have had them apart.
+        reading = Reading(candidate, embedder=inputs_only)
+        if _reads_as(given, reading, data):
+            frame = given if isinstance(given, pd.DataFrame) else None
+            return Original(data, reading, memory.read(given, reading), frame=frame)
+    raise _changed("The data given")
+
+
+def _reads_as(given: object, reading: Reading, data: LabelledData) -> bool:
+    try:
+        again = read(given, reading)
+    except InputError:
+        return False
+    if again.embedded is None or data.embedded is None:
+        same_samples = np.array_equal(again.features.values, data.features.values)
+    else:
+        same_samples = np.array_equal(again.embedded.digests, data.embedded.digests)
+    return same_samples and np.array_equal(again.labels_among(data.classes), data.labels)
+
+
+def _changed(what: str) -> InputError:
+    return InputError(f"{what} has changed since the audit. Audit it again, or point to the audited data with --data.")

@@ -1,0 +1,45 @@
+"""One cleaning, from its options to the list of drops and the cleaned data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from wiggleroom._core.progress import Progress
+from wiggleroom.cleaning.decided import read_decisions, warn_of_unused_decisions
+from wiggleroom.cleaning.drops import check_options, choose_drops
+from wiggleroom.cleaning.in_memory import Cleaned, cleaned_data
+from wiggleroom.cleaning.original import read_original
+from wiggleroom.cleaning.summary import DropSummary
+from wiggleroom.cleaning.writing.destination import checked_destination
+from wiggleroom.cleaning.writing.sources import write_cleaned
+from wiggleroom.options.clean import CleanOptions
+from wiggleroom.results.result import Result
+
+
+class Outcome(NamedTuple):
+    table: pd.DataFrame
+    summary: DropSummary
+    data: Cleaned | None
+
+
+def run_clean(result: Result, options: CleanOptions, *, in_memory: bool = False) -> Outcome:
+    destination = None if options.write is None else checked_destination(options.write, result)
+    check_options(result, options)
+    gives_data = in_memory or destination is not None
+    warnings: list[str] = []
+    decisions = read_decisions(result, warnings) if options.decisions else {}
+    if gives_data and not options.decisions:
+        warn_of_unused_decisions(result, warnings)
+    original = read_original(result) if gives_data else None
+    table, summary, edit = choose_drops(result, options, decisions, warnings)
+    for warning in summary.warnings:
+        Progress().say(f"Warning: {warning}")
+    if original is None:
+        return Outcome(table, summary, None)
+    data = cleaned_data(original, edit) if in_memory else None
+    if destination is not None:
+        written = write_cleaned(original, edit, destination, Progress(options.quiet))
+        summary = summary.changed(written=tuple(map(str, written.paths)), notes=tuple(written.notes))
+    return Outcome(table, summary, data)

@@ -1,0 +1,70 @@
+"""The counts of a cleaning, and its warnings."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from wiggleroom._core.records import Record
+from wiggleroom._core.types import Array
+from wiggleroom.cleaning.margins import MarginReached
+from wiggleroom.results.schema.data import DataSummary
+
+_GUTTED = 0.25  # Losing more than this share of a class gets a warning.
+
+
+class ClassLoss(Record):
+    dropped: int
+    samples: int
+
+
+class Relabels(Record):
+    old: str
+    new: str
+    samples: int
+
+
+class DropSummary(Record):
+    dropped: int
+    samples: int
+    margins: tuple[MarginReached, ...]
+    by_class: dict[str, ClassLoss]
+    warnings: tuple[str, ...]
+    by_reason: dict[str, int]
+    relabelled: int
+    relabels: tuple[Relabels, ...]
+    written: tuple[str, ...] | None = None  # the paths of the cleaned data
+    notes: tuple[str, ...] | None = None  # on how it was written
+
+
+def summarise(
+    old: Array, new: Array, reasons: Array, data: DataSummary, margins: list[MarginReached], warnings: list[str]
+) -> DropSummary:
+    """`old` and `new` are the labels of the samples in use."""
+    dropped = reasons != ""
+    lost = Counter(old[dropped])
+    moves = Counter(zip(old[old != new], new[old != new], strict=True))
+    by_class = {name: ClassLoss(dropped=lost[name], samples=size) for name, size in data.class_sizes.items()}
+    return DropSummary(
+        dropped=int(dropped.sum()),
+        samples=sum(data.class_sizes.values()),
+        margins=tuple(margins),
+        by_class=by_class,
+        warnings=(*warnings, *_class_warnings(by_class, Counter(new[~dropped]), data)),
+        by_reason=dict(Counter(reasons[dropped]).most_common()),
+        relabelled=moves.total(),
+        relabels=tuple(Relabels(old=one, new=other, samples=count) for (one, other), count in moves.most_common()),
+    )
+
+
+def _class_warnings(by_class: dict[str, ClassLoss], left: Counter[str], data: DataSummary) -> list[str]:
+    warnings = [
+        f"The decisions make a new class, {name!r}. Check its spelling." for name in left if name not in by_class
+    ]
+    for name, loss in by_class.items():
+        loses = f"Class {data.called(name)!r} loses {loss.dropped:,} of its {loss.samples:,} samples"
+        if not left[name]:
+            rest = " and the rest are relabelled" if loss.dropped < loss.samples else ""
+            warnings.append(f"{loses}{rest}, which leaves it empty. --protect keeps rules from dropping any.")
+        elif loss.dropped > _GUTTED * loss.samples:
+            warnings.append(f"{loses}. --protect keeps a class whole.")
+    return warnings

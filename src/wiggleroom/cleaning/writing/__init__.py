@@ -1,0 +1,1 @@
+"""Writes cleaned data in the form in which it came."""

@@ -1,0 +1,45 @@
+"""Where the rows and labels of a CSV or TSV file stand."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from wiggleroom.cleaning.edit import cannot_hold
+from wiggleroom.cleaning.writing.text import Span, TextFile
+from wiggleroom.data.tables.table import Table
+
+_QUOTED = r'"(?:[^"]|"")*+"'
+
+
+class DelimitedFile(TextFile):
+    def __init__(self, path: Path, table: Table, column: int) -> None:
+        super().__init__(path)
+        placement = table.placement
+        assert placement is not None and placement.dialect is not None
+        self._dialect = placement.dialect
+        self._column = placement.columns[column]
+        separators, padding = map(re.escape, placement.dialect)
+        skipped = f"[{padding}]*+" if padding else ""
+        cell = rf"{skipped}((?: *+{_QUOTED})?+[^{separators}\r\n]*+)"
+        self._cell = re.compile(rf"{cell}[{separators}]?")
+        record = re.compile(rf'(?:[^"\r\n]*+|{cell}(?:[{separators}]{cell})*+)(?:\r\n|\r|\n|\Z)')
+        blank = re.compile(rf'(?:[\s{separators}]|"\s*+"(?!"))*+')
+        records = (match.span() for match in record.finditer(self.text, self.lines()[placement.above].start))
+        filled = (Span(*span) for span in records if not blank.fullmatch(self.text, *span))
+        repeats = set(placement.repeats.tolist())
+        self.rows = [span for number, span in enumerate(filled) if number not in repeats]
+
+    def label_span(self, row: int) -> Span:
+        """Without the spaces around it, which may align the columns."""
+        cells = list(self._cell.finditer(self.text, *self.rows[row]))
+        start, end = cells[self._column].span(1)
+        cell = self.text[start:end]
+        start += len(cell) - len(cell.lstrip())
+        return Span(start, start + len(cell.strip()))
+
+    def spelt(self, label: str, example: str) -> str:
+        needs_quotes = any(mark in label for mark in f'{self._dialect.separators}"\r\n')
+        if needs_quotes and "\t" in self._dialect.padding:
+            raise cannot_hold(label, "its columns are aligned, and its cells have no quotes")
+        return '"' + label.replace('"', '""') + '"' if needs_quotes or example.startswith('"') else label

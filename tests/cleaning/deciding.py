@@ -1,0 +1,45 @@
+"""Twelve samples of three classes, and the decisions that the tests make on them."""
+
+import numpy as np
+import pandas as pd
+
+import wiggleroom as wr
+
+X = np.random.default_rng(0).integers(1, 200, (12, 2))
+CODES = np.arange(12) % 3
+NAMES = np.array(["ant", "bee", "caterpillar"])
+KEPT = [1, 2, 3, 4, 6, 7, 8, 9, 10]
+
+
+def frame(labels=NAMES[CODES]):
+    return pd.DataFrame({"a": X[:, 0], "label": labels, "b": X[:, 1] / 4})
+
+
+def decide(folder, decisions):
+    lines = [
+        f"{row},,{action}," if action in ("keep", "drop") else f"{row},,relabel,{action}"
+        for row, action in decisions.items()
+    ]
+    (folder / "decisions.csv").write_text("\n".join(["index,id,action,label", *lines, ""]), "utf-8")
+
+
+def decided(source, folder, new=None, **options):
+    """An audit in which rows 0, 5 and 11 are dropped, and row 3 gets the label of row 8, or a new one."""
+    result = wr.audit(source, out=folder / "result", only="duplicates", quiet=True, **options)
+    decide(folder / "result", {0: "drop", 5: "drop", 11: "drop", 3: new or result.samples["label"][8], 4: "keep"})
+    return result
+
+
+def round_trip(source, destination, new=None, labels_after=None, **options):
+    """Audits, decides and writes, and holds what is read back against what was decided."""
+    result = decided(source, destination.parent, new, **options)
+    summary = wr.clean(result, decisions=True, write=destination, quiet=True).attrs
+    before = wr.load(source, quiet=True, **options)
+    after = wr.load(destination, quiet=True, **options | ({"labels": labels_after} if labels_after else {}))
+    labels = before.y
+    labels[3] = new or labels[8]
+    kept = ~np.isin(before.rows, [0, 5, 11])
+    expected = list(zip(map(np.ndarray.tobytes, before.x[kept]), labels[kept], strict=True))
+    found = list(zip(map(np.ndarray.tobytes, after.x), after.y, strict=True))
+    assert sorted(found) == sorted(expected) if before.ids[0].endswith(".png") else found == expected
+    return summary

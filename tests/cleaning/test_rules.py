@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wiggleroom as wr
+from tests.cleaning.deciding import decide, decided, frame
+
+
+def drops(result, **options):
+    table = wr.clean(result, quiet=True, **options)
+    return dict(zip(table["index"], table["reason"], strict=True))
+
+
+@pytest.fixture
+def copied(digits, tmp_path):
+    """Rows 0, 11 and 20 are one image, with another label in row 11. So are rows 3 and 13, which is held out too."""
+    x, y = digits[0][:200].copy(), digits[1][:200]
+    x[[11, 20]] = x[0]
+    x[13] = x[3]
+    x[50] = 0
+    against = (digits[0][[3, 1500, 1501]], digits[1][[3, 1500, 1501]])
+    return wr.audit(x, y, against=against, only="labels,copies,outliers", out=tmp_path / "result", quiet=True)
+
+
+def test_decisions_outrank_the_rules(copied, tmp_path):
+    decide(tmp_path / "result", {11: "0", 3: "drop"})
+    expected = {0: "duplicate", 3: "decision", 20: "duplicate"}
+    assert drops(copied, decisions=True, duplicates=True, protect=3) == expected
+    worst = list(drops(copied, suspects=2))
+    decide(tmp_path / "result", dict.fromkeys(worst, "keep"))
+    found = drops(copied, decisions=True, suspects=2)
+    assert len(found) == 2 and not found.keys() & set(worst)
+
+
+def test_one_of_each_group_of_copies_stays(copied, tmp_path, capsys):
+    found = drops(copied, near_duplicates=True)
+    assert {11, 13} <= found.keys() and 3 not in found and len({0, 20} & found.keys()) == 1
+    assert "labels differ within 1 group" in capsys.readouterr().err
+    decide(tmp_path / "result", {3: "drop"})
+    assert 13 not in drops(copied, near_duplicates=True, decisions=True)
+
+
+def test_leaks_and_outliers(copied):
+    assert drops(copied, leaks=True) == {3: "leak", 13: "leak"}
+    assert drops(copied, outliers=True) == dict.fromkeys(np.flatnonzero(copied.samples["outlier"]), "outlier")
+    assert 50 in drops(copied, outliers=True)
+
+
+def test_leaks_of_format_1():
+    result = wr.open_audit(Path(__file__).parents[1] / "compatibility" / "format-1-full")
+    assert bool(drops(result, leaks=True)) == result.against["leak"].notna().any()
+
+
+def test_a_margin_is_reached_with_the_new_labels(tmp_path):
+    result = wr.audit([0, 1, 2, 10, 11], list("aabbb"), out=tmp_path / "result", only="duplicates", quiet=True)
+    for decisions, expected in (({2: "a"}, []), ({2: "keep"}, [0, 1])):
+        decide(tmp_path / "result", decisions)
+        assert list(drops(result, decisions=True, epsilon="l2:1.5")) == expected
+    decide(tmp_path / "result", {1: "keep", 2: "keep"})
+    with pytest.raises(wr.InputError, match="no rule may drop them"):
+        drops(result, decisions=True, epsilon="l2:1.5")
+
+
+def test_the_command_says_what_it_did_and_left(command, tmp_path):
+    frame().to_csv("t.csv", index=False)
+    decided("t.csv", tmp_path)
+    words = " ".join(command("clean", "result", "--decisions")[1].split())
+    assert "By reason: decision: 3." in words and "ant to caterpillar: 1" in words and "add --write" in words
+    assert "add --decisions" in command("clean", "result", "--duplicates", "--write", "a.csv", "--quiet")[2]
+    assert "--only copies" in " ".join(command("clean", "result", "--near-duplicates")[2].split())
+    assert command("clean", "result", "--write", "b.csv")[0] == 2
+    decide(tmp_path / "result", {0: "drop", 3: "drop", 6: "bee", 9: "bee", 99: "drop"})
+    status, words, errors = command("clean", "result", "--decisions", "--write", "b.csv")
+    assert status == 0 and "Relabelled" in words and "leaves it empty" in errors and "changed or gone" in errors
+    (tmp_path / "result/decisions.csv").write_text("index,id,action,label\n1,,burn,\n")
+    assert command("clean", "result", "--decisions")[0] == 2
+
+
+def test_decisions_need_a_folder():
+    with pytest.raises(wr.InputError, match="this result has none"):
+        wr.clean(wr.audit(frame(), only="duplicates"), decisions=True)
