@@ -23,21 +23,21 @@ def decide(folder, decisions):
     (folder / "decisions.csv").write_text("\n".join(["index,id,action,label", *lines, ""]), "utf-8")
 
 
-def decided(source, folder, new=None, **options):
-    """An audit in which rows 0, 5 and 11 are dropped, and row 3 gets the label of row 8, or a new one."""
-    result = wr.audit(source, out=folder / "result", only="duplicates", quiet=True, **options)
-    decide(folder / "result", {0: "drop", 5: "drop", 11: "drop", 3: new or result.samples["label"][8], 4: "keep"})
+def decided(source, folder, **options):
+    """An audit in which rows 0, 5 and 11 are dropped, and row 3 gets the label of row 8."""
+    result = wr.audit(source, out=folder / "result", only="linf", quiet=True, **options)
+    decide(folder / "result", {0: "drop", 5: "drop", 11: "drop", 3: result.samples["label"][8], 4: "keep"})
     return result
 
 
-def round_trip(source, destination, new=None, labels_after=None, **options):
+def round_trip(source, destination, labels_after=None, **options):
     """Audits, decides and writes, and holds what is read back against what was decided."""
-    result = decided(source, destination.parent, new, **options)
+    result = decided(source, destination.parent, **options)
     summary = wr.clean(result, decisions=True, write=destination, quiet=True).attrs
     before = wr.load(source, quiet=True, **options)
     after = wr.load(destination, quiet=True, **options | ({"labels": labels_after} if labels_after else {}))
     labels = before.y
-    labels[3] = new or labels[8]
+    labels[3] = labels[8]
     kept = ~np.isin(before.rows, [0, 5, 11])
     expected = list(zip(map(np.ndarray.tobytes, before.x[kept]), labels[kept], strict=True))
     found = list(zip(map(np.ndarray.tobytes, after.x), after.y, strict=True))

@@ -18,7 +18,7 @@ def copied(digits, tmp_path):
     x, y = digits[0][:200].copy(), digits[1][:200]
     x[[11, 20]] = x[0]
     x[13] = x[3]
-    x[50] = 0
+    x[50] = 9
     against = (digits[0][[3, 1500, 1501]], digits[1][[3, 1500, 1501]])
     return wr.audit(x, y, against=against, only="labels,copies,outliers", out=tmp_path / "result", quiet=True)
 
@@ -53,7 +53,7 @@ def test_leaks_of_format_1():
 
 
 def test_a_margin_is_reached_with_the_new_labels(tmp_path):
-    result = wr.audit([0, 1, 2, 10, 11], list("aabbb"), out=tmp_path / "result", only="duplicates", quiet=True)
+    result = wr.audit([0, 1, 2, 10, 11], list("aabbb"), out=tmp_path / "result", only="linf", quiet=True)
     for decisions, expected in (({2: "a"}, []), ({2: "keep"}, [0, 1])):
         decide(tmp_path / "result", decisions)
         assert list(drops(result, decisions=True, epsilon="l2:1.5")) == expected
@@ -79,4 +79,4 @@ def test_the_command_says_what_it_did_and_left(command, tmp_path):
 
 def test_decisions_need_a_folder():
     with pytest.raises(wr.InputError, match="this result has none"):
-        wr.clean(wr.audit(frame(), only="duplicates"), decisions=True)
+        wr.clean(wr.audit(frame(), only="linf"), decisions=True)

@@ -9,16 +9,14 @@ import wiggleroom as wr
 from tests.cleaning.deciding import CODES, KEPT, NAMES, X, decided, round_trip
 
 
-@pytest.mark.parametrize(
-    ("labels", "new"), [(CODES.astype(">i2"), "7"), (np.eye(3, dtype="f2")[CODES], None), (NAMES[CODES], "a" * 30)]
-)
-def test_npz_keeps_its_keys_and_types(labels, new, tmp_path):
+@pytest.mark.parametrize("labels", [CODES.astype(">i2"), np.eye(3, dtype="f2")[CODES], NAMES[CODES]])
+def test_npz_keeps_its_keys_and_types(labels, tmp_path):
     members = {"x_train": X.astype("i2"), "y_train": labels, "ids": np.arange(12), "x_test": X, "y_test": labels}
     np.savez_compressed(tmp_path / "d.npz", **members, version=3)
-    round_trip(tmp_path / "d.npz", tmp_path / "clean.npz", new)
+    round_trip(tmp_path / "d.npz", tmp_path / "clean.npz")
     with np.load(tmp_path / "clean.npz") as found:
         assert list(found) == [*members, "version"] and found["ids"].tolist() == KEPT and len(found["x_test"]) == 12
-        assert found["x_train"].dtype == "i2" and (found["y_train"].dtype == labels.dtype or labels.dtype.kind == "U")
+        assert found["x_train"].dtype == "i2" and found["y_train"].dtype == labels.dtype
 
 
 def test_npy_and_sparse_come_with_their_labels(tmp_path):
@@ -49,13 +47,6 @@ def test_a_format_that_cannot_be_written_becomes_npz(tmp_path):
     assert ".npz file" in round_trip(tmp_path / "d.mat", tmp_path / "clean.npz")["notes"][0]
     with pytest.raises(wr.InputError, match=r"clean2\.npz"):
         wr.clean(wr.open_audit(tmp_path / "result"), decisions=True, write=tmp_path / "clean2.mat")
-
-
-def test_a_class_that_the_type_cannot_hold_is_refused(tmp_path):
-    np.savez(tmp_path / "d.npz", x=X, y=CODES.astype("u1"))
-    with pytest.raises(wr.InputError, match="cannot hold the new class '300'"):
-        round_trip(tmp_path / "d.npz", tmp_path / "clean.npz", new="300")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["d.npz", "result"]
 
 
 def test_arrays_from_memory_keep_their_layout(tmp_path):

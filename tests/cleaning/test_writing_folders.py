@@ -29,7 +29,7 @@ def photos(tmp_path):
 
 def test_a_relabelled_photo_moves_and_spares_its_namesake(photos, tmp_path):
     expected = files(photos)
-    wr.audit(photos, out=photos / "audit", only="duplicates", quiet=True)
+    wr.audit(photos, out=photos / "audit", only="linf", quiet=True)
     before = files(photos)
     round_trip(photos, tmp_path / "clean")
     for name in ("ant/day/P0", "bee/day/p1", "caterpillar/day/p3"):
@@ -55,12 +55,12 @@ def test_listed_images_come_with_their_table(table, tmp_path):
 
 
 def test_metadata_keeps_the_rows_of_other_splits(tmp_path):
-    names = ["test/a.png", "test/b.png", *(f"train/{row:02}.png" for row in range(12))]
+    names = ["test/a.png", "test/b.png", "test/c.png", *(f"train/{row:02}.png" for row in range(12))]
     save_photos(tmp_path / "photos", names)
-    table = pd.DataFrame({"file_name": names, "label": ["ant", "bee", *NAMES[CODES]]})
+    table = pd.DataFrame({"file_name": names, "label": ["ant", "bee", "bee", *NAMES[CODES]]})
     table.to_json(tmp_path / "photos/metadata.jsonl", orient="records", lines=True)
     round_trip(tmp_path / "photos", tmp_path / "clean")
-    assert wr.load(tmp_path / "clean", split="test").y.tolist() == ["ant", "bee"]
+    assert wr.load(tmp_path / "clean", split="test").y.tolist() == ["ant", "bee", "bee"]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_json(orient, tmp_path):
     documents = {"lists": frame().to_dict("list"), "wrapped": {"version": 2, "rows": frame().to_dict("records")}}
     text = json.dumps(documents[orient]) if orient in documents else frame().to_json(orient=orient, indent=1)
     (tmp_path / "t.json").write_text(text)
-    round_trip(tmp_path / "t.json", tmp_path / "clean.json", new="wasp")
+    round_trip(tmp_path / "t.json", tmp_path / "clean.json")
 
 
 def test_a_label_is_spelt_as_the_file_spells_it(tmp_path):
@@ -64,7 +64,7 @@ def test_a_workbook_keeps_its_other_sheets_and_its_title(tmp_path):
         pd.DataFrame({"about": ["insects"]}).to_excel(book, sheet_name="notes", index=False)
         frame().to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
         book.sheets["data"]["A1"] = "Survey"
-    round_trip(tmp_path / "t.xlsx", tmp_path / "clean.xlsx", new="=wasp")
+    round_trip(tmp_path / "t.xlsx", tmp_path / "clean.xlsx")
     book = openpyxl.load_workbook(tmp_path / "clean.xlsx")
     assert (book["notes"]["A2"].value, book["data"]["A1"].value, book["data"].max_row) == ("insects", "Survey", 12)
 
@@ -86,9 +86,9 @@ def test_shards_keep_their_class_names_and_the_other_split(tmp_path):
     data.mkdir(parents=True)
     for name, part in {"train-00000-of-00002": table[:5], "train-00001-of-00002": table[5:], "test": table}.items():
         pq.write_table(part, data / f"{name}.parquet")
-    round_trip(data.parent, tmp_path / "clean", new="wasp")
+    round_trip(data.parent, tmp_path / "clean")
     first = pq.read_table(tmp_path / "clean/data/train-00000-of-00002.parquet")
-    assert first["label"].to_pylist() == [1, 2, 3, 1] and first.schema.equals(table.schema, check_metadata=True)
+    assert first["label"].to_pylist() == [1, 2, 2, 1] and first.schema.equals(table.schema, check_metadata=True)
     assert (tmp_path / "clean/data/test.parquet").read_bytes() == (data / "test.parquet").read_bytes()
 
 

@@ -99,7 +99,7 @@ def _reach_margins(
     result: Result, options: CleanOptions, choice: rules.Choice, protected: Array, decided: Array
 ) -> list[MarginReached]:
     runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
-    classes = pd.Index([*result[DataSummary].class_sizes, *choice.samples["label"].unique()]).unique()
+    classes = pd.Index(list(result[DataSummary].class_sizes))
     labels = classes.get_indexer(pd.Index(choice.samples["label"])).astype(np.int64)
     return [
         reach_margin(target, labels, choice.reasons, protected, decided, options.balance, runner)

@@ -9,9 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.data.labels import as_number, is_integer
 
 Cell = TypeVar("Cell")
 _EXAMPLES = 50
@@ -29,12 +27,12 @@ class Edit:
         labels[list(self.relabels)] = list(self.relabels.values())
         return labels
 
-    def new_cells(self, cell_of: Callable[[int], Cell], spelt: Callable[[str], Cell]) -> dict[int, Cell]:
-        """Each new label as the source usually spells its class. A class that no row has is `spelt`."""
+    def new_cells(self, cell_of: Callable[[int], Cell]) -> dict[int, Cell]:
+        """Each new label as the source usually spells its class. A decision names only classes that some row has."""
         spellings = {}
         for label in set(self.relabels.values()):
             cells = [cell_of(row) for row in np.flatnonzero(self.labels == label)[:_EXAMPLES].tolist()]
-            spellings[label] = _usual(cells, label) if cells else spelt(label)
+            spellings[label] = _usual(cells, label)
         return {row: spellings[label] for row, label in self.relabels.items()}
 
     def within(self, rows: list[int], count: int) -> Edit:
@@ -52,41 +50,9 @@ def _usual(cells: list[Cell], label: str) -> Cell:
     return max(cells, key=lambda cell: (isinstance(cell, Hashable) and str(cell) == label, counts[repr(cell)]))
 
 
-def value_like(label: str, example: object) -> object:
-    """A class that no row has, as a value of the type that the other labels have."""
-    if isinstance(example, str):
-        return label
-    if isinstance(example, bytes):
-        return label.encode()
-    if isinstance(example, np.ndarray | list):
-        if np.size(example) == 1:
-            return [value_like(label, np.ravel(example)[0])]
-        if label.isdecimal() and int(label) < len(example):
-            return np.eye(len(example), dtype=np.asarray(example).dtype)[int(label)].tolist()
-    elif isinstance(example, np.integer):
-        limits = np.iinfo(example.dtype)
-        if is_integer(label) and limits.min <= int(label) <= limits.max:
-            return int(label)
-    elif isinstance(example, int) and not isinstance(example, bool):
-        if is_integer(label):
-            return int(label)
-    elif isinstance(example, float | np.floating) and as_number(label) is not None:
-        return as_number(label)
-    raise cannot_hold(label, f"its labels are such as {np.asarray(example).tolist()!r}")
-
-
-def cannot_hold(label: str, cause: str) -> InputError:
-    return InputError(f"The data cannot hold the new class {label!r}: {cause}. Relabel to one of its classes.")
-
-
 def relabelled_array(labels: Array, edit: Edit) -> Array:
-    """The kept rows of an array of labels, in its type. Only a type of text may grow."""
-    example = labels[np.argmax(edit.labels != "")]
-    cells = edit.new_cells(labels.__getitem__, lambda label: value_like(label, example))
-    dtype = labels.dtype
-    if dtype.kind in "SU":
-        dtype = np.result_type(dtype, *{np.asarray(cell).dtype for cell in cells.values()})
-    changed = np.array(labels, dtype)
-    for row, cell in cells.items():
+    """The kept rows of an array of labels, in its type."""
+    changed = np.array(labels)
+    for row, cell in edit.new_cells(labels.__getitem__).items():
         changed[row] = cell
     return np.asarray(changed[edit.kept])

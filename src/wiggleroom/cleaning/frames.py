@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.cleaning.edit import Edit, cannot_hold, value_like
+from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.layout import Tables, layout_of
 from wiggleroom.cleaning.original import Original
 from wiggleroom.data.tables.formats import read_table
@@ -33,7 +33,7 @@ def cleaned_frame(original: Original, edit: Edit) -> CleanedFrame | None:
     position = None
     if original.reading.options.labels is None:
         position = list(table.with_text_names().frame.columns).index(str(original.label_column))
-        frame.isetitem(position, _relabelled(frame.iloc[:, position], edit, original).array)
+        frame.isetitem(position, _relabelled(frame.iloc[:, position], edit).array)
     if not table.typed:
         for number in range(frame.shape[1]):
             column = _as_numbers(frame.iloc[:, number], original.reading.options.decimal, table.decimal)
@@ -59,22 +59,10 @@ def _table(original: Original) -> Table | None:
     return Table(frame, first.has_header, first.decimal, first.typed, index_columns=first.index_columns)
 
 
-def _relabelled(column: pd.Series, edit: Edit, original: Original) -> pd.Series:
+def _relabelled(column: pd.Series, edit: Edit) -> pd.Series:
     values = column.to_numpy(object, copy=True)
-    names = None if original.raw is None else original.raw.class_names
-
-    def spelt(label: str) -> object:
-        if names is None:
-            return value_like(label, column.iloc[int(np.argmax(edit.labels != ""))])
-        if label not in names:
-            raise cannot_hold(label, "its classes are a fixed list")
-        return names.index(label)
-
-    cells = edit.new_cells(values.__getitem__, spelt)
-    for row, cell in cells.items():
+    for row, cell in edit.new_cells(values.__getitem__).items():
         values[row] = cell
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(sorted(set(cells.values()) - set(column.cat.categories), key=str))
     return pd.Series(values, dtype=column.dtype)
 
 

@@ -51,7 +51,8 @@ def read_original(result: Result) -> Original:
     given = result.sets.moved
     has_source = result.entries[DATA].details.get("source") is not None
     if not has_source and not isinstance(given, str | os.PathLike):
-        return _from_memory(result.data, given)
+        saved = result.sets.loaded.get(DATA) or DataSets(reading=result.sets.reading).load(DATA, result.entries)
+        return _from_memory(result.sets.loaded.setdefault(DATA, saved), given)
     # What the result holds may have been read long ago.
     data = DataSets(moved=given, reading=result.sets.reading).load(DATA, result.entries)
     result.sets.loaded.setdefault(DATA, data)

@@ -54,9 +54,10 @@ def drop_duplicates(choice: Choice) -> None:
 def drop_near_duplicates(choice: Choice, warnings: list[str]) -> None:
     groups = choice.groups("near_duplicate_of")
     conflicting = choice.in_conflict(groups)
-    doubt_order = ranked(choice.samples).index[::-1] if "label_score" in choice.samples else []
     doubt = np.zeros(len(groups))
-    doubt[doubt_order] = np.arange(len(doubt_order))
+    if "label_score" in choice.samples:
+        most_doubtful_first = ranked(choice.samples).index
+        doubt[most_doubtful_first] = np.arange(len(most_doubtful_first), 0, -1)
     choice.keep_one(groups, np.where(conflicting, doubt, 0), "near duplicate")
     settled = np.unique(groups[conflicting & (choice.reasons == "near duplicate")])
     if len(settled):

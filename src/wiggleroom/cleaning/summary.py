@@ -57,9 +57,7 @@ def summarise(
 
 
 def _class_warnings(by_class: dict[str, ClassLoss], left: Counter[str], data: DataSummary) -> list[str]:
-    warnings = [
-        f"The decisions make a new class, {name!r}. Check its spelling." for name in left if name not in by_class
-    ]
+    warnings = []
     for name, loss in by_class.items():
         loses = f"Class {data.called(name)!r} loses {loss.dropped:,} of its {loss.samples:,} samples"
         if not left[name]:

@@ -56,11 +56,12 @@ def _write_rows(array: Array, rows: Array, target: Path) -> None:
 
 
 def _write_sparse(source: Path, target: Path, edit: Edit) -> None:
-    from scipy.sparse import load_npz, save_npz
+    from scipy.sparse import csr_array, csr_matrix, load_npz, save_npz, sparray
 
     matrix = load_npz(source)
+    by_row = csr_array(matrix) if isinstance(matrix, sparray) else csr_matrix(matrix)
     with target.open("wb") as file:
-        save_npz(file, matrix.tocsr()[np.flatnonzero(edit.kept)].asformat(matrix.format))
+        save_npz(file, by_row[np.flatnonzero(edit.kept)].asformat(matrix.format))
 
 
 def _write_npz(archive: zipfile.ZipFile, target: Path, edit: Edit, reading: Reading, notes: list[str]) -> None:

@@ -11,8 +11,6 @@ import pyarrow.parquet as pq
 from pyarrow import feather
 
 from wiggleroom._core.types import Array
-from wiggleroom.cleaning.edit import cannot_hold, value_like
-from wiggleroom.data.readers.arrow import class_names_in
 from wiggleroom.data.readers.shards import read_columnar
 from wiggleroom.data.tables import parquet
 from wiggleroom.data.tables.arrow_tables import as_table, without_origin
@@ -31,20 +29,6 @@ class ColumnarFile:
     def cell(self, row: int) -> object:
         return self._table.column(self._column)[row].as_py()
 
-    def spelt(self, label: str, example: object) -> object:
-        field = self._table.field(self._column)
-        names = class_names_in(self._table.schema, field.name)
-        if names is not None:
-            if label not in names:
-                raise cannot_hold(label, f"the classes of {field.name!r} are a fixed list")
-            return names.index(label)
-        value = value_like(label, example)
-        try:
-            pa.array([value], field.type)
-        except (pa.ArrowException, OverflowError) as error:
-            raise cannot_hold(label, f"the type of {field.name!r} is {field.type}") from error
-        return value
-
     def write(self, target: Path, kept: Array, cells: Mapping[int, object]) -> None:
         table = self._table
         if cells:
@@ -52,7 +36,7 @@ class ColumnarFile:
             table = table.set_column(self._column, table.field(self._column), column)
         # Slices work for every type, which Arrow's filter does not.
         runs = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2).tolist()
-        table = pa.concat_tables([table.slice(start, end - start) for start, end in runs or [(0, 0)]]).combine_chunks()
+        table = pa.concat_tables([table.slice(start, end - start) for start, end in runs or [[0, 0]]]).combine_chunks()
         if self._path.suffix.lower() in parquet.SUFFIXES:
             self._write_parquet(table, target)
         else:

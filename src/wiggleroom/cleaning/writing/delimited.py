@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from wiggleroom.cleaning.edit import cannot_hold
 from wiggleroom.cleaning.writing.text import Span, TextFile
 from wiggleroom.data.tables.table import Table
 
@@ -17,7 +16,6 @@ class DelimitedFile(TextFile):
         super().__init__(path)
         placement = table.placement
         assert placement is not None and placement.dialect is not None
-        self._dialect = placement.dialect
         self._column = placement.columns[column]
         separators, padding = map(re.escape, placement.dialect)
         skipped = f"[{padding}]*+" if padding else ""
@@ -37,9 +35,3 @@ class DelimitedFile(TextFile):
         cell = self.text[start:end]
         start += len(cell) - len(cell.lstrip())
         return Span(start, start + len(cell.strip()))
-
-    def spelt(self, label: str, example: str) -> str:
-        needs_quotes = any(mark in label for mark in f'{self._dialect.separators}"\r\n')
-        if needs_quotes and "\t" in self._dialect.padding:
-            raise cannot_hold(label, "its columns are aligned, and its cells have no quotes")
-        return '"' + label.replace('"', '""') + '"' if needs_quotes or example.startswith('"') else label

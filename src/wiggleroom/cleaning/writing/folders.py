@@ -9,10 +9,8 @@ from itertools import count
 from pathlib import Path
 
 from wiggleroom._core.progress import Progress
-from wiggleroom.cleaning.edit import Edit, cannot_hold
+from wiggleroom.cleaning.edit import Edit
 from wiggleroom.data.readers.walking import is_result_folder
-
-_NOT_IN_NAMES = set('/\\:*?"<>|\0')
 
 
 def entries(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -60,26 +58,17 @@ def class_moves(root: Path, depth: int, photos: Sequence[Path], edit: Edit) -> d
     """Where each relabelled photo goes. The class folders lie below `depth` other folders."""
     taken = {_folded(path) for path in entries(root)}
     split = root.joinpath(*photos[0].relative_to(root).parts[:depth])
-    new_classes = {_folded(split / label): label for label in edit.relabels.values()}
 
-    def new_folder(label: str) -> str:
-        if _NOT_IN_NAMES & set(label) or label.startswith("."):
-            raise cannot_hold(label, "no folder can have that name")
-        place = split / label
-        if (_folded(place) in taken and not place.is_dir()) or new_classes[_folded(place)] != label:
-            raise cannot_hold(label, "its folder would have nearly the name of another")
-        return label
-
-    folders = edit.new_cells(lambda row: photos[row].relative_to(split).parts[0], new_folder)
+    folders = edit.new_cells(lambda row: photos[row].relative_to(split).parts[0])
     moves = {}
     for row, folder in sorted(folders.items()):
-        place = free_name(split.joinpath(folder, *photos[row].relative_to(split).parts[1:]), taken)
+        place = _free_name(split.joinpath(folder, *photos[row].relative_to(split).parts[1:]), taken)
         taken.add(_folded(place))
         moves[photos[row]] = place
     return moves
 
 
-def free_name(path: Path, taken: set[str]) -> Path:
+def _free_name(path: Path, taken: set[str]) -> Path:
     candidates = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
     return next(candidate for candidate in candidates if _folded(candidate) not in taken)
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.cleaning.edit import value_like
 from wiggleroom.cleaning.writing.text import Span, TextFile
 from wiggleroom.data.tables.json_files import is_line_by_line
 from wiggleroom.data.tables.table import Table
@@ -109,9 +108,6 @@ class JsonFile(TextFile):
         if self._kind(record) == "{":
             return next(member.value for member in self._members(record) if member.key == self._name)
         return self._members(record)[self._column].value if self._kind(record) == "[" else record
-
-    def spelt(self, label: str, example: str) -> str:
-        return json.dumps(value_like(label, json.loads(example)))
 
     def removals(self, kept: Array) -> list[Span]:
         """A member goes with the comma after it, and the last ones with the comma before them."""

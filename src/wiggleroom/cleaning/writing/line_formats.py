@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from wiggleroom.cleaning.edit import cannot_hold
 from wiggleroom.cleaning.writing.text import Change, Span, TextFile
-from wiggleroom.data.labels import as_number
 from wiggleroom.data.tables import arff
 
 _LIBSVM_LABEL = re.compile(r"[ \t]*+([^\s#]+)")
@@ -22,11 +20,6 @@ class LibsvmFile(TextFile):
         match = _LIBSVM_LABEL.match(self.text, *self.rows[row])
         assert match is not None
         return Span(*match.span(1))
-
-    def spelt(self, label: str, example: str) -> str:
-        if as_number(label) is None:
-            raise cannot_hold(label, f"its labels are numbers, such as {example}")
-        return label.replace(",", ".")
 
 
 class ArffFile(TextFile):
@@ -66,14 +59,6 @@ class ArffFile(TextFile):
             return Change(span, f", {entry}")
         is_empty = self.text[span.start : self.rows[row].end].lstrip().startswith("}")
         return Change(span, entry if is_empty else f"{entry}, ")
-
-    def spelt(self, label: str, example: str) -> str:
-        attribute = self._attribute
-        if attribute.categories and label not in attribute.categories:
-            raise cannot_hold(label, f"the attribute {attribute.name!r} does not declare it")
-        if attribute.is_numeric and as_number(label) is None:
-            raise cannot_hold(label, f"its labels are numbers, such as {example}")
-        return _quoted(label)
 
 
 def _quoted(value: str) -> str:

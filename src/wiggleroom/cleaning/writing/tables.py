@@ -32,9 +32,6 @@ class TableFile(Protocol[Cell]):
 
     def cell(self, row: int) -> Cell: ...
 
-    def spelt(self, label: str, example: Cell) -> Cell:
-        """The cell for a class that no row has."""
-
     def write(self, target: Path, kept: Array, cells: Mapping[int, Cell]) -> None: ...
 
 
@@ -77,8 +74,7 @@ def _write(files: list[TableFile[Cell]], targets: Mapping[Path, Path], edit: Edi
         shard = int(np.searchsorted(starts, row, "right")) - 1
         return files[shard].cell(row - starts[shard])
 
-    labelled = int(np.argmax(edit.labels != ""))
-    cells = edit.new_cells(cell_of, lambda label: files[0].spelt(label, cell_of(labelled)))
+    cells = edit.new_cells(cell_of)
     for file, target, start, end in zip(files, targets.values(), starts, starts[1:], strict=False):
         if keep_empty or edit.kept[start:end].any():  # A text with no rows is no table.
             own_cells = {row - start: cell for row, cell in cells.items() if start <= row < end}

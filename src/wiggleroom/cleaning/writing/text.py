@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.data.tables.text_files import exact_text
 
@@ -46,9 +45,6 @@ class TextFile(ABC):
     @abstractmethod
     def label_span(self, row: int) -> Span: ...
 
-    @abstractmethod
-    def spelt(self, label: str, example: str) -> str: ...
-
     def lines(self) -> list[Span]:
         """With their ends."""
         return [Span(*match.span()) for match in _LINE.finditer(self.text)]
@@ -72,10 +68,7 @@ class TextFile(ABC):
         for span, text in sorted(changes):
             pieces += [self.text[position : span.start], text]
             position = span.end
-        try:
-            content = "".join([*pieces, self.text[position:], self._after]).encode(self._encoding)
-        except UnicodeEncodeError as error:
-            raise InputError(f"{self.path} is in {self._encoding}, which cannot spell a new label: {error}") from error
+        content = "".join([*pieces, self.text[position:], self._after]).encode(self._encoding)
         if target.suffix.lower() == ".gz":
             content = gzip.compress(content, 6)
         elif target.suffix.lower() == ".bz2":

@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.cleaning.edit import value_like
-from wiggleroom.data.labels import is_integer
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.formats import read_table
 
@@ -44,9 +42,6 @@ class WorkbookFile:
 
     def cell(self, row: int) -> object:
         return self._labels.iloc[row]
-
-    def spelt(self, label: str, example: object) -> object:
-        return value_like(label, example) if is_integer(label) else label
 
     def write(self, target: Path, kept: Array, cells: Mapping[int, object]) -> None:
         for row, cell in cells.items():

@@ -21,7 +21,7 @@ def read(table: pa.Table, reading: Reading, labels: object, folder: Path) -> Raw
     """The paths of images that the table does not hold itself start from `folder`."""
     raw = split_table(as_table(table), reading, labels)
     if labels is None and isinstance(raw.labels, pd.Series):
-        raw = replace(raw, class_names=class_names_in(table.schema, str(raw.labels.name)))
+        raw = replace(raw, class_names=_class_names(table.schema, str(raw.labels.name)))
     assert isinstance(raw.samples, TableRows)
     frame = raw.samples.frame
     image_columns = [field.name for field in table.schema if field.name in frame.columns and _holds_images(field.type)]
@@ -38,7 +38,7 @@ def read(table: pa.Table, reading: Reading, labels: object, folder: Path) -> Raw
     return _with_images(raw, frame[name], folder)
 
 
-def class_names_in(schema: pa.Schema, label_column: str) -> list[str] | None:
+def _class_names(schema: pa.Schema, label_column: str) -> list[str] | None:
     metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features") or {}
     feature = features.get(label_column)
