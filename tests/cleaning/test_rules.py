@@ -49,7 +49,7 @@ def test_leaks_and_outliers(copied):
 
 def test_leaks_of_format_1():
     result = wr.open_audit(Path(__file__).parents[1] / "compatibility" / "format-1-full")
-    assert bool(drops(result, leaks=True)) == result.against["leak"].notna().any()
+    assert drops(result, leaks=True) == {4: "leak", 59: "excluded before"}
 
 
 def test_a_margin_is_reached_with_the_new_labels(tmp_path):

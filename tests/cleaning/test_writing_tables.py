@@ -64,9 +64,12 @@ def test_a_workbook_keeps_its_other_sheets_and_its_title(tmp_path):
         pd.DataFrame({"about": ["insects"]}).to_excel(book, sheet_name="notes", index=False)
         frame().to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
         book.sheets["data"]["A1"] = "Survey"
+        book.sheets["data"]["F8"] = "=B8*2"
+        book.sheets["data"].auto_filter.ref = "B3:D15"
     round_trip(tmp_path / "t.xlsx", tmp_path / "clean.xlsx")
     book = openpyxl.load_workbook(tmp_path / "clean.xlsx")
     assert (book["notes"]["A2"].value, book["data"]["A1"].value, book["data"].max_row) == ("insects", "Survey", 12)
+    assert book["data"].auto_filter.ref == "B3:D12"
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "feather"])

@@ -56,10 +56,10 @@ def _write_rows(array: Array, rows: Array, target: Path) -> None:
 
 
 def _write_sparse(source: Path, target: Path, edit: Edit) -> None:
-    from scipy.sparse import csr_array, csr_matrix, load_npz, save_npz, sparray
+    from scipy.sparse import load_npz, save_npz
 
     matrix = load_npz(source)
-    by_row = csr_array(matrix) if isinstance(matrix, sparray) else csr_matrix(matrix)
+    by_row = matrix.tocsr()  # type: ignore[misc]  # The stubs lack it for the common base class.
     with target.open("wb") as file:
         save_npz(file, by_row[np.flatnonzero(edit.kept)].asformat(matrix.format))
 
