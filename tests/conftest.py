@@ -6,6 +6,10 @@ import pytest
 
 import wiggleroom as wr
 
+# Several test processes share the cores, and idle BLAS and OpenMP threads would spin on them.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def real_data():

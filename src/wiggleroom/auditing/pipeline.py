@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from wiggleroom._core.cluster import Cluster, connected
 from wiggleroom._core.errors import InputError, listing
@@ -56,6 +57,8 @@ def run_audit(source: object, options: AuditOptions, save: Callable[[Result, Sto
         data, held_out = _read(source, options, runner)
         audit = Audit(data, held_out, settings, Result(), runner)
         _add_data_sets(audit)
+        if isinstance(source, pd.DataFrame | np.ndarray):  # So that `cleaned` can give it back as it came.
+            audit.result.sets.moved = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
         planning.plan(audit)  # What cannot be done is refused before a folder is made.
         if store is None:
             _measure(audit, cluster, Path())
