@@ -41,9 +41,9 @@ def test_span_distances_leave_each_sample_and_its_copies_out_as_a_refit_would(fe
     for sample in range(8):
         for label in range(3):
             others = anchored[(y == label) & (teacher_of == np.arange(60)) & (teacher_of != teacher_of[sample])]
-            weights = np.linalg.solve(others @ others.T + np.eye(len(others)), others @ anchored[sample])
-            expected = np.sum((anchored[sample] - weights @ others) ** 2) + weights @ weights
-            assert found[label, sample] == pytest.approx(expected + 1e-3, rel=2e-3, abs=1e-4)
+            weights = np.linalg.solve(others @ others.T + 0.4 * np.eye(len(others)), others @ anchored[sample])
+            expected = np.sum((anchored[sample] - weights @ others) ** 2) + 0.4 * weights @ weights
+            assert found[label, sample] == pytest.approx(expected, rel=2e-3, abs=1e-4)
 
 
 @pytest.mark.parametrize("memory", [None, "16M"])  # The small budget cuts the samples into blocks.

@@ -15,10 +15,9 @@ from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes
 
-_SOFTNESS = 1.0
+_SOFTNESS = 0.4
 _SAMPLES_PER_SOFTNESS = 600  # A larger class gets more, so that it is no better fitted for its size alone.
 _ANCHOR = 3.0  # the square of a constant feature, which holds the weights' sum near 1
-_LEAST = 1e-3
 _CHUNK = 2048
 _SAMPLES_PER_TASK = 2000
 
@@ -72,7 +71,7 @@ class _Job:
             distances[top : top + _CHUNK] = _squared_lengths(some) - _squared_lengths(some @ explaining)
         own = self.classes.labels[queries] == number
         distances[own] /= np.maximum(1 - distances[own] / softness, 1e-6)  # Sherman and Morrison's formula.
-        return np.maximum(distances, 0) + _LEAST
+        return np.asarray(np.maximum(distances, 0))
 
     def _explaining(self, members: Array, softness: float) -> Array:
         """E, such that the least |x - Vᵀw|² + λ|w|² is |x|² - |Eᵀx|². It comes from the smaller of VVᵀ and VᵀV."""

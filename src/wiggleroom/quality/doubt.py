@@ -60,7 +60,7 @@ def _gather(
     classes = candidates.classes
     kinds = [
         candidates.scores,
-        np.log(span_distances(points, labels, teacher_of, classes, runner.step("spans", "Weighing labels"))),
+        np.sqrt(span_distances(points, labels, teacher_of, classes, runner.step("spans", "Weighing labels"))),
         np.log(_votes(classes, labels, groups, lists) + 0.02),
         _crowd_votes(classes, labels, groups),
         np.log(np.bincount(labels[teachers], minlength=count) + 1)[classes],

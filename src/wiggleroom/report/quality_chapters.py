@@ -45,7 +45,7 @@ def _suspect_cards(result: Result, cards: SampleCards) -> list[Card]:
     for row, other, own in shown_suspects(result.samples, result):
         sample = result.samples.iloc[row]
         if by_doubt:
-            caption = f"doubt {sample['doubt']:.2f}, looks like {cards.called(sample['likely_label'])}"
+            caption = f"doubt {min(sample['doubt'], 0.99):.2f}, looks like {cards.called(sample['likely_label'])}"
         else:
             caption = f"score {sample['label_score']:.3f}, suggests {cards.called(sample['suggested_label'])}"
         items = [

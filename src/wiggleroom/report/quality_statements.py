@@ -34,10 +34,9 @@ def wrong_labels(result: Result) -> Iterator[Statement]:
         return
     text = f"About {counted(errors, 'label')} ({percent(errors / data.samples)}) may be wrong. The likeliest:"
     for _, sample in ranked(result.samples).head(min(errors, _EXAMPLES)).iterrows():
-        text += (
-            f"\nRow {sample_named(result.samples, sample['index'])} is labelled {data.called(sample['label'])}, and looks like "
-            f"{data.called(sample['likely_label'])} (doubt {sample['doubt']:.2f})"
-        )
+        name = sample_named(result.samples, sample["index"])
+        text += f"\nRow {name} is labelled {data.called(sample['label'])}, and looks like "
+        text += f"{data.called(sample['likely_label'])} (doubt {min(sample['doubt'], 0.99):.2f})"
     yield Statement("Wrong labels", text, "estimate")
 
 
