@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
     from wiggleroom.api.auditing import audit, open_audit
     from wiggleroom.api.classifier import HullClassifier
-    from wiggleroom.api.cleaning import clean
+    from wiggleroom.api.cleaning import clean, cleaned
     from wiggleroom.api.loading import load
     from wiggleroom.api.reporting import figures, write_report
     from wiggleroom.api.result import AuditResult
@@ -35,6 +35,7 @@ __all__ = [
     "WiggleroomError",
     "audit",
     "clean",
+    "cleaned",
     "figures",
     "load",
     "open_audit",
@@ -46,7 +47,7 @@ _HOMES = {
     "_core.errors": ("InputError", "RequirementError", "WiggleroomError"),
     "api.auditing": ("audit", "open_audit"),
     "api.classifier": ("HullClassifier",),
-    "api.cleaning": ("clean",),
+    "api.cleaning": ("clean", "cleaned"),
     "api.reporting": ("figures", "write_report"),
     "api.result": ("AuditResult",),
     "data.dataset": ("Dataset",),
