@@ -34,12 +34,20 @@ def test_digits():
     assert (result.summary["hull"]["sample"], result.summary["hull"]["class"]) == (823, "8")
 
 
+def check_fashion_band(band):
+    assert (band["at_most"] - band["at_least"])[band["at_most"] > 0.92].max() <= 0.01
+    at_least, at_most = (np.interp([1.812, 2.2], band["epsilon"], band[line]) for line in ("at_least", "at_most"))
+    assert round(at_least[0], 3) <= 0.932 and round(at_most[0], 3) >= 0.933
+    assert at_least[1] >= 0.803 and at_most[1] <= 0.835
+
+
 def test_fashion_mnist(fashion):
     result = wr.audit(fashion, memory="2G")
     check(result, 1.598755, 0.906025, (807, 0), 81 / 255, 30, (4.417680, 3.193657))
     pairs = [result.summary[part]["pair"] for part in ("l2", "linf", "perception")]
     assert pairs == [[202, 17242], [28680, 37753], [567, 37463]]
     check_other_k(result, 17242, "0", (1.450337, 0.901977))
+    check_fashion_band(result.ceiling("l2"))
 
 
 def test_mnist(real_data):

@@ -2,7 +2,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy.sparse import csgraph, csr_array
 
 import wiggleroom as wr
 from tests import naive
@@ -10,7 +9,6 @@ from tests.cases import blobs, case
 from wiggleroom._core.runner import Runner
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.conflicts.graph import Reach, conflict_graph
-from wiggleroom.results.result import result_of
 
 NORMS = {"l2": 2, "linf": np.inf}
 
@@ -44,18 +42,10 @@ def test_the_bracket_holds_the_optimum(seed):
     assert found["at_most"] == pytest.approx(np.bincount(y).max() / len(x), abs=0.16)  # Below one half too.
 
 
-def test_the_band_is_the_matching_of_the_neighbour_edges():
+def test_the_conflict_free_radius_is_a_quantile_of_the_nearest_distances():
     x, y = blobs(200, 3)
-    result = wr.audit(x, y)
-    distance, neighbor = naive.nearest_other(naive.distances(x), y)
-    curve = result_of(result).arrays("ceiling-l2")
-    for epsilon, at_least, at_most in zip(
-        *(curve[key][::9] for key in ("epsilon", "at_least", "at_most")), strict=True
-    ):
-        graph = np.zeros((200, 200), bool)
-        graph[np.arange(200), neighbor] = distance <= 2 * epsilon
-        matched = np.sum(csgraph.maximum_bipartite_matching(csr_array(graph | graph.T)) >= 0) / 2
-        assert (at_least, at_most) == pytest.approx((np.mean(distance > 2 * epsilon), 1 - matched / 200))
+    result = wr.audit(x, y, only="ceiling")
+    distance, _ = naive.nearest_other(naive.distances(x), y)
     limit = result.summary["ceiling"]["l2"]["epsilon_95"]
     assert np.mean(distance > 2 * limit * (1 - 1e-9)) >= 0.95 > np.mean(distance > 2 * limit * (1 + 1e-9))
 

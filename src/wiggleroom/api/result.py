@@ -9,6 +9,7 @@ import pandas as pd
 
 from wiggleroom._core.types import Json
 from wiggleroom.api.saving import has_report, save
+from wiggleroom.auditing.parts.ceiling import ceiling_table
 from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.auditing.suspects import suspects
 from wiggleroom.data.dataset import Dataset
@@ -64,6 +65,13 @@ class AuditResult(ResultHandle):
     def critical_points(self, kind: str = "local") -> CriticalPoints:
         """The "local" or "global" critical pairs, each sample's "nearest" hull, or "all" pairs if they were kept."""
         return critical_points(self._result, kind)
+
+    def ceiling(self, norm: str = "l2") -> pd.DataFrame:
+        """The best robust accuracy on these samples in "l2" or "linf": at each `epsilon`, `at_least` and `at_most`.
+
+        Both are bounds at the listed radii. Between two of them, the later `at_least` and the earlier `at_most` hold.
+        """
+        return ceiling_table(self._result, norm)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
         """Write the result folder, whole or not at all, and bring its report up to date if it has one.

@@ -3,17 +3,23 @@
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 
+from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.parts import linf
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.classes import Classes, Nearest
-from wiggleroom.geometry.conflicts.band import band
+from wiggleroom.geometry.conflicts.band import Band, band, list_room
+from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema.section import Section
 
-_CURVE_POINTS = 128
+_ORDERS = {"l2": 2.0, "linf": np.inf}
 
 
 class ConflictFree(Record):
@@ -38,14 +44,14 @@ class LinfCeiling(Ceiling):
 CEILINGS: dict[str, type[Ceiling]] = {"l2": L2Ceiling, "linf": LinfCeiling}
 
 
-def _compute(audit: Audit, _: Runner) -> Output:
+def _compute(audit: Audit, runner: Runner) -> Output:
     sections = []
     curves = {}
     for norm, section in CEILINGS.items():
         nearest = audit.nearest(norm)
         by_class = _by_class(nearest.distance, audit.data)
         sections.append(section(**dict(_conflict_free(nearest.distance)), by_class=by_class))
-        curves[f"ceiling-{norm}"] = _curve(nearest)
+        curves[f"ceiling-{norm}"] = ceiling_curve(audit.data, norm, runner, nearest)
     return Output(sections=sections, arrays=curves)
 
 
@@ -63,10 +69,40 @@ def _by_class(distances: Array, data: LabelledData) -> dict[str, ConflictFree]:
     return {name: _conflict_free(distances[classes.of_class(number)]) for number, name in enumerate(data.classes)}
 
 
-def _curve(nearest: Nearest) -> Arrays:
-    epsilons = np.linspace(0, 0.525 * np.quantile(nearest.distance, 0.99) or 1, _CURVE_POINTS)
-    at_least, at_most = band(nearest, epsilons)
-    return {"epsilon": epsilons, "at_least": at_least, "at_most": at_most}
+def ceiling_curve(data: LabelledData, norm: str, runner: Runner, nearest: Nearest | None = None) -> Arrays:
+    """`epsilon`, `at_least` and `at_most` for any set. `nearest` spares the search for other classes' samples."""
+    if np.ptp(data.labels) == 0:  # One class has no conflicts.
+        return Band(np.array([0.0, 1.0]), np.ones(2), np.ones(2))._asdict()
+    if nearest is None:
+        nearest = _nearest(data, norm, runner)
+    step = runner.step(f"band-{norm}", "Ceiling")
+    features = data.features
+    return band(features.values, features.scale, data.labels, _ORDERS[norm], nearest, step)._asdict()
 
 
-PART = Part(name="ceiling", compute=_compute, sections=(L2Ceiling, LinfCeiling), needs=("l2", "linf"))
+def _nearest(data: LabelledData, norm: str, runner: Runner) -> Nearest:
+    features = data.features
+    labels = np.unique(data.labels, return_inverse=True)[1]  # A held-out set may lack some classes.
+    if norm == "linf":
+        return linf.search(features, labels, None, runner)[0]
+    step = runner.step("l2", "L2 neighbours")
+    return euclidean.search(features.values, Classes.of(labels), Request(), step, features.scale).other
+
+
+def ceiling_table(result: Result, norm: str) -> pd.DataFrame:
+    name = norm.strip().lower() if isinstance(norm, str) else None
+    if name not in CEILINGS:
+        raise InputError(f"The norm is 'l2' or 'linf', not {norm!r}.")
+    curve = result.arrays(f"ceiling-{name}")
+    if not curve:
+        raise InputError("This audit has no ceiling part. Audit with --only ceiling.")
+    return pd.DataFrame({column: curve[column] for column in Band._fields})
+
+
+PART = Part(
+    name="ceiling",
+    compute=_compute,
+    sections=(L2Ceiling, LinfCeiling),
+    needs=("l2", "linf"),
+    extent=lambda audit: list_room(len(audit.data), audit.runner.memory),  # A band made without lists has 0.
+)

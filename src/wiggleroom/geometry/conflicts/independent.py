@@ -37,7 +37,8 @@ def upper_bound(graph: sparse.csr_array[np.bool_], two_classes: bool, matching: 
         return float(count - matching)
     order = np.argsort(np.diff(graph.indptr), kind="stable")
     scratch = np.zeros((2, count), np.int64)
-    cliques = _clique_cover(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), order, scratch)
+    starts = graph.indptr.astype(np.int64)
+    cliques = clique_cover(starts[:-1], starts[1:], graph.indices.astype(np.int32), order, scratch)
     return float(min(count - matching, cliques))
 
 
@@ -164,8 +165,11 @@ def _filled(graph: sparse.csr_array[np.bool_], kept: Array, allowed: Array, weig
 
 
 @kernel
-def _clique_cover(starts: Array, neighbors: Array, order: Array, scratch: Array) -> int:
-    """The number of cliques in a greedy cover. An independent set has at most one sample of each."""
+def clique_cover(starts: Array, stops: Array, neighbors: Array, order: Array, scratch: Array) -> int:
+    """The number of cliques in a greedy cover. An independent set has at most one sample of each.
+
+    The first row of `scratch` marks the samples that need no cover. An edge may stand twice.
+    """
     covered = scratch[0]
     joined = scratch[1]
     cliques = 0
@@ -173,7 +177,7 @@ def _clique_cover(starts: Array, neighbors: Array, order: Array, scratch: Array)
         if covered[first]:
             continue
         cliques += 1
-        around = neighbors[starts[first] : starts[first + 1]]
+        around = neighbors[starts[first] : stops[first]]
         member = first
         size = 0
         for other in around:
@@ -181,12 +185,12 @@ def _clique_cover(starts: Array, neighbors: Array, order: Array, scratch: Array)
         while member >= 0:
             covered[member] = 1
             size = size + 1
-            for other in neighbors[starts[member] : starts[member + 1]]:
-                joined[other] += 1
+            for other in neighbors[starts[member] : stops[member]]:
+                joined[other] += joined[other] == size - 1
             member = -1
-            fewest = len(order)
+            fewest = len(neighbors) + 1
             for other in around:
-                if joined[other] == size and not covered[other] and starts[other + 1] - starts[other] < fewest:
+                if joined[other] == size and not covered[other] and stops[other] - starts[other] < fewest:
                     member = other
-                    fewest = starts[other + 1] - starts[other]
+                    fewest = stops[other] - starts[other]
     return cliques
