@@ -12,8 +12,9 @@ from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.data.dataset import data_of
 from wiggleroom.geometry import tree
-from wiggleroom.geometry.classes import Nearest
-from wiggleroom.geometry.conflicts import band
+from wiggleroom.geometry.classes import Classes, Nearest
+from wiggleroom.geometry.conflicts import band, sketch
+from wiggleroom.geometry.conflicts.lists import Search, other_class_lists
 
 NORMS = {"l2": 2, "linf": np.inf}
 
@@ -105,6 +106,20 @@ def test_pairs_at_exactly_twice_a_radius_conflict(norm):
     assert curve["at_most"][20:22].tolist() == curve["at_least"][20:22].tolist() == [1, 0.75]
 
 
+@pytest.mark.parametrize("kind", ["bytes", "float32", "huge offset", "tiny"])
+def test_lists_found_through_a_sketch_are_exact(kind, monkeypatch):
+    monkeypatch.setattr(sketch, "_LEAST_MEMBERS", 0)
+    random = np.random.default_rng(0)
+    x = random.normal(size=(400, 3)) @ random.normal(size=(3, 200)) + 0.1 * random.normal(size=(400, 200))
+    x[:20] = x[20:40]
+    forms = {"bytes": (8 * x + 128).astype(np.uint8), "float32": x.astype(np.float32), "tiny": x * 1e-30}
+    x, y = forms.get(kind, x + 1e9), np.sort(random.integers(0, 3, 400))
+    table = np.where(np.equal.outer(y, y), np.inf, naive.distances(x))
+    limit = np.quantile(table, 0.03) * 1.0001
+    lists = other_class_lists(x, Classes.of(y), Search(2, 8, limit, False), Runner(memory=16 << 20))
+    np.testing.assert_allclose(np.sort(lists.distance), np.sort(np.where(table < limit, table, np.inf))[:, :8])
+
+
 @pytest.mark.parametrize("norm", NORMS)
 def test_threads_do_not_change_the_band(norm):
     random = np.random.default_rng(0)
@@ -137,6 +152,7 @@ def test_the_result_gives_the_band_as_a_table():
 
 def test_more_memory_narrows_a_stored_band(tmp_path):
     x, y = blobs(1500, 2, 2)
+    x[:800] /= 1000  # So many conflicts need long lists.
 
     def width(memory):
         curve = wr.audit(x, y, only="ceiling", memory=memory, out=tmp_path).ceiling("l2")

@@ -20,7 +20,7 @@ from wiggleroom.geometry.conflicts.lists import Search, other_class_lists
 from wiggleroom.geometry.conflicts.sweep import sweep
 
 _RADII = 128
-_COARSE = 4  # Once a sample without a list is in conflict the band widens, and one radius in so many is enough.
+_OVERSHOOT = 1.1  # Lists reach this far past the first conflict of a sample that has none, where the band widens fast.
 _SLACK = 1 + 1e-12  # Pairs at exactly twice the radius conflict, however their distance was rounded.
 _BYTES_PER_ENTRY = 128
 _MOST_ENTRIES = 1 << 21
@@ -48,15 +48,16 @@ def band(values: Array, scale: float, labels: Array, norm: float, nearest: Neare
     epsilons = np.linspace(0, 0.525 * np.quantile(nearest.distance, 0.99) or 1, _RADII)
     listed, length, use_tree = _choose(values, labels, norm, nearest.distance, runner.memory)
     unlisted = np.sort(nearest.distance[~listed])
-    steps = np.arange(_RADII)
-    epsilons = epsilons[(2 * epsilons < unlisted.min(initial=np.inf)) | (steps % _COARSE == _COARSE - 1) | (steps == 0)]
     reaches = 2 * epsilons * _SLACK
+    swept = reaches[: 2 + np.searchsorted(reaches[1:], _OVERSHOOT * unlisted.min(initial=np.inf))] * scale
 
     classes = Classes.of(np.where(listed, labels, -1))
-    search = Search(norm, length, float(reaches[-1] * scale * _SLACK), use_tree)
+    search = Search(norm, length, float(swept[-1] * _SLACK), use_tree)
     lists = other_class_lists(values, classes, search, runner)
-    at_least, at_most = sweep(lists, labels[classes.members], reaches * scale)
-    at_least = at_least + _free(unlisted, reaches)
+    at_least, at_most = sweep(lists, labels[classes.members], swept)
+    beyond = (0, _RADII - len(swept))
+    at_least = np.pad(at_least, beyond) + _free(unlisted, reaches)
+    at_most = np.pad(at_most, beyond, mode="edge")
     if len(unlisted):
         apart = np.where(listed | listed[nearest.neighbor], np.inf, nearest.distance)
         at_most = at_most + len(unlisted) - _matched(Nearest(apart, nearest.neighbor), reaches)

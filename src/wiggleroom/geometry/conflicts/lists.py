@@ -18,6 +18,7 @@ from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes
+from wiggleroom.geometry.conflicts.sketch import Sketch
 from wiggleroom.geometry.products.points import Points, Space, error_scale, squared_distance
 from wiggleroom.geometry.products.select import collect, widened
 from wiggleroom.geometry.tree import Tree
@@ -25,6 +26,7 @@ from wiggleroom.geometry.tree import Tree
 _ROWS = 1024
 _BYTE_RUN = 128  # features between looks at whether a pair is already too far apart
 _FLOAT_RUN = 8
+_MOST_MEASURED = 0.1  # Beyond this share of a tile's pairs, one product is quicker than measuring each.
 _POSITION = 2**32 - 1
 
 
@@ -106,14 +108,21 @@ class _Job:
     def _l2(self, rows: Array, labels: Array, heaps: _Heaps) -> None:
         points: Points = self.cache.get("points", lambda: Points.of(self.values, self.memory))
         members = self.classes.members
+        sketch = self.cache.get("sketch", lambda: Sketch.of(points, members, self.memory))
+        lower = np.empty((len(rows), self.tile), np.float32)
         scratch = np.empty(self.tile + 1, np.int64)
         errors = np.empty(len(rows))
         _errors(points.space, members[rows], errors)
         heaps.distance[:] = (self.search.limit / points.factor) ** 2
         for left, right in self._tiles(rows, labels):
             stop_if_asked()
-            block = points.block(members[rows], members[left:right])
-            _offer_block(block, points.space, errors, members, labels, rows, left, right, heaps, scratch)
+            sketched = False
+            if sketch is not None:
+                np.matmul(sketch.left[rows], sketch.right[left:right].T, out=lower[:, : right - left])
+                passing = lower[::32, : right - left] <= heaps.distance[::32, :1] * points.unit**2
+                sketched = bool(passing.mean() < _MOST_MEASURED)
+            block = lower if sketched else points.block(members[rows], members[left:right])
+            _offer_block(block, sketched, points.space, errors, members, labels, rows, left, right, heaps, scratch)
         heaps.distance[:] = np.sqrt(heaps.distance) * points.factor
 
     def _chebyshev(self, rows: Array, labels: Array, heaps: _Heaps) -> None:
@@ -180,6 +189,7 @@ def _errors(space: Space, queries: Array, out: Array) -> None:
 @kernel
 def _offer_block(
     block: Array,
+    sketched: bool,
     space: Space,
     errors: Array,
     members: Array,
@@ -190,7 +200,7 @@ def _offer_block(
     heaps: _Heaps,
     scratch: Array,
 ) -> None:
-    """The heaps hold squared distances here."""
+    """The heaps hold squared distances here. A sketched block holds lower bounds on them."""
     for i in range(len(rows)):
         row = rows[i]
         entries = block[i, : right - left]
@@ -199,7 +209,7 @@ def _offer_block(
             position = left + scratch[found]
             if labels[position] != labels[row]:
                 distance = float(entries[scratch[found]])
-                if space.rounding:
+                if sketched or space.rounding:
                     distance = squared_distance(space.values, members[row], members[position])
                 if distance <= heaps.distance[i, 0]:
                     _offer(heaps.distance[i], heaps.key[i], row, position, distance)
