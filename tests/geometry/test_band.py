@@ -150,9 +150,9 @@ def test_the_result_gives_the_band_as_a_table():
         wr.audit(x, y, only="linf").ceiling("linf")
 
 
-def test_more_memory_narrows_a_stored_band(tmp_path):
-    x, y = blobs(1500, 2, 2)
-    x[:800] /= 1000  # So many conflicts need long lists.
+def test_more_memory_narrows_a_stored_band(tmp_path, monkeypatch):
+    monkeypatch.setattr(band, "_BYTES_PER_ENTRY", 1 << 14)
+    x, y = blobs(200, 2, 2)
 
     def width(memory):
         curve = wr.audit(x, y, only="ceiling", memory=memory, out=tmp_path).ceiling("l2")

@@ -186,6 +186,15 @@ def _errors(space: Space, queries: Array, out: Array) -> None:
         out[i] = error_scale(space.values, queries[i], space.centre, space.unit, space.rounding)
 
 
+@inner
+def _squared_byte_distance(a: Array, b: Array) -> float:
+    total = np.int32(0)
+    for f in range(len(a)):
+        difference = np.int16(np.int16(a[f]) - np.int16(b[f]))
+        total = np.int32(total + np.int32(difference) * np.int32(difference))
+    return float(total)
+
+
 @kernel
 def _offer_block(
     block: Array,
@@ -209,8 +218,10 @@ def _offer_block(
             position = left + scratch[found]
             if labels[position] != labels[row]:
                 distance = float(entries[scratch[found]])
-                if sketched or space.rounding:
+                if space.rounding:
                     distance = squared_distance(space.values, members[row], members[position])
+                elif sketched:
+                    distance = _squared_byte_distance(space.values[members[row]], space.values[members[position]])
                 if distance <= heaps.distance[i, 0]:
                     _offer(heaps.distance[i], heaps.key[i], row, position, distance)
 
