@@ -8,6 +8,8 @@ from scipy.sparse import csgraph
 import wiggleroom as wr
 from tests import naive
 from tests.cases import blobs, case
+from tests.compatibility import surface
+from tests.compatibility.test_formats import copy_of
 from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.data.dataset import data_of
@@ -159,3 +161,13 @@ def test_more_memory_narrows_a_stored_band(tmp_path, monkeypatch):
         return (curve["at_most"] - curve["at_least"]).sum()
 
     assert width("16M") > width("1G") == width("16M")
+
+
+def test_a_released_folders_loose_band_is_computed_again(tmp_path):
+    folder = copy_of("format-1-full", tmp_path)
+    loose = wr.open_audit(folder).ceiling("l2")
+    x, y = surface.images(60, 0)
+    x[1] = x[0]
+    wr.audit(x, y, exclude=[59], only="ceiling", out=folder)
+    narrow = wr.open_audit(folder).ceiling("l2")
+    assert (narrow["at_most"] - narrow["at_least"]).max() < (loose["at_most"] - loose["at_least"]).max()
