@@ -8,6 +8,8 @@ from scipy.sparse import csgraph
 import wiggleroom as wr
 from tests import naive
 from tests.cases import blobs, case
+from tests.compatibility import surface
+from tests.compatibility.test_formats import copy_of
 from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.data.dataset import data_of
@@ -150,12 +152,22 @@ def test_the_result_gives_the_band_as_a_table():
         wr.audit(x, y, only="linf").ceiling("linf")
 
 
-def test_more_memory_narrows_a_stored_band(tmp_path):
-    x, y = blobs(1500, 2, 2)
-    x[:800] /= 1000  # So many conflicts need long lists.
+def test_more_memory_narrows_a_stored_band(tmp_path, monkeypatch):
+    monkeypatch.setattr(band, "_BYTES_PER_ENTRY", 1 << 14)
+    x, y = blobs(200, 2, 2)
 
     def width(memory):
         curve = wr.audit(x, y, only="ceiling", memory=memory, out=tmp_path).ceiling("l2")
         return (curve["at_most"] - curve["at_least"]).sum()
 
     assert width("16M") > width("1G") == width("16M")
+
+
+def test_a_released_folders_loose_band_is_computed_again(tmp_path):
+    folder = copy_of("format-1-full", tmp_path)
+    loose = wr.open_audit(folder).ceiling("l2")
+    x, y = surface.images(60, 0)
+    x[1] = x[0]
+    wr.audit(x, y, exclude=[59], only="ceiling", out=folder)
+    narrow = wr.open_audit(folder).ceiling("l2")
+    assert (narrow["at_most"] - narrow["at_least"]).max() < (loose["at_most"] - loose["at_least"]).max()
