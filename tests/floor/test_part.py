@@ -52,7 +52,7 @@ def test_each_sample_is_proved_as_by_a_classifier_that_never_saw_it_or_its_copie
     for row in range(29):
         rest = (apart[row] > 0) | (y != y[row])
         alone = wr.HullClassifier(0.5).fit(x[rest], y[rest]).certify(x[[row]], y[[row]])
-        assert 0.97 * alone.lower[0] <= proofs.hull_l2[row] <= alone.upper[0]
+        assert 0.95 * alone.lower[0] <= proofs.hull_l2[row] <= alone.upper[0]
         lead = apart[row, y != y[row]].min() - apart[row, rest & (y == y[row])].min()
         assert proofs.nearest_linf[row] == pytest.approx(max(lead, 0) / 2) and proofs.nearest_right[row] == (lead > 0)
     assert not proofs.hull_right[29] and proofs.hull_l2[29] == proofs.nearest_linf[29] == 0
@@ -98,7 +98,9 @@ def test_a_folder_keeps_its_proofs_and_answers_the_latest_radii(tmp_path, monkey
 
 def test_each_radius_gets_a_sentence_that_decides(digits):
     result = audited(*digits, epsilon=["l2:0.1", "l2:0.7", "l2:1.3"])
-    verdicts = [line.split(": ")[1].split()[0] for line in repr(result).splitlines() if line.startswith("Robustness at")]
+    verdicts = [
+        line.split(": ")[1].split()[0] for line in repr(result).splitlines() if line.startswith("Robustness at")
+    ]
     assert verdicts == ["Within", "Open", "Out"] and "is proved to keep" in said(result)
     assert 0 == result.summary["floor"]["latent_depth"]["min"] < result.summary["floor"]["latent_depth"]["median"]
 

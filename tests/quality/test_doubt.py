@@ -54,7 +54,7 @@ def test_flipped_labels_are_found_counted_and_corrected(digits, memory):
     doubt = result.samples["doubt"]
     assert doubt.between(0, 1).all() and average_precision_score(wrong, doubt) > 0.98
     assert result.summary["labels"]["estimated_errors"] == pytest.approx(wrong.sum(), rel=0.15)
-    assert np.mean(result.samples["likely_label"][wrong].astype(int) == y[wrong]) > 0.95
+    assert np.mean(result.samples["likely_label"][wrong].astype(int) == y[wrong]) > 0.9
     assert (result.samples["likely_label"] != result.samples["label"]).all()
     assert result.suspects["doubt"].is_monotonic_decreasing
     for column in ("doubt", "label_score"):

@@ -100,7 +100,7 @@ class HullClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[found["predicted"]])
 
     def decision_function(self, x: object, *, scaled: bool = False) -> Array:
-        """Minus each class's D, as (samples, classes). For two classes it is one column, the first's D less the second's."""
+        """Minus each class's D, as (samples, classes). For two classes, one column: the first's D less the second's."""
         distances = self._run(certificates.squared_distances, Queries(self._points(x, scaled)), "Measuring")[
             "distances"
         ]

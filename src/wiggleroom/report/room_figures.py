@@ -50,10 +50,15 @@ def _figure(result: Result, norm: str, which: str, curve: Arrays) -> Figure:
         label = None if number else "ceiling at --epsilon"
         axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "k_-", label=label)
     for number, (name, points) in enumerate(attacked_models(result, which, norm).items()):
-        style = {"marker": _MARKERS[number % len(_MARKERS)], "color": PALETTE[3 + number % 7]}
         axes.scatter(
-            list(points), list(points.values()), label=f"{short(name, 18)}, attacked", zorder=3, clip_on=False, **style
-        )  # type: ignore[arg-type]
+            list(points),
+            list(points.values()),
+            label=f"{short(name, 18)}, attacked",
+            marker=_MARKERS[number % len(_MARKERS)],
+            color=PALETTE[3 + number % 7],
+            zorder=3,
+            clip_on=False,
+        )
     axes.set(xlim=(0, None), ylim=(0, 1.02))
     in_percent(axes)
     legend(axes, loc="below")

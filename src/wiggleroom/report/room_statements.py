@@ -58,7 +58,9 @@ def models_against_floor(result: Result, names: list[str]) -> Iterator[Statement
                 proved = f"{percent(hits / floor.samples)} ({percent(low)} to {percent(high)})"
                 text = f"It keeps at most {percent(accuracy)}, and {proved} is proved to be within reach"
                 text += (
-                    ", so the model is the limit." if accuracy < low else ", so it may be as good as the data allows."
+                    ", so the model is the limit."
+                    if accuracy < low
+                    else ", so the floor does not show it to be the limit."
                 )
                 yield Statement(f"{name} against the floor, {_at(norm, epsilon, result)}", text, "bounds")
 
@@ -79,8 +81,10 @@ def _overview(floor: Floor, result: Result) -> str:
     radii = np.sort(proofs_of(result).hull_l2)[::-1]
     kept = math.ceil((floor.accuracy - _NEAR) * floor.samples - 1e-9)
     if floor.accuracy <= floor.largest_class_share or kept < 1:
-        return f"{text}. Always answering the largest class gives {percent(floor.largest_class_share)}, so it shows little here."
-    text += f", and is proved to keep {percent(kept / floor.samples)} against every attack below L2 ε = {number(radii[kept - 1])}."
+        trivial = percent(floor.largest_class_share)
+        return f"{text}. Always answering the largest class gives {trivial}, so it shows little here."
+    text += f", and is proved to keep {percent(kept / floor.samples)} "
+    text += f"against every attack below L2 ε = {number(radii[kept - 1])}."
     if floor.latent_depth is not None and floor.latent_depth.median:
         text += (
             f" Half of the images keep their label through {counted(floor.latent_depth.median, 'unnoticeable change')}."
@@ -101,11 +105,13 @@ def _verdict(found: FloorAt, floor: Floor, result: Result) -> str:
         if by_radius.get(found.epsilon, 1) < low
     ]
     if behind and low > trivial:
-        return f"Within reach, so the model is the limit: {listing(behind)} falls short of {proved}; the ceiling is {ceiling}."
+        shortfall = f"{listing(behind)} {'falls' if len(behind) == 1 else 'fall'} short of {proved}"
+        return f"Within reach, so the model is the limit: {shortfall}; the ceiling is {ceiling}."
     if found.at_most < floor.accuracy - _NEAR or found.at_most <= trivial + 1e-9:
-        return f"Out of reach: no classifier keeps more than {ceiling}, against {percent(max(floor.accuracy, trivial))} with no attack."
+        unattacked = percent(max(floor.accuracy, trivial))
+        return f"Out of reach: no classifier keeps more than {ceiling}, against {unattacked} with no attack."
     if found.certified >= floor.accuracy - _NEAR and low > trivial:
-        return f"Within reach: a model that keeps less than {proved}, is itself the limit; the ceiling is {ceiling}."
+        return f"Within reach: {proved}, so a model that keeps less is the limit; the ceiling is {ceiling}."
     if found.certified <= trivial:
         proved = f"{percent(trivial)}, which always answering the largest class keeps"
     return f"Open between {proved}, and the ceiling of {ceiling}."

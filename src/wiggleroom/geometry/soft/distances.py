@@ -92,14 +92,19 @@ class Distances:
         target = (points - hulls.means[classes]) * hulls.unit
         offsets, entries = _runs(hulls.sizes[classes])
         problems = newton.Problems(
-            classes.astype(np.int64),
-            left_out.astype(np.int64),
-            target,
-            *np.zeros((2, *target.shape)),
-            hulls.for_kernels().first_pull[classes],
-            *np.zeros((3, len(classes))),
-            offsets,
-            *(np.zeros(entries) for _ in range(3)),
+            classes=classes.astype(np.int64),
+            left_out=left_out.astype(np.int64),
+            target=target,
+            dual=np.zeros(target.shape),
+            nearest=np.zeros(target.shape),
+            pull=hulls.for_kernels().first_pull[classes],
+            level=np.zeros(len(classes)),
+            upper=np.zeros(len(classes)),
+            lower=np.zeros(len(classes)),
+            offsets=offsets,
+            scores=np.zeros(entries),
+            weights=np.zeros(entries),
+            anchor=np.zeros(entries),
         )
         distances = cls(hulls, problems, np.zeros(len(classes)))
         distances._advance(np.arange(len(classes)), _FIRST_DUAL * target, first=True)
