@@ -63,3 +63,8 @@ def browser():
         if not Path(path).exists():
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no Chromium on PATH")
         yield driver.chromium.launch(executable_path=path)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """File contents can hold a time, and parallel workers must agree on the tests' names."""
+    return argname if isinstance(val, bytes) else None

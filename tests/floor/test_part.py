@@ -98,9 +98,7 @@ def test_a_folder_keeps_its_proofs_and_answers_the_latest_radii(tmp_path, monkey
 
 def test_each_radius_gets_a_sentence_that_decides(digits):
     result = audited(*digits, epsilon=["l2:0.1", "l2:0.7", "l2:1.3"])
-    verdicts = [
-        line.split(": ")[1].split()[0] for line in repr(result).splitlines() if line.startswith("Robustness at")
-    ]
+    verdicts = [line.split(": ")[1].split()[0] for line in repr(result).splitlines() if line.startswith("Verdict")]
     assert verdicts == ["Within", "Open", "Out"] and "is proved to keep" in said(result)
     assert 0 == result.summary["floor"]["latent_depth"]["min"] < result.summary["floor"]["latent_depth"]["median"]
 

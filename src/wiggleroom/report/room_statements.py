@@ -41,9 +41,7 @@ def floor_statements(result: Result) -> Iterator[Statement]:
         return
     yield Statement("Within reach", _overview(floor, result), "proved on a sample")
     for found in floor.requested:
-        yield Statement(
-            f"Robustness at {_at(found.norm, found.epsilon, result)}", _verdict(found, floor, result), "bounds"
-        )
+        yield Statement(f"Verdict, {_at(found.norm, found.epsilon, result)}", _verdict(found, floor, result), "bounds")
 
 
 def models_against_floor(result: Result, names: list[str]) -> Iterator[Statement]:
