@@ -2,11 +2,12 @@
 
     python benchmarks/audit.py [DATA] [--short]
 
-DATA is fashion-mnist unless given. --short measures only the FAISS baseline the default audit and reading.
+DATA is fashion-mnist unless given. --short measures only the FAISS baseline, the default audit and its parts.
 """
 
 import sys
 import tempfile
+from functools import partial
 
 import faiss
 import numpy as np
@@ -42,6 +43,15 @@ def faiss_linf(x: np.ndarray, y: np.ndarray) -> Cost:
     return Cost(timed(lambda: index.search(x[y == 0][:SAMPLED_QUERIES], 1)).seconds / SAMPLED_QUERIES * len(x))
 
 
+def part_by_part(source: str, baseline: Cost) -> None:
+    """In this process, each added to the folder of those before it."""
+    data = wr.load(source, quiet=True)
+    wr.audit("digits", quiet=True)
+    with tempfile.TemporaryDirectory() as out:
+        for parts in ("hull", "copies,outliers", "labels", "linf,perception,ceiling", "floor"):
+            row(f"adding `{parts}`", timed(partial(wr.audit, data, only=parts, out=out, quiet=True)), baseline)
+
+
 def main() -> None:
     source = next((argument for argument in sys.argv[1:] if argument != "--short"), "fashion-mnist")
     audit("digits")  # Warms the kernels.
@@ -49,6 +59,7 @@ def main() -> None:
     baseline = faiss_baseline(x, y)
     row("the default audit, report included", audit(source), baseline)
     row("reading the data", timed(lambda: wr.load(source, quiet=True)), baseline)
+    part_by_part(source, baseline)
     if "--short" in sys.argv:
         return
     hull = (source, "--only", "hull", "--no-report")

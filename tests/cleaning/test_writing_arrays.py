@@ -49,6 +49,13 @@ def test_a_format_that_cannot_be_written_becomes_npz(tmp_path):
         wr.clean(wr.open_audit(tmp_path / "result"), decisions=True, write=tmp_path / "clean2.mat")
 
 
+def test_cifar_batches_become_an_npz_file(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 3072), np.uint8)
+    (tmp_path / "batches").mkdir()
+    np.column_stack([CODES.astype(np.uint8), pixels]).tofile(tmp_path / "batches" / "data_batch_1.bin")
+    assert ".npz file" in round_trip(tmp_path / "batches", tmp_path / "clean.npz")["notes"][0]
+
+
 def test_arrays_from_memory_keep_their_layout(tmp_path):
     images = np.random.default_rng(0).integers(0, 256, (12, 3, 5, 6), np.uint8)
     x, y, rows = wr.cleaned(decided(images, tmp_path, labels=CODES), decisions=True)
