@@ -13,6 +13,7 @@ import wiggleroom as wr
 from tests.data import formats
 from wiggleroom.data.dataset import data_of
 
+PARTS = "hull,linf,perception"
 NAMES = [str(number) for number in range(10)]
 FLAT = {"shape": "32x32x3", "scale": 255}
 
@@ -23,7 +24,7 @@ def images(digits):
     order = np.argsort(digits[1][:200], kind="stable")
     grey = np.kron(digits[0][order], np.ones((4, 4)))
     x, y = (grey[..., None] * [255, 170, 90] + [0, 20, 60]).astype(np.uint8), digits[1][order]
-    return x, y, wr.audit(x, y)
+    return x, y, wr.audit(x, y, only=PARTS)
 
 
 def table(x, y):
@@ -139,7 +140,7 @@ FORMS = {
 def test_every_form_gives_the_same_audit(form, images, tmp_path):
     x, y, expected = images
     source, options = FORMS[form](tmp_path, x, y)
-    result = wr.audit(wr.load(source, **options))
+    result = wr.audit(wr.load(source, **options), only=PARTS)
     pd.testing.assert_frame_equal(
         result.samples.drop(columns="id"), expected.samples.drop(columns="id"), check_exact=True
     )

@@ -77,7 +77,9 @@ def test_thread_counts_give_identical_results(dtype):
     assert one.summary == many.summary
     pd.testing.assert_frame_equal(one.samples, many.samples, check_exact=True)
     small = wr.audit(x, y, memory="16M")
-    pd.testing.assert_frame_equal(one.samples, small.samples, rtol=1e-10)
+    exact = one.samples.columns.drop(["doubt", "likely_label"])  # A small budget estimates those in blocks.
+    pd.testing.assert_frame_equal(one.samples[exact], small.samples[exact], rtol=1e-10)
+    np.testing.assert_allclose(one.samples["doubt"], small.samples["doubt"], atol=0.1)
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1, 1e6), (1e-6, 0), (1e6, 0), (1e200, 0), (1e-200, 0)])

@@ -46,7 +46,7 @@ def read(path: Path, reading: Reading) -> Table:
         rows = list(islice(sheet.iter_rows(values_only=True), start.first_sample, None))
     first_row = top[start.row]
     width = max(map(len, [first_row, *rows]))
-    frame = pd.DataFrame(rows, dtype=object).reindex(columns=range(width))
+    frame = pd.DataFrame([(*row, *[None] * (width - len(row))) for row in rows], columns=range(width), dtype=object)
     frame = frame.astype(object).where(frame.notna(), "")
     frame, placement = tidied(frame, first_row if start.is_header else None, start.first_sample, reading)
     return Table(frame, start.is_header, placement=replace(placement, sheet=sheet.title))
