@@ -22,6 +22,7 @@ from wiggleroom.geometry.soft.nearest_class import Contest
 _TRIED_SAMPLES = 200
 _FACTOR = 3.0
 _POWERS = range(-4, 5)
+_LEAST_GAIN = 1.01  # for a softer hull, which the flat estimate of a radius flatters
 _CONTENDERS = 3
 _STEPS = 4
 
@@ -47,8 +48,8 @@ def softened_by_choice(hulls: SoftHulls, runner: Runner, avoiding: Array | None 
         return float(weights @ np.sqrt(radii))
 
     power = 0
-    direction = 1 if merit(1) > merit(0) else -1
-    while power + direction in _POWERS and merit(power + direction) > merit(power):
+    direction, gain = (1, _LEAST_GAIN) if merit(1) > _LEAST_GAIN * merit(0) else (-1, 1)
+    while power + direction in _POWERS and merit(power + direction) > gain * merit(power):
         power += direction
     softness = first * _FACTOR**power
     return Choice(softness, hulls.softened(softness * shares))
