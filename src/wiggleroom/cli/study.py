@@ -20,7 +20,7 @@ def study(
     """Run a training experiment on the audited images: twins, critical or radius."""
     from wiggleroom.api.saving import REPORT, save
     from wiggleroom.cli.results import changing, location, show
-    from wiggleroom.report.model_statements import study_statements
+    from wiggleroom.report.study_statements import study_statements
     from wiggleroom.results.schema.study import Studies
     from wiggleroom.results.store import Store
     from wiggleroom.studies.study import run_study

@@ -20,6 +20,7 @@ from wiggleroom.report.cards import SampleCards, chain_cards
 from wiggleroom.report.data_figures import MOST_CURVES, MOST_MAPPED
 from wiggleroom.report.model_chapters import model_chapters
 from wiggleroom.report.quality_chapters import copies_chapter, held_out_chapter, outliers_chapter, suspects_chapter
+from wiggleroom.report.study_chapters import study_chapters
 from wiggleroom.report.wording import NORMS, number, radius
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -59,6 +60,7 @@ def chapters(result: Result) -> Iterator[Chapter]:
         yield _perception(result, cards)
     yield from _listed_parts(result)
     yield from model_chapters(result)
+    yield from study_chapters(result)
     yield _notes(result)
 
 

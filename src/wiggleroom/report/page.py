@@ -15,13 +15,14 @@ from wiggleroom.report.model_figures import model_figures
 from wiggleroom.report.opening import next_steps, tiles
 from wiggleroom.report.room_figures import room_figures
 from wiggleroom.report.statements import statements
+from wiggleroom.report.study_figures import study_figures
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
 
 def all_figures(result: Result) -> dict[str, Figure]:
     with styled():
-        return dict((*room_figures(result), *data_figures(result), *model_figures(result)))
+        return dict((*room_figures(result), *data_figures(result), *model_figures(result), *study_figures(result)))
 
 
 def save_figures(result: Result, folder: Path, file_format: str) -> None:
