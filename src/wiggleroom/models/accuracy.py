@@ -9,7 +9,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.pytorch import torch
-from wiggleroom.models.attacks import ATTACK_STEPS, attack, ball
+from wiggleroom.models.attacks.quick import ATTACK_STEPS, attack, ball
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.schema.probe import AttackedAccuracy

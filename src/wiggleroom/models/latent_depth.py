@@ -11,7 +11,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.adapters.affine import Affine
 from wiggleroom.adapters.model import Model
 from wiggleroom.adapters.pytorch import torch
-from wiggleroom.models.attacks import Region, attack, box
+from wiggleroom.models.attacks.quick import Region, attack, box
 from wiggleroom.perception.observer import Observer, gaps
 
 _ATTACK_STEPS = 10

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.pytorch import scores_in, torch
-from wiggleroom.models.attacks import UNIT_RANGE, Logits, attack, ball, hardest
+from wiggleroom.models.attacks.quick import UNIT_RANGE, Logits, attack, ball, hardest
 from wiggleroom.results.epsilon import Epsilon
 
 BATCH_SIZE = 128
