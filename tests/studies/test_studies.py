@@ -3,7 +3,7 @@ import pytest
 
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
-from wiggleroom.models.attacks import attack, ball, hardest
+from wiggleroom.models.attacks.quick import attack, ball, hardest
 from wiggleroom.options.study import StudyOptions
 from wiggleroom.results.result import result_of
 from wiggleroom.studies import cnn, critical, experiment, sample_radii, study
