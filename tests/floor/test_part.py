@@ -52,7 +52,7 @@ def test_each_sample_is_proved_as_by_a_classifier_that_never_saw_it_or_its_copie
     for row in range(29):
         rest = (apart[row] > 0) | (y != y[row])
         alone = wr.HullClassifier(0.5).fit(x[rest], y[rest]).certify(x[[row]], y[[row]])
-        assert 0.95 * alone.lower[0] <= proofs.hull_l2[row] <= alone.upper[0]
+        assert 0.99 * alone.lower[0] <= proofs.hull_l2[row] <= alone.upper[0]
         lead = apart[row, y != y[row]].min() - apart[row, rest & (y == y[row])].min()
         assert proofs.nearest_linf[row] == pytest.approx(max(lead, 0) / 2) and proofs.nearest_right[row] == (lead > 0)
     assert not proofs.hull_right[29] and proofs.hull_l2[29] == proofs.nearest_linf[29] == 0

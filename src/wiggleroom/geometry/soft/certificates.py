@@ -20,6 +20,7 @@ _BATCH_BYTES = 600 << 20
 _LARGEST_BATCH = 160
 _CONVEX_STEPS = 30
 _FREE_STEPS = 30  # after those, only to find a witness
+_PATIENCE = 4
 
 
 class Queries(NamedTuple):
@@ -127,12 +128,12 @@ class _Search:
         self._duels = duels
         self._epsilon = None if goal.epsilon is None else goal.epsilon * unit
         self._tolerance = goal.tolerance
-        self._most_steps = _CONVEX_STEPS + _FREE_STEPS * goal.witnesses
-        self._patience = 4 if goal.witnesses else 1
+        self._witnesses = goal.witnesses
         self._steps = np.zeros(len(duels.samples), np.int64)
         self._stalls = np.zeros(len(duels.samples), np.int64)  # steps in a row that proved hardly any more
         self._has_crossed = np.zeros(len(duels.samples), bool)
         self.lower = duels.proved(np.arange(len(duels.samples)))  # of each duel
+        self._provable = np.full(len(duels.samples), np.inf)  # No more steps could prove more.
         self.upper = np.full(count, np.inf)  # of each sample
         self.witness = np.full((count, duels.points.shape[1]), np.nan)
 
@@ -152,10 +153,11 @@ class _Search:
             is_open = self.lower < self.upper[samples] * (1 - self._tolerance)
         else:
             is_open = (self.lower <= self._epsilon) & (self.upper[samples] > self._epsilon)
-        is_spent = (self._steps >= self._most_steps) | (self._has_crossed & (self._stalls >= self._patience))
-        is_open &= ~is_spent
-        if self._most_steps == _CONVEX_STEPS:
-            is_open &= self.lower < self.least_by_sample(np.where(is_spent, self.lower, np.inf))[samples]
+        provable = self.least_by_sample(self._provable)[samples]
+        can_prove_more = (self._steps < _CONVEX_STEPS) & (self.lower < provable * (1 - self._tolerance))
+        has_settled = self._has_crossed & (self._stalls >= _PATIENCE)
+        can_find_more = self._witnesses & (self._steps < _CONVEX_STEPS + _FREE_STEPS) & ~has_settled
+        is_open &= can_prove_more | can_find_more
         least = self.least_by_sample(np.where(is_open, self.lower, np.inf))
         return np.flatnonzero(is_open & (self.lower <= 1.1 * least[samples]))
 
@@ -166,16 +168,18 @@ class _Search:
         proved = duels.proved(chosen)
         crossed = duels.crossed(chosen)
         samples = duels.samples[chosen]
-        slack = 1e-6 if self._epsilon is not None else self._tolerance / (20 if self._patience > 1 else 2)
+        slack = 1e-6 if self._epsilon is not None else self._tolerance / 20
         has_gained = (proved > self.lower[chosen] * (1 + slack)) | (crossed < self.upper[samples] * (1 - slack))
         self._stalls[chosen] = np.where(has_gained, 0, self._stalls[chosen] + 1)
         self.lower[chosen] = np.maximum(self.lower[chosen], proved)
         self._has_crossed[chosen] |= np.isfinite(crossed)
+        self._provable[chosen] = np.minimum(self._provable[chosen], duels.provable(chosen))
         np.minimum.at(self.upper, samples, crossed)
         is_best = np.isfinite(crossed) & (crossed == self.upper[samples])
         self.witness[samples[is_best]] = duels.points[chosen[is_best]]
         # A search that the cap holds back has proved what it can, and goes on for a witness.
-        is_stuck = (steps < _CONVEX_STEPS) & duels.is_capped[chosen] & (self._stalls[chosen] >= min(2, self._patience))
+        is_proved = self.lower[chosen] >= self._provable[chosen] * (1 - self._tolerance)
+        is_stuck = (steps < _CONVEX_STEPS) & duels.is_capped[chosen] & is_proved & (self._stalls[chosen] >= 2)
         self._steps[chosen] = np.where(is_stuck, _CONVEX_STEPS, steps + 1)
         self._stalls[chosen[is_stuck]] = 0
 

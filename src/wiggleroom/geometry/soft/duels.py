@@ -56,6 +56,11 @@ class Duels:
         leads = rival_at_start - squared_lengths(residual) - penalty - 4 * rounding
         return proved_radii(leads, slopes, self._low[chosen], self._high[chosen])
 
+    def provable(self, chosen: Array) -> Array:
+        """No proof whose μ lies in the convex range can exceed these radii, since it must hold at these points too."""
+        leads = self._rival.problems.upper[chosen] - self._own.problems.lower[chosen]
+        return np.asarray(np.sqrt(squared_lengths(self._moves[chosen]) + _CONVEX * np.maximum(leads, 0)))
+
     def crossed(self, chosen: Array) -> Array:
         """How far each search has gone, if it stands where the rival is surely nearer, and else infinity."""
         lengths = np.sqrt(squared_lengths(self._moves[chosen]))
