@@ -64,4 +64,4 @@ def _has_only_affine_layers(module: torch.nn.Module | None) -> bool:
 def _from_gradients(model: Model, features: Features) -> Affine:
     origin = np.zeros((1, *features.shape))
     jacobian = torch.autograd.functional.jacobian(model.logits, model.tensor(origin))
-    return Affine(jacobian.reshape(len(model.labels), -1).double().cpu().numpy(), model.scores(origin)[0])
+    return Affine(jacobian.reshape(len(model.labels), -1).cpu().double().numpy(), model.scores(origin)[0])

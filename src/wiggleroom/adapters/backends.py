@@ -32,6 +32,7 @@ class Backend:
     classes: object = None  # the label of each output, if the model knows them
     coefficients: tuple[Array, Array] | None = None  # of a scikit-learn model that has them
     sha256: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 class _OnnxInput(Protocol):

@@ -14,6 +14,7 @@ from wiggleroom.adapters.layouts import laid_out
 from wiggleroom.adapters.normalisation import Normalisation
 from wiggleroom.adapters.outputs import check_finite
 from wiggleroom.adapters.pytorch import Batch, library_of, scores_in, torch
+from wiggleroom.adapters.units import ModelInput, Units
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Caller:
     layout: str
     batch_size: int
     like: torch.Tensor | None  # for PyTorch: has the type and the device of the model's inputs
+    model_input: ModelInput
+    units: Units
 
     def tensor(self, x: Array) -> torch.Tensor:
         assert self.like is not None
@@ -37,7 +40,8 @@ class Caller:
 
     def outputs_with_gradients(self, samples: torch.Tensor) -> torch.Tensor:
         mean, std = map(self.tensor, self.normalisation)
-        batch = laid_out((samples - mean) / std, self.layout)
+        gain, offset = map(self.tensor, self.units)
+        batch = laid_out((samples * gain + offset - mean) / std, self.layout)
         return _in_fixed_batches(self._call_on_tensor, batch, self.backend.fixed_batch_size)
 
     def _one_batch(self, samples: Array) -> Array:
@@ -46,7 +50,7 @@ class Caller:
                 outputs = self.outputs_with_gradients(self.tensor(samples)).cpu()
             return (outputs.double() if outputs.is_floating_point() else outputs).numpy()
         mean, std = self.normalisation
-        batch = laid_out((samples - mean) / std, self.layout)
+        batch = laid_out((samples * self.units.gain + self.units.offset - mean) / std, self.layout)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return _in_fixed_batches(self._call_on_array, batch, self.backend.fixed_batch_size)

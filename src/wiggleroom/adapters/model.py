@@ -17,8 +17,9 @@ from wiggleroom.adapters.calling import Caller
 from wiggleroom.adapters.classes import answer_columns, given_labels, score_labels
 from wiggleroom.adapters.layouts import laid_out, layouts_to_try
 from wiggleroom.adapters.normalisation import Normalisation
-from wiggleroom.adapters.outputs import OutputKind, as_logits, output_kind
+from wiggleroom.adapters.outputs import check_shape, checked_outputs, checked_threshold, meaning_of
 from wiggleroom.adapters.pytorch import evaluating, torch
+from wiggleroom.adapters.units import AUDITED, checked_model_input, raw_units
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import class_named
 
@@ -32,6 +33,9 @@ class Preparation:
     normalize: object = None
     layout: str | None = None
     classes: object = None
+    outputs: object = None
+    threshold: object = None
+    model_input: object = None
     device: object = None
     batch_size: int = 128
 
@@ -51,9 +55,22 @@ class Model:
         trial = data.features.take(spread_out, np.float64)
         normalisation = Normalisation.parse(preparation.normalize, data.features.shape)
         layouts = layouts_to_try(preparation.layout, backend.kind, data)
-        callers = [Caller(backend, normalisation, layout, preparation.batch_size, like) for layout in layouts]
+        model_input = checked_model_input(preparation.model_input) or "audited"
+        units = raw_units(data) if model_input == "raw" else AUDITED
+        callers = [
+            Caller(backend, normalisation, layout, preparation.batch_size, like, model_input, units)
+            for layout in layouts
+        ]
         self.backend = backend
-        self.caller, outputs, self.output_kind = _first_that_works(callers, trial)
+        self.preparation = preparation
+        self.caller, outputs = _first_that_works(callers, trial)
+        self.meaning = meaning_of(
+            outputs, checked_outputs(preparation.outputs), checked_threshold(preparation.threshold)
+        )
+        self.output_kind = self.meaning.kind
+        self.has_scores = self.output_kind != "labels"
+        self.scores_decide = self.has_scores  # whether the largest score is, by construction, the label
+        self.notes = list(backend.notes)
 
         given = given_labels(backend.classes if preparation.classes is None else preparation.classes, data)
         self._answer_columns = answer_columns(given, data)
@@ -64,7 +81,7 @@ class Model:
         self.classes_of = np.array([data.classes.index(name) if name in data.classes else -1 for name in self.labels])
 
         _refuse_randomness(outputs, self.caller.outputs(trial))
-        self.differentiable = backend.module is not None and self._passes_gradients(trial[:2])
+        self.differentiable = backend.module is not None and self.has_scores and self._passes_gradients(trial[:2])
 
     @classmethod
     @contextmanager
@@ -77,17 +94,17 @@ class Model:
 
     def logits(self, samples: torch.Tensor) -> torch.Tensor:
         """With gradients."""
-        return as_logits(self.caller.outputs_with_gradients(samples), self.output_kind)
+        return self.meaning.logits(self.caller.outputs_with_gradients(samples))
 
     def scores(self, samples: Array) -> Array:
         """The logits of any kind of model, without gradients."""
-        return as_logits(self.caller.outputs(samples).astype(np.float64), self.output_kind)
+        return self.meaning.logits(self.caller.outputs(samples).astype(np.float64))
 
     def predict(self, samples: Array) -> Prediction:
         if self.output_kind != "labels":
             scores = self.scores(samples)
             return Prediction(scores.argmax(axis=1), softmax(scores, axis=1).max(axis=1))
-        answers = [class_named(answer, self._answer_columns) for answer in self.caller.outputs(samples)]
+        answers = [class_named(answer, self._answer_columns) for answer in self.caller.outputs(samples).ravel()]
         if stray := set(answers) - set(self._answer_columns):
             raise InputError(
                 f"The model answers {listing(sorted(stray))}, which is not a class of the data. See --classes."
@@ -96,17 +113,23 @@ class Model:
         return Prediction(columns, np.full(len(samples), np.nan))
 
     def _passes_gradients(self, samples: Array) -> bool:
-        with torch.enable_grad():
-            return self.logits(self.tensor(samples).requires_grad_()).requires_grad
+        inputs = self.tensor(samples).requires_grad_()
+        try:
+            with torch.enable_grad():
+                torch.autograd.grad(self.logits(inputs).sum(), inputs)
+        except Exception:  # It works without gradients, so it detaches, leaves PyTorch or has no derivative.
+            return False
+        return True
 
 
-def _first_that_works(callers: list[Caller], trial: Array) -> tuple[Caller, Array, OutputKind]:
-    """The first caller whose layout the model accepts, with its outputs for the trial samples and their kind."""
+def _first_that_works(callers: list[Caller], trial: Array) -> tuple[Caller, Array]:
+    """The first caller whose layout the model accepts, with its outputs for the trial samples."""
     failures = []
     for caller in callers:
         try:
             outputs = caller.outputs(trial)
-            return caller, outputs, output_kind(outputs, len(trial))
+            check_shape(outputs, len(trial))
+            return caller, outputs
         except InputError:
             raise
         except Exception as error:  # Whatever the user's model raises.

@@ -60,6 +60,9 @@ def _by_model(typed: ProbeOptions, models: dict[str, str]) -> ProbeOptions:
         weights=_named(typed.weights, "--weights"),
         normalize=_for_each(typed.normalize, models),
         layout=_for_each(typed.layout, models),
+        outputs=_for_each(typed.outputs, models),
+        threshold=_for_each(typed.threshold, models),
+        model_input=_for_each(typed.model_input, models),
         classes={name: _labels(given) for name, given in _for_each(typed.classes, models).items()},
     )
 

@@ -113,7 +113,7 @@ def _logits_of(module: Callable[[torch.Tensor], object], inputs: torch.Tensor, b
     try:
         with torch.no_grad():
             outputs = scores_in(module(trial))
-        kind = output_kind(outputs.double().cpu().numpy(), len(trial))
+        kind = output_kind(outputs.cpu().double().numpy(), len(trial))
     except (RuntimeError, ValueError) as error:
         raise InputError(f"The model fails on inputs of shape {tuple(inputs.shape)}: {error}") from error
     return lambda batch: as_logits(scores_in(module(batch)), kind)

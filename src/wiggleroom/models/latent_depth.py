@@ -93,7 +93,7 @@ class DepthSearch:
             region = _on_lattice(region)
         start = model.tensor(images)
         attacked = attack(model.logits, start, torch.as_tensor(columns).to(start.device), region, _ATTACK_STEPS)
-        points = attacked.points.double().cpu().numpy()
+        points = attacked.points.cpu().double().numpy()
         if self.observer.lattice:
             points = np.rint(points * 255) / 255
         return attacked.found.cpu().numpy(), points.clip(low, high)

@@ -79,6 +79,9 @@ def _preprocessing(model: Model) -> Preprocessing:
         std=tuple(std),
         outputs=model.output_kind,
         classes=tuple(model.labels),
+        threshold=model.meaning.threshold,
+        model_input=model.caller.model_input,
+        notes=tuple(model.notes) or None,
     )
 
 

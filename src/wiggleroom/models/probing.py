@@ -10,6 +10,7 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Json
 from wiggleroom.adapters import backends
+from wiggleroom.adapters.misreadings import refuse_misreading
 from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.adapters.pytorch import torch_threads
 from wiggleroom.auditing.parts import sections
@@ -17,7 +18,7 @@ from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
 from wiggleroom.models.measuring import measure
 from wiggleroom.models.names import check_names, probed_names
 from wiggleroom.models.plan import Plan, Probe
-from wiggleroom.options.declaring import keywords_of
+from wiggleroom.options.declaring import flag_name, keywords_of
 from wiggleroom.options.probe import ProbeOptions
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.gates import Gate, enforce, parse_gates
@@ -33,8 +34,9 @@ def probe(result: H, models: Mapping[str, object], options: ProbeOptions) -> H:
     """Hold models against an audit. The outcome is added to `result`, which is returned; `save` stores it.
 
     Each model is a torch module, a scikit-learn classifier, a function of a NumPy batch, or a spec as
-    `wiggleroom probe --model` takes it. `normalize`, `layout` and `classes` hold for every model, or are
-    mappings by name. The summary is under `probe.models.NAME`, and the tables are in `result.probes`.
+    `wiggleroom probe --model` takes it. `normalize`, `layout`, `classes`, `outputs`, `threshold` and `model_input`
+    hold for every model, or are mappings by name. The summary is under `probe.models.NAME`, and the tables are in
+    `result.probes`.
     """
     audited = result_of(result)
     gates = gates_for(audited, models, options)
@@ -74,9 +76,12 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
                 if backend.module is not None:
                     stack.enter_context(torch_threads(options.threads))
                 model = stack.enter_context(Model.ready(backend, data, preparations[name]))
+                for note in model.notes:
+                    plan.progress.say(f"Note: Model {name!r}: {note}")
                 one = Probe(str(name), model, plan)
                 tested = classify_test_sample(one)
                 if not options.force:
+                    refuse_misreading(model, data)
                     refuse_near_chance(one, tested)
                 started.append((one, tested))
         finished = {}
@@ -91,10 +96,11 @@ def _check_models(result: Result, models: Mapping[str, object], options: ProbeOp
     if not isinstance(models, Mapping) or not models:
         raise InputError("Name at least one model: --model NAME=SPEC, or in Python {'name': model}.")
     check_names([str(name) for name in models], result)
-    for option in ("normalize", "layout", "classes", "weights"):
+    for option in ("normalize", "layout", "classes", "outputs", "threshold", "model_input", "weights"):
         given = getattr(options, option)
         if isinstance(given, Mapping) and (stray := set(given) - set(models)):
-            raise InputError(f"--{option} names {listing(sorted(stray))}, but the models are {listing(models)}.")
+            flag = flag_name(option)
+            raise InputError(f"{flag} names {listing(sorted(stray))}, but the models are {listing(models)}.")
 
 
 def _plan(result: Result, options: ProbeOptions) -> Plan:
@@ -117,6 +123,9 @@ def _preparation(name: str, options: ProbeOptions) -> Preparation:
         normalize=own(options.normalize),
         layout=own(options.layout),
         classes=own(options.classes),
+        outputs=own(options.outputs),
+        threshold=own(options.threshold),
+        model_input=own(options.model_input),
         device=options.device,
         batch_size=whole_number(options.batch_size, "--batch-size"),
     )

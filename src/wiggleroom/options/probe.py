@@ -22,6 +22,18 @@ class ProbeOptions:
     classes: Annotated[
         object, Flag(f"The label of each output, with commas or in a file. {_FOR_ONE}", "LABELS", "repeated")
     ] = None
+    outputs: Annotated[
+        str | Mapping[str, str] | None,
+        Flag(f"What the model gives: logits, probabilities, scores or labels. {_FOR_ONE}", "KIND", "repeated"),
+    ] = None
+    threshold: Annotated[
+        float | str | Mapping[str, float | str] | None,
+        Flag(f"A single output above this means the second class. {_FOR_ONE}", "T", "repeated"),
+    ] = None
+    model_input: Annotated[
+        str | Mapping[str, str] | None,
+        Flag(f"audited (the audit's features) or raw (the data as it came). {_FOR_ONE}", "HOW", "repeated"),
+    ] = None
     epsilon: Annotated[
         Radii, Flag("Accuracy under attack at this radius, as linf:8/255. Repeatable.", "NORM:E", "repeated")
     ] = ()

@@ -28,7 +28,11 @@ def probe_grid(models: Mapping[str, ProbeRecord]) -> Grid:
 def _about_model(model: ProbeRecord) -> Iterator[Statement]:
     used = model.preprocessing
     accuracy = _with_interval(model.accuracy, model.accuracy_interval)
-    yield Statement("Read as", f"{model.kind}, layout {used.layout}, giving {used.outputs}", "")
+    raw = "raw input, " if used.model_input == "raw" else ""
+    cut = "" if used.threshold is None else f", cut at {used.threshold:g}"
+    yield Statement("Read as", f"{model.kind}, {raw}layout {used.layout}, giving {used.outputs}{cut}", "")
+    if used.notes:
+        yield Statement("Notes", " ".join(used.notes), "")
     yield Statement("Accuracy", f"{accuracy} on {model.samples:,} {model.set} samples", "estimate")
     for attack in model.attacks or ():
         yield Statement(f"Accuracy under attack, {_radius(attack)}", percent(attack.accuracy), "upper bound")

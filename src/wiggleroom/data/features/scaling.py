@@ -10,9 +10,12 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.data.features.shared import WHITE, chunks
 from wiggleroom.data.images.resizing import resize_note, resized
-from wiggleroom.data.labelled import is_image_shape
+from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.stored_options import options_from
+
+_DIVIDED = "Values are divided by "
 
 
 class Scaled(NamedTuple):
@@ -29,12 +32,19 @@ def scaled(x: Array, format_scale: float | None, reading: Reading) -> Scaled:
     type_scale = WHITE.get(x.dtype.name, 1.0) if is_image else 1.0
     scale = reading.options.divisor or format_scale or type_scale
     if scale != 1:
-        reading.notes.append(f"Values are divided by {scale:g}.")
+        reading.notes.append(f"{_DIVIDED}{scale:g}.")
     if is_image and x.dtype.kind == "f":
         x, scale = _narrowed(x, scale, reading)
     if size is not None and x.shape[1:3] != size:
         x = _all_resized(x, scale, size, reading)
     return Scaled(x, scale)
+
+
+def divisor_of(data: LabelledData) -> float:
+    """What the values as they came were divided by. Once they are narrowed or standardized, only the note says."""
+    stated = options_from(data.transform.options).divisor
+    noted = (float(note.removeprefix(_DIVIDED).rstrip(".")) for note in data.notes if note.startswith(_DIVIDED))
+    return stated or next(noted, 1.0)
 
 
 def _narrowed(x: Array, scale: float, reading: Reading) -> Scaled:

@@ -12,8 +12,11 @@ class Preprocessing(Record):
     layout: Annotated[str, "How a batch is laid out for the model."]
     mean: Annotated[tuple[float, ...], "What is subtracted from the samples: one number, or one for each channel."]
     std: Annotated[tuple[float, ...], "What they are then divided by."]
-    outputs: Annotated[str, "What the model gives: logits, probabilities, logit, probability or labels."]
+    outputs: Annotated[str, "What the model gives: logits, probabilities or scores, a single one of them, or labels."]
     classes: Annotated[tuple[str, ...], "The label of each output."]
+    threshold: Annotated[float | None, "The cut of a single output, where it is not the usual one."] = None
+    model_input: Annotated[str | None, "What the model is given: audited features, or the raw data."] = None
+    notes: Annotated[tuple[str, ...] | None, "What was converted or assumed in loading and calling it."] = None
 
 
 class AttackedAccuracy(AtRadius):
