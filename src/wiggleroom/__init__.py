@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wiggleroom.api.result import AuditResult
     from wiggleroom.data.dataset import Dataset
     from wiggleroom.geometry.l2.projection import Projection, project
+    from wiggleroom.models.probing import probe
     from wiggleroom.results.critical import CriticalPoints
 
 __version__ = VERSION
@@ -39,6 +40,7 @@ __all__ = [
     "figures",
     "load",
     "open_audit",
+    "probe",
     "project",
     "write_report",
 ]
@@ -53,6 +55,7 @@ _HOMES = {
     "data.dataset": ("Dataset",),
     "api.loading": ("load",),
     "geometry.l2.projection": ("Projection", "project"),
+    "models.probing": ("probe",),
     "results.critical": ("CriticalPoints",),
 }
 

@@ -67,7 +67,7 @@ def test_the_command_says_what_it_did_and_left(command, tmp_path):
     frame().to_csv("t.csv", index=False)
     decided("t.csv", tmp_path)
     words = " ".join(command("clean", "result", "--decisions")[1].split())
-    assert "By reason: decision: 3." in words and "ant to caterpillar: 1" in words and "add --write" in words
+    assert "- decision: 3" in words and "ant to caterpillar: 1" in words and "add --write" in words
     assert "add --decisions" in command("clean", "result", "--duplicates", "--write", "a.csv", "--quiet")[2]
     assert "--only copies" in " ".join(command("clean", "result", "--near-duplicates")[2].split())
     assert command("clean", "result", "--write", "b.csv")[0] == 2

@@ -15,7 +15,7 @@ from tests.cases import blobs
 
 
 def test_audit_writes_its_folder_and_speaks_plainly(command, tmp_path):
-    status, out, err = command("audit", "digits")
+    status, out, err = command("audit", "digits", "--details")
     assert status == 0 and "R* = 0.8671" in " ".join(out.split()) and "divided by 16" in err
     names = {path.name for path in (tmp_path / "digits-audit").iterdir()}
     assert {"summary.json", "samples.parquet", "suspects.csv", "report.html"} <= names

@@ -22,7 +22,7 @@ def test_a_result_of_photos_needs_no_model_and_shows_them(tmp_path):
     result = wr.audit(folder, embed=function, against=held_out, only="labels", out=out)
     assert result.summary["data"]["embedding"]["features"] == 27 and result.summary["against"]["exact_leaks"] == 1
     row = result.summary["l2"]["pair"][0]
-    assert result.samples["id"][row] in repr(result) and "embeddings of the images" in repr(result)
+    assert result.samples["id"][row] in result._repr_html_() and "embeddings of the images" in repr(result)
     thumbnail = Previews(result_of(result)).of_row(row).pixels
     assert thumbnail.shape == (96, 96, 3) and (thumbnail[0] == 255).all() and (thumbnail[48] < 255).any()
 

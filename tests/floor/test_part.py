@@ -9,6 +9,7 @@ from tests.cases import CASES, blobs, case
 from wiggleroom.auditing.parts import floor
 from wiggleroom.perception import Observer
 from wiggleroom.perception.depth import steps_within
+from wiggleroom.report.statements import statements
 from wiggleroom.results.result import result_of
 
 
@@ -17,7 +18,7 @@ def audited(x, y=None, **options):
 
 
 def said(result):
-    return " ".join(repr(result).split())
+    return " ".join(statement.text for statement in statements(result_of(result)))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -98,7 +99,8 @@ def test_a_folder_keeps_its_proofs_and_answers_the_latest_radii(tmp_path, monkey
 
 def test_each_radius_gets_a_sentence_that_decides(digits):
     result = audited(*digits, epsilon=["l2:0.1", "l2:0.7", "l2:1.3"])
-    verdicts = [line.split(": ")[1].split()[0] for line in repr(result).splitlines() if line.startswith("Verdict")]
+    verdicts = [line.text.split()[0] for line in statements(result_of(result)) if line.topic.startswith("At L2")]
+    assert all(words in repr(result) for words in ("0.1 is within reach", "0.7 is an open", "1.3 is out of reach"))
     assert verdicts == ["Within", "Open", "Out"] and "is proved to keep" in said(result)
     assert 0 == result.summary["floor"]["latent_depth"]["min"] < result.summary["floor"]["latent_depth"]["median"]
 

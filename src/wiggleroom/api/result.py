@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +13,10 @@ from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.auditing.suspects import suspects
 from wiggleroom.data.dataset import Dataset
 from wiggleroom.options.shared import PathLike
-from wiggleroom.report.statements import statements
+from wiggleroom.report.notebook import notebook_html
+from wiggleroom.report.statements import details
+from wiggleroom.report.terminal import verdict_lines
+from wiggleroom.report.verdict import verdict
 from wiggleroom.results.critical import CriticalPoints
 from wiggleroom.results.result import ResultHandle
 from wiggleroom.results.store import Store
@@ -24,12 +26,10 @@ class AuditResult(ResultHandle):
     """What `audit` and `open_audit` return."""
 
     def __repr__(self) -> str:
-        return "\n".join(f"{line.topic}: {line.text}" for line in statements(self._result))
+        return "\n".join(line.plain for line in verdict_lines(verdict(self._result)))
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align:left">{}</td>'
-        rows = ("".join(cell.format(html.escape(part)) for part in line) for line in statements(self._result))
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return notebook_html(verdict(self._result), details(self._result))
 
     @property
     def summary(self) -> Json:

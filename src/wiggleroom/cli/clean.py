@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.cli.declaring import AsJson, Moved, ResultFolder, option, with_flags
+from wiggleroom.cli.declaring import AsJson, Details, Moved, ResultFolder, option, with_flags
 from wiggleroom.options.clean import CleanOptions
+from wiggleroom.options.declaring import OUTPUT
 
 _HEADER = b"index,id,label,reason"
 
@@ -14,17 +15,27 @@ _HEADER = b"index,id,label,reason"
 def clean(
     result: ResultFolder,
     options: CleanOptions,
-    out: Annotated[str | None, option("The CSV file to write; by default RESULT/drop.csv.", "FILE")] = None,
+    out: Annotated[
+        str | None, option("The CSV file to write; by default RESULT/drop.csv.", "FILE", panel=OUTPUT)
+    ] = None,
     data: Moved = None,
+    details: Details = False,
     as_json: AsJson = False,
 ) -> None:
-    """List samples to drop, and with --write give the data back cleaned. The source is never touched."""
+    """List samples to drop, and with --write give the data back cleaned. The source is never touched.
+
+    Examples:
+      wiggleroom clean photos-audit --decisions --write photos-cleaned
+      wiggleroom clean train-audit --duplicates --leaks --suspects 100
+    """
     from wiggleroom._core.files import check_writable, replacing
     from wiggleroom._core.spreadsheet import to_csv
     from wiggleroom.cleaning.running import run_clean
-    from wiggleroom.cli.results import opened, show
+    from wiggleroom.cli.ending import end
+    from wiggleroom.cli.results import opened
     from wiggleroom.data.id_lists import RECORD_KEY, record_path
-    from wiggleroom.report.cleaning_statements import drop_statements
+    from wiggleroom.report.cleaning_statements import cleaning_verdict, drop_statements
+    from wiggleroom.report.commands import nearby
     from wiggleroom.results.schema.data import DataSummary
     from wiggleroom.results.store import Store
 
@@ -41,11 +52,10 @@ def clean(
     if RECORD_KEY in table.attrs:
         with replacing(record_path(target)) as scratch:
             scratch.write_bytes(table.attrs[RECORD_KEY].encode())
-    closing = f"Wrote {target}. To use it, audit again with --exclude {target}"
-    if summary.written is not None:
-        closing = f"Wrote the cleaned data to {' and '.join(summary.written)}, and the list of drops to {target}."
-    statements = drop_statements(summary, audited[DataSummary])
-    show(summary.as_json() | {"file": str(target)}, statements, closing, as_json, options.quiet)
+    files = [*(f"Cleaned data: {nearby(path)}" for path in summary.written or ()), f"List of drops: {nearby(target)}"]
+    figures = drop_statements(summary, audited[DataSummary]) if details else None
+    said = cleaning_verdict(summary, audited, target, data)
+    end(summary.as_json() | {"file": str(target)}, said, files, figures, as_json=as_json, quiet=options.quiet)
 
 
 def _check_target(target: Path) -> None:

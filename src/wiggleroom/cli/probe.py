@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.cli.declaring import AsJson, Moved, NoReport, ResultFolder, option, switch, with_flags
+from wiggleroom.cli.declaring import AsJson, Details, Moved, NoReport, ResultFolder, option, switch, with_flags
+from wiggleroom.options.declaring import OUTPUT
 from wiggleroom.options.probe import ProbeOptions
 
 _MODEL = "file.py:factory, package.module:factory, or a .pt2, TorchScript or .onnx file. Repeatable."
@@ -17,18 +18,29 @@ def probe(
     result: ResultFolder,
     options: ProbeOptions,
     model: Annotated[list[str] | None, option(_MODEL, "NAME=SPEC")] = None,
-    out: Annotated[str | None, option("Write to this folder, and leave the audit as it is.", "DIR")] = None,
+    out: Annotated[
+        str | None, option("Write to this folder, and leave the audit as it is.", "DIR", panel=OUTPUT)
+    ] = None,
     overwrite: Annotated[bool, switch("--overwrite", "Replace what --out holds.")] = False,
     no_report: NoReport = False,
     data: Moved = None,
+    details: Details = False,
     as_json: AsJson = False,
 ) -> None:
-    """Hold trained models against the audited data. Model files run code: use only those you trust."""
+    """Hold trained models against the audited data. Model files run code: use only those you trust.
+
+    Example:
+      wiggleroom probe train-audit --model mine=model.onnx --epsilon linf:8/255
+    """
     from wiggleroom.api.saving import REPORT, save
-    from wiggleroom.cli.results import changing, location, opened, show
+    from wiggleroom.cli.ending import end, location
+    from wiggleroom.cli.results import changing, opened
     from wiggleroom.models.probing import gated_summary, gates_for, probe_models
+    from wiggleroom.report.findings import Verdict
+    from wiggleroom.report.model_findings import model_findings
     from wiggleroom.report.model_statements import probe_statements
     from wiggleroom.report.room_statements import models_against_floor
+    from wiggleroom.report.verdict import headline
     from wiggleroom.results.gates import enforce
     from wiggleroom.results.schema.probe import Probes
     from wiggleroom.results.store import Store
@@ -49,7 +61,9 @@ def probe(
         save(audited, target, overwrite=overwrite, report=not no_report)
     probed = {name: audited[Probes].models[name] for name in models}
     statements = [*probe_statements(probed), *models_against_floor(audited, list(models))]
-    show(audited.summary, statements, location(target), as_json, options.quiet)
+    said = Verdict(headline(audited), list(model_findings(audited, list(models))))
+    figures = statements if details else None
+    end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
     enforce(gates, gated_summary(audited, models), None)
 
 

@@ -3,19 +3,30 @@
 from pathlib import Path
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.cli.declaring import AsJson, Moved, ResultFolder, with_flags
+from wiggleroom.cli.declaring import AsJson, Details, Moved, ResultFolder, with_flags
 from wiggleroom.options.report import ReportOptions
 
 
 @with_flags
-def report(result: ResultFolder, options: ReportOptions, data: Moved = None, as_json: AsJson = False) -> None:
-    """Draw the report again from a result folder."""
+def report(
+    result: ResultFolder, options: ReportOptions, data: Moved = None, details: Details = False, as_json: AsJson = False
+) -> None:
+    """Give a result's verdict again, and draw its report.
+
+    Examples:
+      wiggleroom report photos-audit --details
+      wiggleroom report photos-audit --figures plots --format svg
+    """
     from wiggleroom._core.files import check_writable
     from wiggleroom.api.reporting import write_report
     from wiggleroom.api.result import AuditResult
     from wiggleroom.api.saving import REPORT
-    from wiggleroom.cli.results import changing, opened, show
+    from wiggleroom.cli.ending import end
+    from wiggleroom.cli.results import changing, opened
+    from wiggleroom.report import statements
+    from wiggleroom.report.commands import nearby
     from wiggleroom.report.page import save_figures
+    from wiggleroom.report.verdict import verdict
     from wiggleroom.results.store import Store
 
     if options.format not in ("pdf", "svg", "png"):
@@ -31,4 +42,5 @@ def report(result: ResultFolder, options: ReportOptions, data: Moved = None, as_
         page = write_report(AuditResult(audited), options.out)
     if options.figures is not None:
         save_figures(audited, Path(options.figures), options.format)
-    show(audited.summary, [], f"Report: {page}", as_json, options.quiet)
+    figures = statements.details(audited) if details else None
+    end(audited.summary, verdict(audited), [f"Report: {nearby(page)}"], figures, as_json=as_json, quiet=options.quiet)

@@ -11,7 +11,11 @@ from wiggleroom.options.review import ReviewOptions
 
 @with_flags
 def review(result: ResultFolder, options: ReviewOptions, data: Moved = None) -> None:
-    """Look at the findings in a browser, and keep, drop or relabel each sample."""
+    """Look at the findings in a browser, and keep, drop or relabel each sample.
+
+    Example:
+      wiggleroom review photos-audit
+    """
     from wiggleroom._core.files import check_writable
     from wiggleroom._core.progress import Progress
     from wiggleroom.cli.results import opened

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wiggleroom.cli.declaring import AsJson, Moved, NoReport, ResultFolder, with_flags
+from wiggleroom.cli.declaring import AsJson, Details, Moved, NoReport, ResultFolder, with_flags
 from wiggleroom.options.study import StudyOptions
 
 
@@ -15,12 +15,20 @@ def study(
     options: StudyOptions,
     no_report: NoReport = False,
     data: Moved = None,
+    details: Details = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a training experiment on the audited images: twins, critical or radius."""
+    """Run a training experiment on the audited images: twins, critical or radius.
+
+    Example:
+      wiggleroom study radius mnist-audit --epochs 5 --runs 1 --samples 5000
+    """
     from wiggleroom.api.saving import REPORT, save
-    from wiggleroom.cli.results import changing, location, show
+    from wiggleroom.cli.ending import end, location
+    from wiggleroom.cli.results import changing
+    from wiggleroom.report.findings import Finding, Verdict
     from wiggleroom.report.study_statements import study_statements
+    from wiggleroom.report.verdict import headline
     from wiggleroom.results.schema.study import Studies
     from wiggleroom.results.store import Store
     from wiggleroom.studies.study import run_study
@@ -30,4 +38,8 @@ def study(
         store.check_usable([] if no_report else [REPORT])
         run_study(name, audited, options)
         save(audited, store, report=not no_report)
-    show(audited.summary, study_statements(name, audited[Studies]), location(store), as_json, options.quiet)
+    protocol, *rows = statements = study_statements(name, audited[Studies])
+    points = [f"{row.topic}: {row.text}" for row in rows]
+    said = Verdict(headline(audited), [Finding("Study", protocol.text, points=points, points_are_examples=False)])
+    figures = statements if details else None
+    end(audited.summary, said, [location(store)], figures, as_json=as_json, quiet=options.quiet)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
-from wiggleroom.options.declaring import Flag
+from wiggleroom.options.declaring import OUTPUT, RUNNING, Flag
 from wiggleroom.options.reading import LoadOptions
 from wiggleroom.options.shared import Memory, Names, PathLike, Radii, Require
 
 _flag = partial(Flag, panel="Measuring")
+_TEST_SET = "Reading the test set"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +26,7 @@ class AuditOptions(LoadOptions):
     )
     epsilon: Annotated[
         Radii,
-        _flag("The floor and the ceiling at a radius, as l2:0.5 or linf:8/255. Repeatable.", "NORM:E", "repeated"),
+        Flag("Is an attack of this size within reach? As l2:0.5 or linf:8/255. Repeatable.", "NORM:E", "repeated"),
     ] = ()
     floor_samples: Annotated[
         int | str | None, _flag("How many samples the floor is proved on, or all; by default 300.", "N")
@@ -34,14 +35,16 @@ class AuditOptions(LoadOptions):
     probabilities: Annotated[
         object, _flag("Your model's out-of-sample class probabilities, as more evidence of wrong labels.", "FILE")
     ] = None
-    against: Annotated[object, _flag("Also measure this test set against the data.", "DATA")] = None
-    against_labels: Annotated[object, _flag("The test set's labels, if they are apart.", "FILE")] = None
-    against_split: Annotated[str | None, _flag("The test set's split; by default test, or the only other.", "NAME")] = (
-        None
-    )
+    against: Annotated[object, Flag("A test set, to find leaks into it.", "DATA")] = None
+    against_labels: Annotated[object, Flag("The test set's labels, if they are apart.", "FILE", panel=_TEST_SET)] = None
+    against_split: Annotated[
+        str | None, Flag("The test set's split; by default test, or the only other.", "NAME", panel=_TEST_SET)
+    ] = None
     require: Require = ()
     out: Annotated[PathLike | None, Flag("The result folder; by default NAME-audit here.", "DIR")] = None
-    overwrite: Annotated[bool, Flag("Replace what that folder holds, and measure afresh.", kind="switch")] = False
+    overwrite: Annotated[
+        bool, Flag("Replace what that folder holds, and measure afresh.", kind="switch", panel=OUTPUT)
+    ] = False
     memory: Memory = None
-    scheduler: Annotated[str | None, Flag("Run on the Dask cluster at this address.", "ADDRESS")] = None
+    scheduler: Annotated[str | None, Flag("Run on the Dask cluster at this address.", "ADDRESS", panel=RUNNING)] = None
     client: object = None

@@ -18,6 +18,11 @@ First = TypeVar("First")
 Second = TypeVar("Second")
 Returned = TypeVar("Returned")
 
+# The groups of --help. A command's own groups stand between the first and the last two, in the order of their flags.
+COMMON = "Options"  # Typer puts --help in the group of this name, and lists that first.
+OUTPUT = "Output"
+RUNNING = "Running"
+
 
 @dataclasses.dataclass(frozen=True)
 class Flag:
@@ -26,7 +31,7 @@ class Flag:
     help: str
     metavar: str | None = None
     kind: Literal["text", "repeated", "whole", "switch", "negated"] = "text"
-    panel: str | None = None
+    panel: str = COMMON  # its group in --help
 
 
 def flags_of(options: type) -> Iterator[tuple[str, Flag]]:

@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
-from functools import partial
 from typing import Annotated, TypeAlias
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.options.declaring import Flag
+from wiggleroom.options.declaring import RUNNING, Flag
 from wiggleroom.options.shared import PathLike, Quiet, Threads
 
 Column: TypeAlias = str | int
@@ -18,7 +17,9 @@ Lengths: TypeAlias = int | str | tuple[int, ...] | list[int]
 Renames: TypeAlias = str | Iterable[str] | Mapping[str, str | int] | Mapping[int, str | int]
 Embed: TypeAlias = PathLike | Callable[..., object]
 
-_flag = partial(Flag, panel="Reading")
+_ROWS = "Choosing samples and labels"
+_TABLES = "Reading tables and text"
+_IMAGES = "Reading images and arrays"
 _CHOICES = {"fit": ("crop", "pad", "stretch"), "missing": ("refuse", "drop", "median"), "decimal": (".", ",")}
 
 
@@ -26,38 +27,58 @@ _CHOICES = {"fit": ("crop", "pad", "stretch"), "missing": ("refuse", "drop", "me
 class ReadingOptions:
     """The fields are as the user gave them. The properties give those that need parsing in one form."""
 
-    labels: Annotated[object, _flag("Labels for a .npy file or a flat folder of images.", "FILE")] = None
+    labels: Annotated[object, Flag("Labels for a .npy file or a flat folder of images.", "FILE", panel=_ROWS)] = None
     _: KW_ONLY
-    label_column: Annotated[Column | None, _flag("The column of labels, by name or position.", "NAME")] = None
+    label_column: Annotated[Column | None, Flag("The column of labels, by name or position.", "NAME")] = None
     split: Annotated[
-        str | None, _flag("Which split to read; by default train. With none, every folder is a class.", "NAME")
+        str | None,
+        Flag("Which split to read; by default train. With none, every folder is a class.", "NAME", panel=_ROWS),
     ] = None
-    sheet: Annotated[str | None, _flag("Which sheet of a workbook to read.", "NAME")] = None
-    decimal: Annotated[str | None, _flag("The decimal mark, '.' or ',', where a table leaves it open.", "MARK")] = None
-    shape: Annotated[Lengths | None, _flag("Read flat rows as images, as 28x28 or 32x32x3.", "HxW")] = None
-    scale: Annotated[float | str | None, _flag("Divide the values by this, as 255.", "S")] = None
-    size: Annotated[Lengths | None, _flag("Resize images to N or HxW.", "N")] = None
-    fit: Annotated[str, _flag("How to resize: crop (the default), pad or stretch.", "HOW")] = "crop"
-    standardize: Annotated[bool, _flag("Z-score the columns.", kind="switch")] = False
-    unit_norm: Annotated[bool, _flag("Scale each row to length 1, for cosine embeddings.", kind="switch")] = False
-    id_column: Annotated[Column | None, _flag("The column of ids, or none.", "NAME")] = None
-    show_column: Annotated[Column | None, _flag("A column of text to show beside findings.", "NAME")] = None
-    ignore_columns: Annotated[Columns, _flag("Columns to leave out, with commas.", "NAMES", "repeated")] = ()
-    categorical: Annotated[Columns, _flag("Columns to one-hot encode, with commas.", "NAMES", "repeated")] = ()
-    missing: Annotated[str, _flag("For missing values: refuse (the default), drop or median.", "HOW")] = "refuse"
-    exclude: Annotated[
-        object, _flag("Rows to leave out, as 3,10-12, or a file of ids. Repeatable.", "ROWS", "repeated")
+    sheet: Annotated[str | None, Flag("Which sheet of a workbook to read.", "NAME", panel=_TABLES)] = None
+    decimal: Annotated[
+        str | None, Flag("The decimal mark, '.' or ',', where a table leaves it open.", "MARK", panel=_TABLES)
+    ] = None
+    shape: Annotated[Lengths | None, Flag("Read flat rows as images, as 28x28 or 32x32x3.", "HxW", panel=_IMAGES)] = (
+        None
+    )
+    scale: Annotated[float | str | None, Flag("Divide the values by this, as 255.", "S", panel=_IMAGES)] = None
+    size: Annotated[Lengths | None, Flag("Resize images to N or HxW.", "N", panel=_IMAGES)] = None
+    fit: Annotated[str, Flag("How to resize: crop (the default), pad or stretch.", "HOW", panel=_IMAGES)] = "crop"
+    standardize: Annotated[bool, Flag("Z-score the columns.", kind="switch", panel=_TABLES)] = False
+    unit_norm: Annotated[
+        bool, Flag("Scale each row to length 1, for cosine embeddings.", kind="switch", panel=_IMAGES)
+    ] = False
+    id_column: Annotated[Column | None, Flag("The column of ids, or none.", "NAME", panel=_TABLES)] = None
+    show_column: Annotated[Column | None, Flag("A column of text to show beside findings.", "NAME", panel=_TABLES)] = (
+        None
+    )
+    ignore_columns: Annotated[
+        Columns, Flag("Columns to leave out, with commas.", "NAMES", "repeated", panel=_TABLES)
     ] = ()
-    strict: Annotated[bool, _flag("Refuse what would be skipped.", kind="switch")] = False
+    categorical: Annotated[
+        Columns, Flag("Columns to one-hot encode, with commas.", "NAMES", "repeated", panel=_TABLES)
+    ] = ()
+    missing: Annotated[str, Flag("For missing values: refuse (the default), drop or median.", "HOW", panel=_TABLES)] = (
+        "refuse"
+    )
+    exclude: Annotated[
+        object, Flag("Rows to leave out, as 3,10-12, or a file of ids. Repeatable.", "ROWS", "repeated", panel=_ROWS)
+    ] = ()
+    strict: Annotated[bool, Flag("Refuse what would be skipped.", kind="switch", panel=_ROWS)] = False
     rename_labels: Annotated[
-        Renames, _flag("Give a label another name, in the held-out set too. Repeatable.", "OLD=NEW", "repeated")
+        Renames,
+        Flag("Give a label another name, in the held-out set too. Repeatable.", "OLD=NEW", "repeated", panel=_ROWS),
     ] = ()
     embed: Annotated[
         Embed | None,
-        _flag("Measure embeddings of photos or text: auto, a hub name, a folder or file.py:function.", "MODEL"),
+        Flag("Measure embeddings of photos or text: auto, a hub name, a folder or file.py:function.", "MODEL"),
     ] = None
-    text_column: Annotated[Column | None, _flag("The column to embed; by default the only free text.", "NAME")] = None
-    device: Annotated[object, _flag("Where the encoder runs, such as cuda; by default the fastest.", "NAME")] = None
+    text_column: Annotated[
+        Column | None, Flag("The column to embed; by default the only free text.", "NAME", panel=_TABLES)
+    ] = None
+    device: Annotated[
+        object, Flag("Where the encoder runs, such as cuda; by default the fastest.", "NAME", panel=RUNNING)
+    ] = None
 
     def __post_init__(self) -> None:
         self._check_embed()

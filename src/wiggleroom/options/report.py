@@ -6,11 +6,13 @@ from typing import Annotated
 from wiggleroom.options.declaring import Flag
 from wiggleroom.options.shared import Quiet, Threads
 
+_FIGURES = "Saving the figures"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
     out: Annotated[str | None, Flag("Write the page here, and leave the result folder as it is.", "FILE")] = None
-    figures: Annotated[str | None, Flag("Also write each figure into this folder.", "DIR")] = None
-    format: Annotated[str, Flag("Of the figures: pdf (the default), svg or png.", "TYPE")] = "pdf"
+    figures: Annotated[str | None, Flag("Also write each figure into this folder.", "DIR", panel=_FIGURES)] = None
+    format: Annotated[str, Flag("Of the figures: pdf (the default), svg or png.", "TYPE", panel=_FIGURES)] = "pdf"
     threads: Threads = None
     quiet: Quiet = False

@@ -12,8 +12,8 @@ from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
-from wiggleroom.report.quality_statements import estimated_errors
-from wiggleroom.report.statements import SEPARATIONS, labels_stand_out
+from wiggleroom.report.quality_statements import estimated_errors, labels_stand_out
+from wiggleroom.report.statements import SEPARATIONS
 from wiggleroom.report.wording import NORMS, number, radius
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from wiggleroom._core.version import VERSION
@@ -16,6 +15,7 @@ from wiggleroom.report.opening import next_steps, tiles
 from wiggleroom.report.room_figures import room_figures
 from wiggleroom.report.statements import statements
 from wiggleroom.report.study_figures import study_figures
+from wiggleroom.report.templates import template
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -33,18 +33,11 @@ def save_figures(result: Result, folder: Path, file_format: str) -> None:
 
 
 def render(result: Result) -> str:
-    templates = Environment(
-        loader=PackageLoader("wiggleroom.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     with styled():
         figures = all_figures(result)
         drawn = {name: (figure.axes[0].get_title("left"), figure_address(figure)) for name, figure in figures.items()}
     about, *others = statements(result)
-    return templates.get_template("report.html.j2").render(
+    return template("report.html.j2").render(
         name=result[DataSummary].name,
         about=about.text,
         tiles=tiles(result),

@@ -5,12 +5,11 @@ from __future__ import annotations
 from wiggleroom._core.errors import counted
 from wiggleroom.auditing.parts.copies import NearDuplicates, shown_groups
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.leaks import shown_leaks
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import conflict_examples, has_doubt, shown_suspects
 from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Figures, Groups, Text
 from wiggleroom.report.cards import SampleCards
-from wiggleroom.results.previews import closest_leaks
+from wiggleroom.report.quality_statements import leak_pairs
 from wiggleroom.results.result import Result
 
 _ABOUT_DOUBT = (
@@ -93,17 +92,12 @@ def outliers_chapter(result: Result, cards: SampleCards) -> Chapter:
 
 def held_out_chapter(result: Result, cards: SampleCards) -> Chapter:
     table = result.table("against")
-    if "leak_score" in table:
-        pairs = shown_leaks(table)
-    else:  # Format 1 went by distance alone.
-        closest = closest_leaks(table)
-        pairs = list(zip(closest["index"], closest["twin"], strict=True))
     leaks = [
         Card(
             [cards.item("held out", held, held_out=True), cards.item("training", training)],
             "identical" if table["leak"].iloc[held] == "exact" else "a near-copy",
         )
-        for held, training in pairs
+        for held, training in leak_pairs(table)
     ]
     words = (
         "A held-out sample that is also in the training set, or nearly so, inflates test accuracy. The columns leak, "

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from wiggleroom._core.errors import counted
 from wiggleroom.auditing.parts.against import Against, HeldOutL2
-from wiggleroom.auditing.parts.copies import NearDuplicates
+from wiggleroom.auditing.parts.copies import NearDuplicates, shown_groups
 from wiggleroom.auditing.parts.doubt import LabelErrors
 from wiggleroom.auditing.parts.duplicates import Duplicates
-from wiggleroom.auditing.parts.leaks import Leaks
+from wiggleroom.auditing.parts.labels import Labels
+from wiggleroom.auditing.parts.leaks import Leaks, shown_leaks
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import ranked
 from wiggleroom.report.wording import Statement, percent, sample_named
+from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -22,6 +26,27 @@ _EXAMPLES = 3
 def estimated_errors(result: Result) -> int | None:
     found = result.find(LabelErrors)
     return None if found is None else found.estimated_errors
+
+
+def labels_stand_out(result: Result) -> bool:
+    """Where so many samples are suspect, beyond the errors that doubt finds, the features are at fault."""
+    return 4 * (result[Labels].suspects - (estimated_errors(result) or 0)) < result[DataSummary].samples
+
+
+def copy_groups(result: Result) -> list[list[int]]:
+    """The rows of some groups of copies: of identical samples, if the audit looked for no others."""
+    samples = result.samples
+    return shown_groups(
+        samples if NearDuplicates in result else samples.assign(near_duplicate_of=samples["duplicate_of"])
+    )
+
+
+def leak_pairs(against: pd.DataFrame) -> list[tuple[int, int]]:
+    """The held-out row and the training row of the clearest leaks."""
+    if "leak_score" in against:
+        return shown_leaks(against)
+    closest = closest_leaks(against)  # Format 1 went by distance alone.
+    return list(zip(closest["index"], closest["twin"], strict=True))
 
 
 def wrong_labels(result: Result) -> Iterator[Statement]:

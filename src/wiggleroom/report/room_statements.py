@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +13,55 @@ from wiggleroom._core.errors import counted, listing
 from wiggleroom.auditing.certifying import Certified, classifiers
 from wiggleroom.auditing.parts.against import Against
 from wiggleroom.auditing.parts.floor import Floor, FloorAt, proofs_of, share_interval
-from wiggleroom.report.wording import NORMS, Statement, number, percent, radius
+from wiggleroom.auditing.parts.radii import CeilingAt, Radii
+from wiggleroom.report.wording import NORMS, Statement, agreeing, number, percent, radius
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 from wiggleroom.results.schema.probe import Probes
 
 _NEAR = 0.05  # Within so many points of the accuracy with no attack, little is lost.
+
+
+class Standing(Enum):
+    MODEL_IS_THE_LIMIT = auto()
+    WITHIN_REACH = auto()
+    OPEN = auto()
+    OUT_OF_REACH = auto()
+
+
+class Reach(NamedTuple):
+    """The hull classifier keeps this accuracy against every attack below this L2 radius."""
+
+    accuracy: float
+    radius: float
+
+
+def proved_reach(result: Result) -> Reach | None:
+    """Up to where the floor loses little. None if it does no better there than the largest class."""
+    floor = result.find(Floor)
+    if floor is None:
+        return None
+    kept = math.ceil((floor.accuracy - _NEAR) * floor.samples - 1e-9)
+    if kept < 1 or kept / floor.samples <= floor.largest_class_share:
+        return None
+    return Reach(kept / floor.samples, float(np.sort(proofs_of(result).hull_l2)[-kept]))
+
+
+def requested_radii(result: Result) -> list[tuple[CeilingAt, FloorAt | None]]:
+    """For each --epsilon the training set's ceiling, and the floor if there is one."""
+    radii, floor = result.find(Radii), result.find(Floor)
+    floors = {(found.norm, found.epsilon): found for found in (floor.requested if floor else ())}
+    return [(found, floors.get((found.norm, found.epsilon))) for found in (radii.requested if radii else ())]
+
+
+def standing(found: FloorAt, result: Result) -> Standing:
+    floor = result[Floor]
+    beats_trivial = found.interval[0] > floor.largest_class_share
+    if beats_trivial and _models_behind(found, result):
+        return Standing.MODEL_IS_THE_LIMIT
+    if found.at_most < floor.accuracy - _NEAR or found.at_most <= floor.largest_class_share + 1e-9:
+        return Standing.OUT_OF_REACH
+    return Standing.WITHIN_REACH if beats_trivial and found.certified >= floor.accuracy - _NEAR else Standing.OPEN
 
 
 def set_size(result: Result) -> int:
@@ -40,8 +85,24 @@ def floor_statements(result: Result) -> Iterator[Statement]:
     if floor is None:
         return
     yield Statement("Within reach", _overview(floor, result), "proved on a sample")
-    for found in floor.requested:
-        yield Statement(f"Verdict, {_at(found.norm, found.epsilon, result)}", _verdict(found, floor, result), "bounds")
+
+
+def radius_statements(result: Result) -> Iterator[Statement]:
+    """One for each --epsilon, with its floor and its ceiling."""
+    for ceiling, floor in requested_radii(result):
+        is_exact = ceiling.at_most == ceiling.at_least
+        low, high = percent(ceiling.at_least), percent(ceiling.at_most)
+        caveat = "" if ceiling.whole_graph else "; the upper bound is from a subgraph"
+        text = (
+            f"The best robust accuracy on the training samples is {high if is_exact else f'between {low} and {high}'} "
+            f"({counted(ceiling.edges, 'conflict')}{caveat}). "
+            f"Always answering the largest class gives {percent(result[Radii].largest_class_share)}."
+        )
+        yield Statement(
+            f"At {_at(ceiling.norm, ceiling.epsilon, result)}",
+            text if floor is None else f"{_verdict(floor, result)} {text}",
+            "exact" if is_exact and floor is None else "bounds",
+        )
 
 
 def models_against_floor(result: Result, names: list[str]) -> Iterator[Statement]:
@@ -76,13 +137,12 @@ def _overview(floor: Floor, result: Result) -> str:
         f"With no training, the hull classifier is right on {percent(floor.accuracy)} of "
         f"{counted(floor.samples, f'{floor.set} sample')}"
     )
-    radii = np.sort(proofs_of(result).hull_l2)[::-1]
-    kept = math.ceil((floor.accuracy - _NEAR) * floor.samples - 1e-9)
-    if floor.accuracy <= floor.largest_class_share or kept < 1:
+    proved = proved_reach(result)
+    if proved is None:
         trivial = percent(floor.largest_class_share)
         return f"{text}. Always answering the largest class gives {trivial}, so it shows little here."
-    text += f", and is proved to keep {percent(kept / floor.samples)} "
-    text += f"against every attack below L2 ε = {number(radii[kept - 1])}."
+    text += f", and is proved to keep {percent(proved.accuracy)} "
+    text += f"against every attack below L2 ε = {number(proved.radius)}."
     if floor.latent_depth is not None and floor.latent_depth.median:
         text += (
             f" Half of the images keep their label through {counted(floor.latent_depth.median, 'unnoticeable change')}."
@@ -90,26 +150,31 @@ def _overview(floor: Floor, result: Result) -> str:
     return text
 
 
-def _verdict(found: FloorAt, floor: Floor, result: Result) -> str:
+def _models_behind(found: FloorAt, result: Result) -> list[str]:
+    return [
+        f"{name} (at most {percent(by_radius[found.epsilon])})"
+        for name, by_radius in attacked_models(result, result[Floor].set, found.norm).items()
+        if by_radius.get(found.epsilon, 1) < found.interval[0]
+    ]
+
+
+def _verdict(found: FloorAt, result: Result) -> str:
+    floor = result[Floor]
     low, high = found.interval
     interval = "" if low == high else f" ({percent(low)} to {percent(high)})"
     proved = f"{percent(found.certified)}{interval}, which the {found.classifier} classifier is proved to keep"
     ceiling = f"{percent(found.at_most)} on the {floor.set} set"
     trivial = floor.largest_class_share
-    models = attacked_models(result, floor.set, found.norm)
-    behind = [
-        f"{name} (at most {percent(by_radius[found.epsilon])})"
-        for name, by_radius in models.items()
-        if by_radius.get(found.epsilon, 1) < low
-    ]
-    if behind and low > trivial:
-        shortfall = f"{listing(behind)} {'falls' if len(behind) == 1 else 'fall'} short of {proved}"
-        return f"Within reach, so the model is the limit: {shortfall}; the ceiling is {ceiling}."
-    if found.at_most < floor.accuracy - _NEAR or found.at_most <= trivial + 1e-9:
-        unattacked = percent(max(floor.accuracy, trivial))
-        return f"Out of reach: no classifier keeps more than {ceiling}, against {unattacked} with no attack."
-    if found.certified >= floor.accuracy - _NEAR and low > trivial:
-        return f"Within reach: {proved}, so a model that keeps less is the limit; the ceiling is {ceiling}."
+    match standing(found, result):
+        case Standing.MODEL_IS_THE_LIMIT:
+            behind = _models_behind(found, result)
+            shortfall = f"{listing(behind)} {agreeing(len(behind), 'falls', 'fall')} short of {proved}"
+            return f"Within reach, so the model is the limit: {shortfall}; the ceiling is {ceiling}."
+        case Standing.OUT_OF_REACH:
+            unattacked = percent(max(floor.accuracy, trivial))
+            return f"Out of reach: no classifier keeps more than {ceiling}, against {unattacked} with no attack."
+        case Standing.WITHIN_REACH:
+            return f"Within reach: {proved}, so a model that keeps less is the limit; the ceiling is {ceiling}."
     if found.certified <= trivial:
         proved = f"{percent(trivial)}, which always answering the largest class keeps"
     return f"Open between {proved}, and the ceiling of {ceiling}."

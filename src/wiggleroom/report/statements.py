@@ -1,4 +1,4 @@
-"""An audit in plain sentences, for the terminal, the notebook and the top of the report."""
+"""The full figures of an audit as sentences, each marked exact, bound or estimate."""
 
 from __future__ import annotations
 
@@ -14,11 +14,17 @@ from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
-from wiggleroom.auditing.parts.radii import Radii
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
-from wiggleroom.report.quality_statements import copies, estimated_errors, held_out, outliers, wrong_labels
-from wiggleroom.report.room_statements import floor_statements
-from wiggleroom.report.wording import NORMS, Statement, features_of, number, percent, radius, sample_named
+from wiggleroom.report.quality_statements import (
+    copies,
+    estimated_errors,
+    held_out,
+    labels_stand_out,
+    outliers,
+    wrong_labels,
+)
+from wiggleroom.report.room_statements import floor_statements, radius_statements
+from wiggleroom.report.wording import NORMS, Statement, features_of, in_steps, number, percent, radius, sample_named
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -38,7 +44,7 @@ def statements(result: Result) -> list[Statement]:
         held_out,
         floor_statements,
         _room,
-        _radii,
+        radius_statements,
         _hull,
         _perception,
         _coverage,
@@ -46,9 +52,10 @@ def statements(result: Result) -> list[Statement]:
     return [statement for topic in topics for statement in topic(result)]
 
 
-def labels_stand_out(result: Result) -> bool:
-    """Where so many samples are suspect, beyond the errors that doubt finds, the features are at fault."""
-    return 4 * (result[Labels].suspects - (estimated_errors(result) or 0)) < result[DataSummary].samples
+def details(result: Result) -> list[Statement]:
+    """What --details prints: the statements, and every note."""
+    notes = result.summary["notes"]
+    return statements(result) + ([Statement("Notes", "\n".join(["", *notes]))] if notes else [])
 
 
 def _data(result: Result) -> Iterator[Statement]:
@@ -57,7 +64,7 @@ def _data(result: Result) -> Iterator[Statement]:
     others = "".join(f", {count:,} {how}" for how, count in left_out.items() if count)
     yield Statement(
         "Data",
-        f"{counted(data.samples, 'sample')} in {data.classes:,} classes{others}. "
+        f"{counted(data.samples, 'sample')} in {counted(data.classes, 'class')}{others}. "
         f"Distances are measured on {features_of(data)}.",
     )
 
@@ -67,7 +74,7 @@ def _labels(result: Result) -> Iterator[Statement]:
     if labels is None or (estimated_errors(result) is not None and labels_stand_out(result)):
         return  # Doubt says it better.
     share = percent(labels.suspects / result[DataSummary].samples)
-    text = f"{labels.suspects:,} of the samples ({share}) lie nearer another class's hull than their own."
+    text = f"For {counted(labels.suspects, 'sample')} ({share}), another class's hull is nearer than the own."
     if not labels_stand_out(result):
         is_embedded = result[DataSummary].embedding is not None
         remedy = "try another model" if is_embedded else "audit embeddings (--embed auto)"
@@ -93,7 +100,7 @@ def _duplicates(result: Result) -> Iterator[Statement]:
         margins = {"L2": rest.l2, "L∞": rest.linf, "hull": rest.hull}
         least = [f"{name} {number(margin.min_distance)}" for name, margin in margins.items() if margin]
         if rest.perception:
-            least.append(f"{number(rest.perception.conceptual_margin)} steps")
+            least.append(in_steps(rest.perception.conceptual_margin))
         text += f" Without those {found.conflicting_samples:,} samples they are: {', '.join(least)}."
     yield Statement("Conflicting duplicates", text, "exact")
 
@@ -113,26 +120,10 @@ def _room(result: Result) -> Iterator[Statement]:
         )
         if ceiling := result.find(CEILINGS[norm]):
             text += (
-                f" The data does not rule out 99% robust accuracy below ε = {radius(norm, ceiling.epsilon_99, data)}, "
-                f"nor 95% below {radius(norm, ceiling.epsilon_95, data)}."
+                f" The data leaves room for 99% robust accuracy below ε = {radius(norm, ceiling.epsilon_99, data)}, "
+                f"and for 95% below {radius(norm, ceiling.epsilon_95, data)}."
             )
         yield Statement(f"Room in {name}", text, "exact")
-
-
-def _radii(result: Result) -> Iterator[Statement]:
-    radii = result.find(Radii)
-    if radii is None:
-        return
-    for found in radii.requested:
-        is_exact = found.at_most == found.at_least
-        best = percent(found.at_most) if is_exact else f"between {percent(found.at_least)} and {percent(found.at_most)}"
-        caveat = "" if found.whole_graph else "; the upper bound is from a subgraph"
-        yield Statement(
-            f"At {NORMS[found.norm]} ε = {radius(found.norm, found.epsilon, result[DataSummary])}",
-            f"The best robust accuracy on these samples is {best} ({counted(found.edges, 'conflict')}{caveat}). "
-            f"Always answering the largest class gives {percent(radii.largest_class_share)}.",
-            "exact" if is_exact else "bounds",
-        )
 
 
 def _hull(result: Result) -> Iterator[Statement]:
@@ -171,8 +162,8 @@ def _coverage(result: Result) -> Iterator[Statement]:
     if found is None or found.coverage is None or found.coverage_interval is None:
         return
     low, high = map(percent, found.coverage_interval)
-    steps = number(found.order)
-    text = f"{percent(found.coverage)} ({low} to {high}) of them lie within {steps} steps of the training set, "
+    steps = in_steps(found.order)
+    text = f"{percent(found.coverage)} ({low} to {high}) of held-out samples lie within {steps} of the training set, "
     if found.coverage < _LEAST_TELLING_COVERAGE:
         text += f"so the theory bounds the failure rate only by {number(found.coherence_bound)}, which says nothing."
     else:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 import pandas as pd
@@ -12,6 +14,7 @@ from wiggleroom.results.schema.data import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}
 _MOST_LETTERS = 60
+_MOST_QUOTED = 44
 
 
 class Statement(NamedTuple):
@@ -39,6 +42,77 @@ def percent(share: float | None) -> str:
     if 0 < min(share, 1 - share) < 0.01:
         return f"{share:.2%}"
     return f"{share:.1%}".replace(".0%", "%")
+
+
+def rough_number(value: float, rounding: Callable[[Decimal], int] = round) -> str:
+    """To two digits. A bound stays one if it is rounded with `math.floor` or `math.ceil`."""
+    if not value or not math.isfinite(value):
+        return number(float(value))
+    exact = Decimal(f"{value:.12g}")
+    unit = Decimal(10) ** (exact.adjusted() - 1)
+    rounded = float(rounding(exact / unit) * unit)
+    return f"{rounded:,.0f}" if 100 <= rounded < 1e9 else f"{rounded:g}"
+
+
+def rough_percent(share: float, rounding: Callable[[Decimal], int] = round) -> str:
+    """In whole points, and in tenths near the ends. Only rounding a bound up or down gives 0% or 100% for less."""
+    points = Decimal(f"{100 * share:.9f}")
+    unit = Decimal(1) if 2 <= points <= 99 else Decimal("0.1")
+    rounded = rounding(points / unit) * unit
+    if rounding is round and rounded in (0, 100) and rounded != points:
+        return "over 99.9%" if rounded else "under 0.1%"
+    return f"{float(rounded):g}%"
+
+
+def agreeing(count: int, one: str, many: str) -> str:
+    """The form of a verb that goes with this count."""
+    return one if count == 1 else many
+
+
+def in_steps(count: float | None) -> str:
+    return f"{number(count)} step" + ("" if count == 1 else "s")
+
+
+def joined(items: Sequence[str], last: str = "and") -> str:
+    """'a, b and c'."""
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def printable(text: str) -> str:
+    """Names come from the data, and must not steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def shortened(name: str, most: int = 40) -> str:
+    """Without its middle, since long names often differ only at one end."""
+    name = printable(name)
+    head = (most - 1) // 2
+    return name if len(name) <= most else f"{name[:head]}…{name[head + 1 - most :]}"
+
+
+def class_called(label: str, data: DataSummary) -> str:
+    return shortened((data.class_names or {}).get(label, label))
+
+
+def sample_called(samples: pd.DataFrame, row: int, *, with_text: bool = True) -> str:
+    """By its file name or id, or else its row, and with the start of its text."""
+    sample = samples.iloc[row]
+    name = shortened(sample["id"])
+    if name.isdigit():
+        name = f"row {row}" if name == str(row) else f"id {name}"
+    shown = sample.get("shown")
+    text = " ".join(printable(shown).split()) if with_text and isinstance(shown, str) else ""
+    if len(text) > _MOST_QUOTED:
+        text = f"{text[: _MOST_QUOTED - 1].rstrip()}…"
+    return f'"{text}" ({name})' if text else name
+
+
+def typed_radius(norm: str, value: float, data: DataSummary) -> str:
+    """As --epsilon takes it: l2:0.5, or linf:8/255."""
+    levels = value * 255
+    if norm == "linf" and data.scale == 255 and value and math.isclose(levels, round(levels)):
+        return f"linf:{round(levels)}/255"
+    return f"{norm}:{value:.4g}"
 
 
 def radius(norm: str, value: float, data: DataSummary) -> str:

@@ -1,0 +1,43 @@
+"""How every command ends: plain lines, what was written, and the next command."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+
+from wiggleroom._core.records import to_json
+from wiggleroom._core.types import Json
+from wiggleroom.api.saving import REPORT
+from wiggleroom.report.commands import nearby
+from wiggleroom.report.findings import Verdict
+from wiggleroom.report.terminal import USUAL_WIDTH, verdict_lines
+from wiggleroom.report.wording import Statement
+from wiggleroom.results.store import Store
+
+_NARROWEST = 50
+_WIDEST = 100
+
+
+def location(store: Store) -> str:
+    return f"Report: {nearby(store.path / REPORT)}" if store.lists(REPORT) else f"Result: {nearby(store.path)}"
+
+
+def end(
+    summary: Json,
+    verdict: Verdict,
+    files: Sequence[str],
+    details: Iterable[Statement] | None,
+    *,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """`files` are lines that say what was written, and `details` the full figures if --details asks for them."""
+    if as_json:
+        print(to_json(summary), end="")
+    elif not quiet:
+        width = max(_NARROWEST, min(shutil.get_terminal_size((USUAL_WIDTH, 24)).columns, _WIDEST))
+        console = Console(soft_wrap=True, force_jupyter=False)
+        for line in verdict_lines(verdict, width, files=files, details=details):
+            console.print(line)

@@ -1,0 +1,75 @@
+"""The verdict on an audit, built once for the terminal, the report and a notebook."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from wiggleroom._core.errors import counted
+from wiggleroom.report.commands import audit_again, command, nearby, unused_folder
+from wiggleroom.report.confusions import class_findings
+from wiggleroom.report.findings import Finding, NextStep, Verdict
+from wiggleroom.report.model_findings import model_findings
+from wiggleroom.report.quality_findings import quality_findings, wants_embedding
+from wiggleroom.report.room_findings import room_findings
+from wiggleroom.report.room_statements import proved_reach
+from wiggleroom.report.study_findings import study_findings
+from wiggleroom.report.wording import agreeing, rough_number, shortened
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema.data import DataSummary
+
+_FOR_EMBEDDING = {"embed": "auto", "size": None, "fit": None, "standardize": None, "unit_norm": None}
+
+
+def verdict(result: Result, *, notes_are_above: bool = False, is_portable: bool = False) -> Verdict:
+    """A portable verdict, as in the report, names no path but the result folder's own name."""
+    quality = list(quality_findings(result))
+    findings = [
+        *(finding for finding in quality if finding.chapters),
+        *class_findings(result),
+        *room_findings(result),
+        *model_findings(result),
+        *study_findings(result),
+        *(finding for finding in quality if not finding.chapters),
+        *_notes(result, notes_are_above),
+    ]
+    return Verdict(headline(result), findings, _next_step(result, quality, is_portable))
+
+
+def headline(result: Result) -> str:
+    data = result[DataSummary]
+    text = f"{shortened(data.name)}: {counted(data.samples, 'sample')} in {counted(data.classes, 'class')}"
+    if data.embedding is not None:
+        text += f", as embeddings of the {data.embedding.inputs}"
+    return text
+
+
+def _notes(result: Result, are_above: bool) -> Iterator[Finding]:
+    notes = result.summary["notes"]
+    skipped = result[DataSummary].skipped
+    sentences = [f"{counted(skipped, 'unusable row')} {agreeing(skipped, 'was', 'were')} skipped."] if skipped else []
+    if notes:
+        which = "the note" if len(notes) == 1 else f"the {len(notes):,} notes"
+        sentences.append(f"Check {which}{' above' if are_above else ''} for guesses and warnings.")
+    if sentences:
+        points = () if are_above else notes
+        yield Finding("Notes", " ".join(sentences), ["notes"], points, "problem" if skipped else "plain")
+
+
+def _next_step(result: Result, quality: Sequence[Finding], is_portable: bool) -> NextStep:
+    first = ""
+    if result.folder is None:
+        folder = "RESULT"
+        first = "save the result with .save(RESULT), and "
+    else:
+        folder = result.folder.name if is_portable else nearby(result.folder)
+        if wants_embedding(result) and not is_portable:
+            again = audit_again(result, unused_folder(result.folder, "embedded"), _FOR_EMBEDDING)
+            if again is not None:
+                return NextStep("audit what the images show, in place of their pixels", again)
+    if any(finding.tone == "problem" for finding in quality):
+        return NextStep(f"{first}look at the findings, and keep, relabel or drop each", command("review", folder))
+    proved = proved_reach(result)
+    attack = ["--epsilon", f"l2:{rough_number(proved.radius, math.floor)}".replace(",", "")] if proved else []
+    probe = command("probe", folder, "--model", "mine=model.onnx", *attack)
+    return NextStep(f"{first}test your own model, with its file in place of model.onnx", probe)
