@@ -1,18 +1,19 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from wiggleroom.studies import CORRUPTIONS, corrupt
 
 GREY = np.full((200, 16, 16), 0.5)
 
 
-def spread(name, severity, offset=0):
+def spread(name, severity):
     """What becomes of one bright pixel: the mean and variance of where its light lands, along the rows."""
-    x = np.zeros((300, 65, 65))
-    x[:, 32, 32 + offset] = 1
-    light = corrupt(x[: 300 if name in ("glass_blur", "motion_blur") else 1], name, severity).sum(axis=(0, 1))
-    mean = np.average(np.arange(65) - 32, weights=light)
-    return mean, np.average((np.arange(65) - 32 - mean) ** 2, weights=light)
+    x = np.zeros((300 if name == "motion_blur" else 1, 25, 25))
+    x[:, 12, 12] = 1
+    light = corrupt(x, name, severity).sum(axis=(0, 1))
+    mean = np.average(np.arange(25) - 12, weights=light)
+    return mean, np.average((np.arange(25) - 12 - mean) ** 2, weights=light)
 
 
 def kernel_variance(sigma, radius):
@@ -41,19 +42,43 @@ def test_blur_has_its_stated_strength(level):
     along = np.arange(19)
     reach = np.average(along, weights=np.exp(-(along**2) / (2 * (1, 1.5, 2, 2, 2.5)[level] ** 2)))
     assert -spread("motion_blur", level + 1)[0] == pytest.approx(0.93 * reach, rel=0.08)
-    factors = np.append(1, np.arange(100, (106, 111, 116, 121, 126)[level]) / 100)
-    assert spread("zoom_blur", level + 1, 20)[0] == pytest.approx(
-        20 * np.average(factors, weights=factors**2), rel=0.01
-    )
 
 
-def test_glass_blur_shuffles_locally():
-    x = np.random.default_rng(0).random((3, 12, 12))
-    np.testing.assert_allclose(np.sort(corrupt(x, "glass_blur", 1), axis=None), np.sort(x, axis=None))
-    once, twice, blurred = (spread("glass_blur", severity)[1] for severity in (2, 4, 5))
-    assert twice == pytest.approx(2 * once, rel=0.3) and blurred == pytest.approx(
-        twice + 2 * kernel_variance(0.4, 9), abs=0.1
-    )
+def zoomed_slowly(image, factor):
+    height, width = image.shape[:2]
+    rows, columns = int(np.ceil(height / factor)), int(np.ceil(width / factor))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    large = ndimage.zoom(image[top : top + rows, left : left + columns], (factor, factor, 1), order=1, mode="nearest")
+    top, left = (large.shape[0] - height) // 2, (large.shape[1] - width) // 2
+    return large[top : top + height, left : left + width]
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (28, 28, 1), (9, 25, 2), (1, 2, 1)])
+@pytest.mark.parametrize(
+    ("severity", "stop", "count"), [(1, 1.06, 7), (2, 1.11, 12), (3, 1.16, 16), (4, 1.21, 21), (5, 1.26, 26)]
+)
+def test_zoom_blur_is_the_mean_of_enlarged_crops(shape, severity, stop, count):
+    x, factors = np.random.default_rng(0).random((2, *shape)), np.arange(1, stop, 0.01)
+    assert len(factors) == count
+    expected = [np.mean([image, *(zoomed_slowly(image, factor) for factor in factors)], axis=0) for image in x]
+    np.testing.assert_allclose(corrupt(x, "zoom_blur", severity), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(12, 9, 3), (5, 8, 1), (2, 1, 1)])
+@pytest.mark.parametrize(
+    ("severity", "sigma", "rounds"), [(1, 0.05, 1), (2, 0.25, 1), (3, 0.4, 1), (4, 0.25, 2), (5, 0.4, 2)]
+)
+def test_glass_blur_is_the_walk_whose_swap_copies(shape, severity, sigma, rounds):
+    x, random = np.random.default_rng(0).random((2, *shape)), np.random.default_rng(7)
+    expected = ndimage.gaussian_filter(x, (0, sigma, sigma, 0), mode="nearest")
+    for _ in range(rounds):
+        for image, up, left in zip(expected, *random.integers(0, 2, (2, 2, *shape[:2])), strict=True):
+            for row in range(shape[0] - 1, 1, -1):
+                for column in range(shape[1] - 1, 1, -1):
+                    here, there = (row, column), (row - up[row, column], column - left[row, column])
+                    image[here], image[there] = image[there], image[here]  # These are views, so it copies.
+    expected = ndimage.gaussian_filter(expected, (0, sigma, sigma, 0), mode="nearest")
+    np.testing.assert_allclose(corrupt(x, "glass_blur", severity, seed=7), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", CORRUPTIONS)

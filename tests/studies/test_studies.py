@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
 from wiggleroom.models.attacks.quick import attack, ball, hardest
 from wiggleroom.options.study import StudyOptions
+from wiggleroom.report.study_figures import study_figures
 from wiggleroom.results.result import result_of
-from wiggleroom.studies import cnn, critical, experiment, sample_radii, study
+from wiggleroom.studies import cnn, critical, experiment, sample_radii, study, training
 from wiggleroom.studies.held_out import held_out_set
-from wiggleroom.studies.training import Images, Threat, accuracy, seeded, train
+from wiggleroom.studies.spreads import PairedRuns
+from wiggleroom.studies.training import Images, Threat, accuracy, batches, seeded, train
 
 torch = pytest.importorskip("torch")
 CPU = torch.device("cpu")
@@ -19,7 +22,7 @@ SMALL = {"epochs": 2, "runs": 2, "width": 4, "attack_steps": 1}
 def result(digits):
     x, y = digits[0][:200].copy(), digits[1][:200].copy()
     x[0], y[0] = (x[10] + x[20] + x[30]) / 3 * 0.99, 7  # Next to the hull of the zeros.
-    return wr.audit(x, y, against=(digits[0][200:240], digits[1][200:240]))
+    return wr.audit(x, y, against=(digits[0][200:240], digits[1][200:240]), only="hull,perception")
 
 
 @pytest.mark.parametrize("threat", [None, Threat("l2", 0.3, 2), Threat("linf", 0.05, 2)])
@@ -64,8 +67,90 @@ def test_added_points_carry_the_right_labels(result):
     np.testing.assert_allclose(conditions["local-hull"].x[:, 0], points[:], atol=1e-7)
 
 
+def test_paired_intervals_are_those_of_the_paired_t_test():
+    random = np.random.default_rng(0)
+    base = random.random(6)
+    own = base + random.normal(0.02, 0.01, 6)
+    found = PairedRuns(own, {"base": base, "undefined": [None, *base[1:]]}).spread(lambda value: value)
+    assert list(found.minus) == ["base"] and found.runs == tuple(own)
+    assert found.minus["base"].interval == pytest.approx(tuple(stats.ttest_rel(own, base).confidence_interval()))
+    assert found.minus["base"].interval[0] > 0 and found.min < base.max()  # Pairs decide what ranges leave open.
+    assert PairedRuns([0.5], {"base": [0.25]}).spread(float).minus["base"].as_json() == {"mean": 0.25, "interval": None}
+
+
+def test_added_samples_leave_the_order_of_the_others():
+    few, more = (batches(count, 3, 1) for count in (300, 340))
+    assert [len(batch) for batch in more] == [84, 128, 128] and sorted(torch.cat(more).tolist()) == list(range(340))
+    assert [row for row in torch.cat(more[::-1]).tolist() if row < 300] == torch.cat(few[::-1]).tolist()
+    assert not torch.equal(few[-1], batches(300, 3, 2)[-1])
+
+
+def test_paired_runs_share_their_start_and_their_batches(result, monkeypatch):
+    starts, orders = [], []
+
+    def watched(network, *arguments):
+        starts.append(network[0].weight.sum().item())
+        return train(network, *arguments)
+
+    monkeypatch.setattr(experiment, "train", watched)
+    monkeypatch.setattr(training, "batches", lambda *arguments: orders.append(arguments) or batches(*arguments))
+    found = study("radius", result, epsilon=["linf:0.1"], attack_samples=4, **SMALL).summary["study"]["radius"]
+    assert starts == [starts[0]] * 5 + [starts[5]] * 5 and starts[0] != starts[5]
+    assert orders == orders[:2] * 5 + orders[10:12] * 5 and orders[0] != orders[10]
+    own, other = (found["conditions"][name]["test_accuracy"] for name in ("per-class", "class-mean"))
+    assert own["minus"]["class-mean"]["mean"] == pytest.approx(own["mean"] - other["mean"])
+
+
+def test_the_figures_ceiling_is_a_staircase_over_the_attacked_images(digits):
+    x, y = digits
+    test = np.zeros((4, 8, 8))
+    test[:, 0, 0] = 0, 0.15, 0.6, 1  # At 0.1 the first two conflict, and at 0.21 the last two do too.
+    result = wr.audit(x[:60], y[:60], against=(test, [0, 1, 0, 1]), only="hull")
+    study("radius", result, epsilon=["l2:0.21", "l2:0.1"], **SMALL | {"runs": 1, "epochs": 1})
+    ceiling = dict(study_figures(result_of(result)))["study-radius-l2"].axes[0].lines[-1]
+    assert ceiling.get_drawstyle() == "steps-post"
+    assert ceiling.get_xydata().tolist() == [[0, 1], [0.1, 0.75], [0.21, 0.5]]
+    conditions = result.summary["study"]["radius"]["conditions"]
+    assert list(conditions["l2:0.21"]["test_accuracy"]["minus"]) == ["plain", "l2:0.1"]
+
+
+def test_kept_models_can_be_probed_and_outlast_later_work(digits, command, tmp_path):
+    x, y = digits
+    np.savez(tmp_path / "d.npz", x_train=x[:100], y_train=y[:100], x_test=x[100:140], y_test=y[100:140])
+    assert command("audit", "d.npz", "--against", "d.npz", "--only", "hull", "--out", "r", "--no-report")[0] == 0
+    stale = wr.open_audit("r")
+    small = ["critical", "r", "--runs", 1, "--width", 4, "--attack-samples", 4, "--no-report"]
+
+    def kept(*options):
+        assert command("study", *small, *options)[0] == 0
+        return wr.open_audit("r").summary["study"]["critical"].get("kept_models")
+
+    assert kept("--epochs", 30, "--keep-models") == {"original": ["critical-original-seed0.pt2"]}
+    learnt = wr.open_audit("r").summary["study"]["critical"]["conditions"]["original"]["test_accuracy"]["mean"]
+    assert kept("--epochs", 1) is None
+    assert kept("--epochs", 1, "--keep-models") == {"original": ["critical-original-seed0-v2.pt2"]}
+    assert kept("--epochs", 30, "--keep-models") == {"original": ["critical-original-seed0.pt2"]}
+    stale.save("r")
+    assert command("audit", "d.npz", "--only", "linf", "--out", "r", "--no-report")[0] == 0
+    assert (
+        command("probe", "r", "--model", "kept=r/critical-original-seed0.pt2", "--samples", 40, "--no-report")[0] == 0
+    )
+    assert wr.open_audit("r").summary["probe"]["models"]["kept"]["accuracy"] == learnt > 0.2
+    assert len(list((tmp_path / "r").glob("*.pt2"))) == 2
+
+
+def test_a_network_that_cannot_be_kept_is_refused_before_training(result, monkeypatch):
+    class Branching(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.flatten(1)) * (1 if x.sum() > 0 else 2)
+
+    monkeypatch.setattr(experiment, "train", None)
+    with pytest.raises(wr.InputError, match="cannot be saved"):
+        study("radius", result, model=lambda: Branching(64, 10), keep_models=True)
+
+
 def test_an_empty_critical_set_is_left_out(digits):
-    result = wr.audit(digits[0][:100], digits[1][:100], against=(digits[0][100:120], digits[1][100:120]))
+    result = wr.audit(digits[0][:100], digits[1][:100], against=(digits[0][100:120], digits[1][100:120]), only="hull")
     found = study("critical", result, **SMALL).summary["study"]["critical"]
     assert list(found["conditions"]) == ["original"] and "it is empty" in found["notes"][0]
 
@@ -85,7 +170,7 @@ def test_a_resumed_study_equals_an_unbroken_one(result, tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             study("radius", wr.open_audit(tmp_path), **SMALL)
         resumed = study("radius", wr.open_audit(tmp_path), **SMALL).summary["study"]
-    assert len(calls) == 12 + 1
+    assert len(calls) == 14 + 1
     result_of(result).folder = None
     assert resumed == study("radius", result, **SMALL).summary["study"]
     np.testing.assert_array_equal(sample_radii(result, 0.7), np.minimum(result.samples["hull_distance"] / 2, 0.7))
@@ -105,6 +190,7 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
     assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force")[0] == 0
     models = wr.open_audit("r").summary["probe"]["models"]
     assert models["again"]["accuracy"] == models["twins-non-robust"]["accuracy"]
+    assert (tmp_path / "r" / "report.html").read_text().count("Paired differences") == 3
     assert all(
         f'id="study-{name}"' in (tmp_path / "r" / "report.html").read_text() for name in ("twins", "critical", "radius")
     )
@@ -113,6 +199,6 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
 def test_the_test_set_is_the_sources_split_or_is_asked_for(digits, tmp_path):
     x, y = digits
     np.savez(tmp_path / "d.npz", x_train=x[:90], y_train=y[:90], x_test=x[90:99], y_test=y[90:99])
-    assert len(held_out_set(result_of(wr.audit(tmp_path / "d.npz"))).data) == 9
+    assert len(held_out_set(result_of(wr.audit(tmp_path / "d.npz", only="hull"))).data) == 9
     with pytest.raises(wr.InputError, match="needs a test set"):
-        study("twins", wr.audit("digits"))
+        study("twins", wr.audit("digits", only="hull"))

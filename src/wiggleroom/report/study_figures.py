@@ -56,13 +56,14 @@ def _corruptions(name: str, condition: CriticalCondition) -> Figure:
 
 def _accuracy_by_radius(study: RadiusStudy, norm: str) -> Figure:
     figure, axes = canvas("Test accuracy under attack", f"attack radius ε ({NORMS[norm]})", "accuracy", 4.4)
-    ceilings = sorted((at for at in study.ceiling if at.norm == norm), key=lambda at: at.epsilon)
-    radii = [0, *(ceiling.epsilon for ceiling in ceilings)]
-    axes.plot(radii, [1, *(ceiling.at_most for ceiling in ceilings)], "k--", label="ceiling (training set)")
     for name, condition in study.conditions.items():
         attacks = sorted((at for at in condition.attacks if at.norm == norm), key=lambda at: at.epsilon)
         curve = _as_series([condition.test_accuracy, *(attack.accuracy for attack in attacks)])
-        _plot_with_range(axes, radii, curve, name)
+        _plot_with_range(axes, [0, *(attack.epsilon for attack in attacks)], curve, name)
+    ceilings = sorted((at.epsilon, at.at_most) for at in study.test_ceiling if at.norm == norm)
+    if ceilings:  # A ceiling holds at every larger radius, and says nothing of smaller ones.
+        radii, shares = zip((0, 1), *ceilings, strict=True)
+        axes.step(radii, shares, "k.--", where="post", label="ceiling (same images)")
     axes.set_ylim(0, 1.02)
     in_percent(axes)
     legend(axes, loc="below")

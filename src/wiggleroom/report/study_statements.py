@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from wiggleroom._core.errors import counted
 from wiggleroom.report.blocks import Grid
 from wiggleroom.report.wording import NORMS, Statement, number, percent
 from wiggleroom.results.schema.section import AtRadius
-from wiggleroom.results.schema.study import CriticalStudy, RadiusStudy, Spread, Studies, TrainingCeiling, TwinsStudy
+from wiggleroom.results.schema.study import (
+    CriticalStudy,
+    Difference,
+    RadiusStudy,
+    Spread,
+    Studies,
+    TrainingCeiling,
+    TwinsStudy,
+)
 
 _Format: TypeAlias = Callable[[float | None], str]
 
+PAIRING = (
+    "Runs that share a seed start from the same weights, see the images in the same order and are tested on the same "
+    "ones. Each difference is the mean over such pairs, with its 95% interval. Shares differ in percentage points."
+)
 _TWIN_ROWS: dict[str, tuple[str, _Format]] = {  # by field of `Twin`
     "accuracy": ("Test accuracy", percent),
     "attacked_accuracy": ("Under attack (upper bound)", percent),
@@ -29,72 +42,124 @@ _TWIN_ROWS: dict[str, tuple[str, _Format]] = {  # by field of `Twin`
 
 
 def study_statements(name: str, studies: Studies) -> list[Statement]:
-    grid = study_grid(name, studies)
     statements = [Statement(f"Study: {name}", protocol_words(name, studies), "estimates")]
-    for topic, *cells in grid.rows:
-        parts = (f"{title} {cell}" for title, cell in zip(grid.header[1:], cells, strict=True) if cell)
-        statements.append(Statement(topic, "; ".join(parts), ""))
+    statements += _row_by_row(study_grid(name, studies))
+    if (paired := paired_grid(name, studies)).rows:
+        statements += [Statement("Paired differences", PAIRING, "estimates"), *_row_by_row(paired)]
+    if kept := study_named(name, studies).kept_models:
+        statements.append(Statement("Kept models", "\n".join(["In the result folder:", *kept_lines(kept)])))
     return statements
 
 
 def study_grid(name: str, studies: Studies) -> Grid:
-    study = _study_named(name, studies)
+    study = study_named(name, studies)
     if isinstance(study, TwinsStudy):
         return _twins_grid(study)
     return _critical_grid(study) if isinstance(study, CriticalStudy) else _radius_grid(study)
 
 
+def paired_grid(name: str, studies: Studies) -> Grid:
+    """It has no rows if nothing was compared."""
+    study = study_named(name, studies)
+    if isinstance(study, TwinsStudy):
+        rows = [
+            [words, _difference(robust.minus["non_robust"], show)]
+            for words, show, robust, _ in _twin_measures(study)
+            if robust.minus
+        ]
+        return Grid(["", "robust minus twin"], rows)
+    titles, conditions = _accuracies(study)
+    rows = [
+        [f"{condition} minus {other}", *(_difference(spread.minus[other]) for spread in spreads if spread.minus)]
+        for condition, spreads in conditions.items()
+        for other in spreads[0].minus or ()
+    ]
+    return Grid(["", *titles], rows)
+
+
+def kept_lines(kept: Mapping[str, Sequence[str]]) -> list[str]:
+    return [f"{condition}: {', '.join(files)}" for condition, files in kept.items()]
+
+
 def protocol_words(name: str, studies: Studies) -> str:
-    study = _study_named(name, studies)
+    study = study_named(name, studies)
     protocol = study.protocol
     network = f"the paper's network at width {protocol.width}" if protocol.network == "cnn" else "your own network"
     sentences = [
-        f"{protocol.runs} runs of {protocol.epochs} epochs on {protocol.samples:,} images, with {network}; tested on "
-        f"{protocol.test_set}.",
-        "Each value is the mean over the runs, with its range.",
+        f"{counted(protocol.runs, 'run')} of {counted(protocol.epochs, 'epoch')} on {protocol.samples:,} images, with "
+        f"{network}; tested on {protocol.test_set}."
     ]
+    if protocol.runs > 1:
+        sentences.append("Each value is the mean over the runs, with its range.")
     if isinstance(study, TwinsStudy) and study.trained_robust:
         sentences.append(f"The robust model is trained and attacked at {_radius(study)}.")
     return " ".join([*sentences, *study.notes])
 
 
-def _study_named(name: str, studies: Studies) -> TwinsStudy | CriticalStudy | RadiusStudy:
+def _row_by_row(grid: Grid) -> Iterator[Statement]:
+    for topic, *cells in grid.rows:
+        parts = (f"{title} {cell}" for title, cell in zip(grid.header[1:], cells, strict=True) if cell)
+        yield Statement(topic, "; ".join(parts))
+
+
+def study_named(name: str, studies: Studies) -> TwinsStudy | CriticalStudy | RadiusStudy:
     study: TwinsStudy | CriticalStudy | RadiusStudy | None = getattr(studies, name)
     if study is None:
         raise KeyError(name)
     return study
 
 
-def _twins_grid(study: TwinsStudy) -> Grid:
-    rows = []
+def _twin_measures(study: TwinsStudy) -> Iterator[tuple[str, _Format, Spread, Spread]]:
     for field, (words, show) in _TWIN_ROWS.items():
-        both: list[Spread] = [getattr(study.models.robust, field), getattr(study.models.non_robust, field)]
-        if any(spread.mean is not None for spread in both):
-            rows.append([words, *(_with_range(spread, show) for spread in both)])
-    return Grid(["", "robust", "non-robust twin"], rows)
+        robust, twin = getattr(study.models.robust, field), getattr(study.models.non_robust, field)
+        if robust.mean is not None or twin.mean is not None:
+            yield words, show, robust, twin
 
 
-def _critical_grid(study: CriticalStudy) -> Grid:
-    rows = []
-    for name, condition in study.conditions.items():
-        unattacked = [condition.train_accuracy, condition.test_accuracy, condition.corrupted_accuracy]
-        attacked = [attack.accuracy for attack in condition.attacks]
-        rows.append([name, f"{condition.added:,}", *map(_with_range, unattacked + attacked)])
-    attacks = _attack_titles(study.conditions["original"].attacks)
-    return Grid(["training set", "points added", "training accuracy", "test accuracy", "corrupted", *attacks], rows)
-
-
-def _radius_grid(study: RadiusStudy) -> Grid:
-    rows = []
-    for name, condition in study.conditions.items():
-        accuracies = [condition.test_accuracy, *(attack.accuracy for attack in condition.attacks)]
-        rows.append([name, number(condition.mean_radius), *map(_with_range, accuracies)])
-    rows.append(["ceiling, on the training samples", "", "", *map(_ceiling, study.ceiling)])
-    return Grid(["training", "mean radius", "test accuracy", *_attack_titles(study.ceiling)], rows)
+def _accuracies(study: CriticalStudy | RadiusStudy) -> tuple[list[str], dict[str, list[Spread]]]:
+    """The titles of the accuracies, and each condition's values of them."""
+    if isinstance(study, RadiusStudy):
+        return ["test accuracy", *_attack_titles(study.ceiling)], {
+            name: [found.test_accuracy, *(attack.accuracy for attack in found.attacks)]
+            for name, found in study.conditions.items()
+        }
+    return ["training accuracy", "test accuracy", "corrupted", *_attack_titles(study.conditions["original"].attacks)], {
+        name: [found.train_accuracy, found.test_accuracy, found.corrupted_accuracy]
+        + [attack.accuracy for attack in found.attacks]
+        for name, found in study.conditions.items()
+    }
 
 
 def _attack_titles(radii: Sequence[AtRadius]) -> list[str]:
     return [f"attacked at {_radius(at)} (upper bound)" for at in radii]
+
+
+def _twins_grid(study: TwinsStudy) -> Grid:
+    rows = [
+        [words, _with_range(robust, show), _with_range(twin, show)]
+        for words, show, robust, twin in _twin_measures(study)
+    ]
+    return Grid(["", "robust", "non-robust twin"], rows)
+
+
+def _critical_grid(study: CriticalStudy) -> Grid:
+    titles, conditions = _accuracies(study)
+    rows = [
+        [name, f"{study.conditions[name].added:,}", *map(_with_range, spreads)] for name, spreads in conditions.items()
+    ]
+    return Grid(["training set", "points added", *titles], rows)
+
+
+def _radius_grid(study: RadiusStudy) -> Grid:
+    titles, conditions = _accuracies(study)
+    rows = [
+        [name, number(study.conditions[name].mean_radius), *map(_with_range, spreads)]
+        for name, spreads in conditions.items()
+    ]
+    if study.test_ceiling:
+        rows.append(["ceiling, on the attacked samples", "", "", *(percent(at.at_most) for at in study.test_ceiling)])
+    rows.append(["ceiling, on the training samples", "", "", *map(_ceiling, study.ceiling)])
+    return Grid(["training", "mean radius", *titles], rows)
 
 
 def _ceiling(ceiling: TrainingCeiling) -> str:
@@ -111,3 +176,13 @@ def _with_range(spread: Spread, show: _Format = percent) -> str:
     low = show(spread.min)
     high = show(spread.max)
     return show(spread.mean) if low == high else f"{show(spread.mean)} ({low} to {high})"
+
+
+def _difference(difference: Difference, show: _Format = percent) -> str:
+    def signed(value: float) -> str:
+        return f"{100 * value:+.2f}" if show is percent else f"{value:+.3g}"
+
+    if difference.interval is None:
+        return f"{signed(difference.mean)} (one run: no interval)"
+    low, high = difference.interval
+    return f"{signed(difference.mean)} ({signed(low)} to {signed(high)})"

@@ -42,17 +42,18 @@ def _defocus_blur(x: Array, setting: tuple[float, float], _: Generator) -> Array
     return np.asarray(ndimage.convolve(x, kernel[None, :, :, None], mode="mirror"))
 
 
-def _glass_blur(x: Array, setting: tuple[float, int, int], random: Generator) -> Array:
-    sigma, shift, rounds = setting
+def _glass_blur(x: Array, setting: tuple[float, int], random: Generator) -> Array:
+    """The original means to swap two pixels but copies one, and the published images show that.
+
+    It walks from the last pixel to the third row and column, and copies from at most one step up and left. So it
+    never reads a pixel that it has written, and a round is one look-up.
+    """
+    sigma, rounds = setting
     x = _gaussian_blur(x, sigma, random)
-    every = np.arange(len(x))
+    every, rows, columns = np.ogrid[: x.shape[0], 2 : x.shape[1], 2 : x.shape[2]]
     for _ in range(rounds):
-        for row in range(x.shape[1] - shift, shift, -1):
-            for column in range(x.shape[2] - shift, shift, -1):
-                down, right = random.integers(-shift, shift, (2, len(x)))
-                here = (every, row, column)
-                there = (every, row + down, column + right)
-                x[here], x[there] = x[there], x[here]
+        up, left = random.integers(0, 2, (2, *x.shape[:3]))[:, :, 2:, 2:]
+        x[:, 2:, 2:] = x[every, rows - up, columns - left]
     return _gaussian_blur(x, sigma, random)
 
 
@@ -68,15 +69,24 @@ def _motion_blur(x: Array, setting: tuple[int, float], random: Generator) -> Arr
     return out
 
 
-def _zoom_blur(x: Array, below: float, _: Generator) -> Array:
-    def zoom(size: int, factor: float) -> Array:
-        source = (size - 1) / 2 + (np.arange(size) - (size - 1) / 2) / factor
-        return np.asarray(np.maximum(1 - np.abs(source[:, None] - np.arange(size)), 0))
+def _zoom_blur(x: Array, factors: int, _: Generator) -> Array:
+    """The mean of the image and its enlargements to 100%, 101% and so on."""
+    planes = np.ascontiguousarray(x.transpose(1, 0, 3, 2))  # With rows first and columns last, a zoom is two products.
+    height, width = x.shape[1:3]
+    total = planes.copy()
+    for percent in range(100, 100 + factors):
+        taller = _zoom(height, percent) @ planes.reshape(height, -1)
+        total += (taller.reshape(-1, width) @ _zoom(width, percent).T).reshape(planes.shape)
+    return np.asarray(total.transpose(1, 0, 3, 2) / (factors + 1))
 
-    planes = x.transpose(0, 3, 1, 2)
-    factors = np.arange(100, round(100 * below)) / 100
-    total = planes + sum(zoom(x.shape[1], factor) @ planes @ zoom(x.shape[2], factor).T for factor in factors)
-    return np.asarray(total.transpose(0, 2, 3, 1) / (len(factors) + 1))
+
+def _zoom(size: int, percent: int) -> Array:
+    """As a matrix: crop the middle to whole pixels, enlarge that linearly, and trim it to the size."""
+    cropped = -(-100 * size // percent)
+    enlarged = (cropped * percent + 50) // 100
+    trimmed = (enlarged - size) // 2
+    source = (size - cropped) // 2 + np.linspace(0, cropped - 1, enlarged)[trimmed : trimmed + size]
+    return np.asarray(np.maximum(1 - np.abs(source[:, None] - np.arange(size)), 0))
 
 
 # Each corruption, and its setting at each severity.
@@ -87,9 +97,9 @@ _TABLE: dict[str, tuple[Callable[..., Array], tuple[object, ...]]] = {
     "speckle_noise": (_speckle_noise, (0.06, 0.10, 0.12, 0.16, 0.20)),
     "gaussian_blur": (_gaussian_blur, (0.4, 0.6, 0.7, 0.8, 1)),
     "defocus_blur": (_defocus_blur, ((0.3, 0.4), (0.4, 0.5), (0.5, 0.6), (1, 0.2), (1.5, 0.1))),
-    "glass_blur": (_glass_blur, ((0.05, 1, 1), (0.25, 1, 1), (0.4, 1, 1), (0.25, 1, 2), (0.4, 1, 2))),
+    "glass_blur": (_glass_blur, ((0.05, 1), (0.25, 1), (0.4, 1), (0.25, 2), (0.4, 2))),
     "motion_blur": (_motion_blur, ((6, 1), (6, 1.5), (6, 2), (8, 2), (9, 2.5))),
-    "zoom_blur": (_zoom_blur, (1.06, 1.11, 1.16, 1.21, 1.26)),
+    "zoom_blur": (_zoom_blur, (7, 12, 16, 21, 26)),
 }
 CORRUPTIONS = tuple(_TABLE)
 SEVERITIES = (1, 2, 3, 4, 5)

@@ -16,13 +16,12 @@ from wiggleroom.adapters.pytorch import scores_in, torch
 from wiggleroom.options.study import StudyOptions
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.study import StudyProtocol
-from wiggleroom.studies.finished_runs import FinishedRuns, Numbers, Run, digest
+from wiggleroom.studies.finished_runs import FinishedRuns, Numbers, Run, Weights, digest
 from wiggleroom.studies.held_out import held_out_set
 from wiggleroom.studies.network import NetworkFactory
 from wiggleroom.studies.training import Images, Threat, seeded, train
 
 MOST_TESTED = 10_000
-MOST_ATTACKED = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +31,7 @@ class Protocol:
     samples: int | None  # None for all
     width: int
     attack_steps: int
+    attack_samples: int
     seed: int
     network: Literal["cnn", "own"]
 
@@ -44,6 +44,7 @@ class Protocol:
             samples=None if samples == "all" else whole_number(samples, "--samples, unless it is 'all',", 2),
             width=whole_number(options.width, "--width"),
             attack_steps=whole_number(options.attack_steps, "--attack-steps"),
+            attack_samples=whole_number(options.attack_samples, "--attack-samples"),
             seed=whole_number(options.seed, "--seed", 0),
             network="cnn" if options.model is None and options.robust is None else "own",
         )
@@ -86,14 +87,25 @@ class Experiment:
             attack_steps=protocol.attack_steps,
             seed=protocol.seed,
             test_samples=len(self.test_positions),
-            attacked_samples=min(len(self.test_positions), MOST_ATTACKED),
+            attacked_samples=min(len(self.test_positions), protocol.attack_samples),
             test_set=self._test_origin,
             device=str(self.device),
             network=protocol.network,
         )
 
-    def network(self) -> torch.nn.Module:
-        return self._factory().to(self.device)
+    def network(self, weights: Weights | None = None) -> torch.nn.Module:
+        """A fresh one, or a trained one ready to be tested."""
+        if weights is None:
+            return self._factory().to(self.device)
+        with seeded(self.protocol.seed, self.device):  # This leaves the caller's generators as they are.
+            network = self.network()
+        network.load_state_dict(weights)
+        return network.eval()
+
+    def attacked(self, images: Images, number: int) -> Array:
+        """The positions that the runs of one seed attack. Each seed takes others, so intervals cover the draw."""
+        count = min(len(images.y), self.protocol.attack_samples)
+        return (number * count + np.arange(count)) % len(images.y)
 
     def threat(self, norm: str, radius: float | Array) -> Threat | None:
         """None at radius 0, which is plain training."""
@@ -120,20 +132,22 @@ class Experiment:
             pass
         return network
 
-    def runs(
-        self, condition: object, cost: float, kind: type[Numbers], work: Callable[[], Run[Numbers]]
-    ) -> Iterator[Run[Numbers]]:
-        """Do `work` once for each seed, unless it has finished before. `condition` tells it from any other work."""
-        for number in range(self.protocol.runs):
-            key = [asdict(self.protocol) | {"runs": number}, condition]  # More runs extend a finished study.
-            run = self._finished.find(key, kind, self.device)
-            if run is None:
-                with seeded(self.protocol.seed + number, self.device):
-                    run = work()
-                self._finished.keep(key, run)
-            else:
-                self._advance(cost)
-            yield run
+    def run(
+        self, number: int, condition: object, cost: float, kind: type[Numbers], work: Callable[[], Run[Numbers]]
+    ) -> Run[Numbers]:
+        """Do `work` under the seed of that number, unless it has finished before. `condition` tells it from others.
+
+        Every condition's work begins by making its network, so those of one number start from the same weights.
+        """
+        key = [asdict(self.protocol) | {"runs": number}, condition]  # More runs extend a finished study.
+        run = self._finished.find(key, kind)
+        if run is None:
+            with seeded(self.protocol.seed + number, self.device):
+                run = work()
+            self._finished.keep(key, run)
+        else:
+            self._advance(cost)
+        return run
 
 
 def _checked_signature(network: torch.nn.Module, x: torch.Tensor, classes: int) -> str:

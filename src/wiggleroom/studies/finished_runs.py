@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -24,12 +24,15 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.store import Store
 
 Numbers = TypeVar("Numbers", bound=Record)
+Weights: TypeAlias = Mapping[str, "torch.Tensor"]  # a state dict
+
+_METHOD = 2  # Raise it when the same key would give another run, so that no pair mixes two methods.
 
 
 @dataclass(frozen=True)
 class Run(Generic[Numbers]):
     numbers: Numbers
-    weights: Mapping[str, Mapping[str, torch.Tensor]] = field(default_factory=dict)  # state dicts, by name
+    weights: Mapping[str, Weights] = field(default_factory=dict)  # of the networks that it trained, by name
 
 
 class FinishedRuns:
@@ -39,6 +42,7 @@ class FinishedRuns:
         self._store = None if result.folder is None else Store(result.folder)
         self._common_key = [
             VERSION,
+            _METHOD,
             result.data.fingerprint,
             held_out.fingerprint,
             result[Hull].neighbors,
@@ -46,11 +50,11 @@ class FinishedRuns:
             network_signature,
         ]
 
-    def find(self, key: object, kind: type[Numbers], device: torch.device) -> Run[Numbers] | None:
+    def find(self, key: object, kind: type[Numbers]) -> Run[Numbers] | None:
         path = self._path(key)
         if path is None or not path.is_file():
             return None
-        stored = torch.load(path, map_location=device, weights_only=True)
+        stored = torch.load(path, map_location="cpu", weights_only=True)
         return Run(kind.model_validate(json.loads(stored["numbers"])), stored["weights"])
 
     def keep(self, key: object, run: Run[Numbers]) -> None:

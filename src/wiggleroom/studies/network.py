@@ -32,7 +32,8 @@ def cnn(shape: Sequence[int], classes: int, width: int = 32) -> torch.nn.Sequent
     layers: list[torch.nn.Module] = []
     for multiple, stride in _LAYERS:
         wider = multiple * whole_number(width, "--width")
-        layers += [nn.Conv2d(channels, wider, 3, stride, padding=1, bias=False), nn.BatchNorm2d(wider), nn.ReLU()]
+        convolution = nn.Conv2d(channels, wider, 3, stride, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(wider), nn.ReLU(inplace=True)]
         rows = -(-rows // stride)
         columns = -(-columns // stride)
         channels = wider

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wiggleroom._core.types import Arrays
@@ -10,11 +10,13 @@ from wiggleroom.models.measuring import Measurements
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.study import Studies, StudyRecord
+from wiggleroom.studies.finished_runs import Weights
 
 
 @dataclass(frozen=True)
 class Outcome:
     record: StudyRecord
+    trained: Mapping[str, Sequence[Weights]]  # by condition, in the order of the seeds
     arrays: Arrays = field(default_factory=dict)  # for the report
     files: Mapping[str, bytes] = field(default_factory=dict)
     probes: Mapping[str, Measurements] = field(default_factory=dict)  # of models that it trained, by name

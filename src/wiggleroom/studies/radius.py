@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
-from wiggleroom.geometry.conflicts.independent import bracket
+from wiggleroom._core.types import Array
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.geometry.conflicts.independent import Bracket, bracket
 from wiggleroom.results.epsilon import Epsilon
-from wiggleroom.results.schema.study import RadiusAttack, RadiusCondition, RadiusStudy, TrainingCeiling
+from wiggleroom.results.schema.study import AttackedCeiling, RadiusAttack, RadiusCondition, RadiusStudy, TrainingCeiling
 from wiggleroom.studies.allowed_radii import class_radii, row_radii
-from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment
+from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.finished_runs import Run, digest
 from wiggleroom.studies.outcome import Outcome
-from wiggleroom.studies.spreads import spread
-from wiggleroom.studies.training import Threat, accuracy
+from wiggleroom.studies.spreads import PairedRuns
+from wiggleroom.studies.training import Threat, accuracy, weights_of
 
 
 class _Accuracies(Record):
@@ -28,79 +31,115 @@ class _Accuracies(Record):
 def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> Outcome:
     by_class = class_radii(experiment.result)
     threats = _threats(experiment, epsilons, by_class)
-    conditions = {}
+    runs: dict[str, list[Run[_Accuracies]]] = {name: [] for name in threats}
     with experiment.progress_bar("Training at each radius", map(experiment.cost, threats.values())):
-        for name, threat in threats.items():
-            training = None if threat is None else [threat.norm, digest(np.array(threat.radius))]
-            key = ["radius", training, [str(epsilon) for epsilon in epsilons]]
-            work = partial(_one_run, experiment, threat, epsilons)
-            runs = experiment.runs(key, experiment.cost(threat), _Accuracies, work)
-            conditions[name] = _over_runs([run.numbers for run in runs], threat, epsilons)
+        for number in range(experiment.protocol.runs):
+            for name, threat in threats.items():
+                training = None if threat is None else [threat.norm, digest(np.array(threat.radius))]
+                key = ["radius", training, [str(epsilon) for epsilon in epsilons]]
+                work = partial(_one_run, experiment, number, threat, epsilons)
+                runs[name].append(experiment.run(number, key, experiment.cost(threat), _Accuracies, work))
+    numbers = {name: [run.numbers for run in own] for name, own in runs.items()}
+    conditions = {}
+    for name, threat in threats.items():
+        others = {other: numbers[other] for other in _compared_with(name, epsilons)}
+        conditions[name] = _over_runs(PairedRuns(numbers[name], others), threat, epsilons)
     record = RadiusStudy(
         protocol=experiment.describe(),
         conditions=conditions,
         class_radii=by_class,
-        ceiling=tuple(_ceiling(experiment, epsilon) for epsilon in epsilons),
+        ceiling=tuple(_training_ceiling(experiment, epsilon) for epsilon in epsilons),
+        test_ceiling=tuple(_test_ceiling(experiment, epsilon) for epsilon in epsilons),
         notes=(),
     )
-    return Outcome(record)
+    return Outcome(record, {name: [run.weights["network"] for run in own] for name, own in runs.items()})
 
 
 def _threats(
     experiment: Experiment, epsilons: tuple[Epsilon, ...], by_class: dict[str, float]
 ) -> dict[str, Threat | None]:
     """What each condition trains against."""
-    labels = experiment.data.labels[experiment.train_positions]
     rows = experiment.data.rows[experiment.train_positions]
-    cap = max((float(epsilon.radius) for epsilon in epsilons if epsilon.norm == "l2"), default=None)
+    of_own_class = np.array(list(by_class.values()))[experiment.data.labels[experiment.train_positions]]
+    largest = _largest_l2(epsilons)
+    cap = None if largest is None else float(largest.radius)
     return {
         "plain": None,
         **{str(epsilon): experiment.threat(epsilon.norm, float(epsilon.radius)) for epsilon in epsilons},
-        "per-class": experiment.threat("l2", np.array(list(by_class.values()))[labels]),
+        "per-class": experiment.threat("l2", of_own_class),
+        "class-mean": experiment.threat("l2", float(of_own_class.mean())),
         "per-sample": experiment.threat("l2", row_radii(experiment.result, cap)[rows]),
     }
 
 
-def _one_run(experiment: Experiment, threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> Run[_Accuracies]:
+def _compared_with(name: str, epsilons: tuple[Epsilon, ...]) -> list[str]:
+    """Plain training, and the condition that differs from this one in a single respect."""
+    controls: dict[str, object] = {"per-class": "class-mean", "per-sample": _largest_l2(epsilons)}
+    for smaller, larger in pairwise(sorted(set(epsilons))):
+        if smaller.norm == larger.norm:
+            controls[str(larger)] = smaller
+    return [str(other) for other in ("plain", controls.get(name)) if other not in (None, name)]
+
+
+def _largest_l2(epsilons: tuple[Epsilon, ...]) -> Epsilon | None:
+    return max((epsilon for epsilon in epsilons if epsilon.norm == "l2"), default=None)
+
+
+def _one_run(
+    experiment: Experiment, number: int, threat: Threat | None, epsilons: tuple[Epsilon, ...]
+) -> Run[_Accuracies]:
     network = experiment.fit(experiment.network(), threat)
     accuracy_on = partial(accuracy, network, device=experiment.device)
+    test = experiment.test.at(experiment.attacked(experiment.test, number))
+    train = experiment.train.at(experiment.attacked(experiment.train, number))
     numbers = _Accuracies(
         clean=accuracy_on(experiment.test),
-        attacked_test=[accuracy_on(experiment.test.first(MOST_ATTACKED), epsilon=epsilon) for epsilon in epsilons],
-        attacked_train=[accuracy_on(experiment.train.first(MOST_ATTACKED), epsilon=epsilon) for epsilon in epsilons],
+        attacked_test=[accuracy_on(test, epsilon=epsilon) for epsilon in epsilons],
+        attacked_train=[accuracy_on(train, epsilon=epsilon) for epsilon in epsilons],
     )
-    return Run(numbers)
+    return Run(numbers, {"network": weights_of(network)})
 
 
-def _over_runs(runs: list[_Accuracies], threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> RadiusCondition:
-    attacks = (
-        RadiusAttack(
+def _over_runs(runs: PairedRuns[_Accuracies], threat: Threat | None, epsilons: tuple[Epsilon, ...]) -> RadiusCondition:
+    def attacked(place: int, epsilon: Epsilon) -> RadiusAttack:
+        return RadiusAttack(
             norm=epsilon.norm,
             epsilon=float(epsilon.radius),
-            accuracy=spread(run.attacked_test[number] for run in runs),
-            train_accuracy=spread(run.attacked_train[number] for run in runs),
+            accuracy=runs.spread(lambda run: run.attacked_test[place]),
+            train_accuracy=runs.spread(lambda run: run.attacked_train[place]),
         )
-        for number, epsilon in enumerate(epsilons)
-    )
+
     return RadiusCondition(
         mean_radius=0.0 if threat is None else float(np.mean(threat.radius)),
-        test_accuracy=spread(run.clean for run in runs),
-        attacks=tuple(attacks),
+        test_accuracy=runs.spread(lambda run: run.clean),
+        attacks=tuple(attacked(place, epsilon) for place, epsilon in enumerate(epsilons)),
     )
 
 
-def _ceiling(experiment: Experiment, epsilon: Epsilon) -> TrainingCeiling:
-    features = experiment.data.features
+def _training_ceiling(experiment: Experiment, epsilon: Epsilon) -> TrainingCeiling:
     positions = experiment.train_positions
-    threads = experiment.result.sets.reading.threads
-    runner = Runner(threads, progress=experiment.progress, title=f"Conflicts at {epsilon}")
-    bounds = bracket(
-        features.values[positions], experiment.data.labels[positions], epsilon.reach(features.scale), runner
-    )
-    assert bounds is not None  # Nothing is protected.
+    bounds = _best_possible(experiment, experiment.data, positions, epsilon)
     return TrainingCeiling(
         norm=epsilon.norm,
         epsilon=float(epsilon.radius),
         at_most=bounds.at_most / len(positions),
         at_least=bounds.kept.sum() / len(positions),
     )
+
+
+def _test_ceiling(experiment: Experiment, epsilon: Epsilon) -> AttackedCeiling:
+    shares = []
+    for number in range(experiment.protocol.runs):
+        positions = experiment.test_positions[experiment.attacked(experiment.test, number)]
+        shares.append(_best_possible(experiment, experiment.held_out, positions, epsilon).at_most / len(positions))
+    return AttackedCeiling(norm=epsilon.norm, epsilon=float(epsilon.radius), at_most=float(np.mean(shares)))
+
+
+def _best_possible(experiment: Experiment, data: LabelledData, positions: Array, epsilon: Epsilon) -> Bracket:
+    threads = experiment.result.sets.reading.threads
+    runner = Runner(threads, progress=experiment.progress, title=f"Conflicts at {epsilon}")
+    bounds = bracket(
+        data.features.values[positions], data.labels[positions], epsilon.reach(data.features.scale), runner
+    )
+    assert bounds is not None  # Nothing is protected.
+    return bounds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TypeVar
 
 from wiggleroom._core.errors import InputError, listing
@@ -15,10 +16,11 @@ from wiggleroom.options.study import StudyOptions
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result, ResultHandle, result_of
 from wiggleroom.results.store import Store
-from wiggleroom.studies import critical, radius, twins
+from wiggleroom.studies import critical, kept_models, radius, twins
 from wiggleroom.studies.allowed_radii import least_hull_distance
 from wiggleroom.studies.experiment import Experiment, Protocol
 from wiggleroom.studies.network import network_factory
+from wiggleroom.studies.training import seeded
 
 STUDIES = ("twins", "critical", "radius")
 
@@ -32,6 +34,7 @@ def study(name: str, result: H, options: StudyOptions) -> H:
     `model` is a function that returns a fresh network, in place of `cnn`. For twins, `robust` is a trained
     module, with its state dict in the file `weights` if needed. Either may be "file.py:factory", and takes NCHW
     images in [0, 1], after `normalize`. If the result has a folder, finished runs are kept there and not repeated.
+    With `keep_models`, `save` also writes every trained network as a .pt2 file, which `probe` loads.
     """
     run_study(name, result_of(result), options)
     return result
@@ -50,12 +53,18 @@ def run_study(name: str, result: Result, options: StudyOptions) -> None:
     lock = nullcontext() if result.folder is None else Store(result.folder).locked()
     with torch_threads(options.threads), lock:
         experiment = Experiment(result, protocol, network_factory(result.data, options), device, progress)
+        if options.keep_models or name == "twins":
+            with seeded(protocol.seed, device):
+                kept_models.exported(experiment)  # If this fails, let it fail before the training.
         if name == "twins":
             outcome = twins.run(experiment, epsilons, already_robust=options.robust is not None)
         elif name == "critical":
             outcome = critical.run(experiment, epsilons)
         else:
             outcome = radius.run(experiment, epsilons)
+        if options.keep_models:
+            files = kept_models.keep(experiment, name, outcome.trained)
+            outcome = replace(outcome, record=outcome.record.changed(kept_models=files))
     for note in outcome.record.notes:
         progress.say(f"Note: {note}")
     outcome.add_to(result, name)

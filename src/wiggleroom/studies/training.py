@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.pytorch import scores_in, torch
 from wiggleroom.models.attacks.quick import UNIT_RANGE, Logits, attack, ball, hardest
@@ -25,6 +27,9 @@ class Images(NamedTuple):
 
     def first(self, count: int) -> Images:
         return Images(self.x[:count], self.y[:count])
+
+    def at(self, positions: Array) -> Images:
+        return Images(self.x[positions], self.y[positions])
 
     def joined(self, other: Images) -> Images:
         return Images(torch.cat([self.x, other.x]), torch.cat([self.y, other.y]))
@@ -50,11 +55,12 @@ def train(
     network: torch.nn.Module, images: Images, epochs: int, device: torch.device, threat: Threat | None = None
 ) -> Iterator[int]:
     """Adam at its default rate, with no augmentation. After each epoch, yields it with the network in eval mode."""
-    optimizer = torch.optim.Adam(network.to(device).parameters())
+    optimizer = torch.optim.Adam(network.to(device).parameters(), fused=device.type in ("cpu", "cuda"))
     logits = _logits_of(network)
     radii = torch.as_tensor(0 if threat is None else threat.radius, dtype=torch.float32).expand(len(images.y))
+    order_seed = int(torch.randint(1 << 62, ()))
     for epoch in range(epochs):
-        for batch in torch.randperm(len(images.y)).split(BATCH_SIZE):
+        for batch in batches(len(images.y), order_seed, epoch):
             if len(batch) == 1:  # Batch normalisation needs two.
                 continue
             x = images.x[batch].to(device)
@@ -68,6 +74,16 @@ def train(
             optimizer.step()
         network.eval()
         yield epoch
+
+
+def batches(count: int, seed: int, epoch: int) -> list[torch.Tensor]:
+    """A random order that paired runs share, since it draws on nothing that an attack or a dropout layer does.
+
+    Samples added at the end fall between the others and leave their order as it is. The short batch comes first, so
+    that the last batches, which leave the deepest mark on the network, are nearly the same too.
+    """
+    order = torch.as_tensor(np.random.default_rng([seed, epoch]).random(count).argsort())
+    return list(reversed(order.split(BATCH_SIZE)))
 
 
 def accuracy(network: torch.nn.Module, images: Images, device: torch.device, epsilon: Epsilon | None = None) -> float:
@@ -84,6 +100,10 @@ def accuracy(network: torch.nn.Module, images: Images, device: torch.device, eps
             correct = ~attack(logits, x[correct], y[correct], region).found
         right += int(correct.sum())
     return right / len(images.y)
+
+
+def weights_of(network: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return network.cpu().state_dict()
 
 
 def _logits_of(network: torch.nn.Module) -> Logits:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import io
-import warnings
+from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
@@ -21,11 +21,12 @@ from wiggleroom.models.plan import Plan, Probe
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.schema.probe import ProbeRecord
 from wiggleroom.results.schema.study import Twin, Twins, TwinsStudy
-from wiggleroom.studies.experiment import MOST_ATTACKED, Experiment
+from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.finished_runs import Run
+from wiggleroom.studies.kept_models import exported
 from wiggleroom.studies.outcome import Outcome
-from wiggleroom.studies.spreads import spread
-from wiggleroom.studies.training import Threat
+from wiggleroom.studies.spreads import PairedRuns
+from wiggleroom.studies.training import Threat, weights_of
 
 _ROBUST = "twins-robust"
 _NON_ROBUST = "twins-non-robust"
@@ -47,27 +48,28 @@ def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], *, already_robust
     plan = Plan(
         result=experiment.result,
         held_out=experiment.held_out,
-        samples=MOST_ATTACKED,
+        samples=experiment.protocol.attack_samples,
         epsilons=epsilons,
         draws=_DRAWS,
         seed=experiment.protocol.seed,
         progress=Progress(quiet=True),
     )
     cost = experiment.cost() + (0 if already_robust else experiment.cost(threat))
-    work = partial(_one_run, experiment, threat, already_robust, plan)
+    runs = []
     probes = {}
     files = {}
     with experiment.progress_bar("Training twins", [cost]):
-        runs = experiment.runs(["twins", already_robust, str(epsilon)], cost, _Pair, work)
-        first = next(runs)
-        for name, weights in first.weights.items():
-            network = experiment.network()
-            network.load_state_dict(weights)
-            probes[name] = _probed(network, plan)
-            files[f"{name}.pt2"] = _exported(network, experiment.train.x.shape[1:])
-        pairs = [first.numbers, *(later.numbers for later in runs)]
+        for number in range(experiment.protocol.runs):
+            work = partial(_one_run, experiment, threat, already_robust, replace(plan, seed=plan.seed + number))
+            runs.append(experiment.run(number, ["twins", already_robust, str(epsilon)], cost, _Pair, work))
+        for name, weights in runs[0].weights.items():
+            probes[name] = _probed(experiment.network(weights), plan)
+            files[f"{name}.pt2"] = exported(experiment, weights)
+    robust = [_compared(run.numbers.robust) for run in runs]
+    non_robust = [_compared(run.numbers.non_robust) for run in runs]
     twins = Twins(
-        robust=_over_runs([pair.robust for pair in pairs]), non_robust=_over_runs([pair.non_robust for pair in pairs])
+        robust=_over_runs(PairedRuns(robust, {"non_robust": non_robust})),
+        non_robust=_over_runs(PairedRuns(non_robust, {})),
     )
     record = TwinsStudy(
         protocol=experiment.describe(),
@@ -77,7 +79,11 @@ def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], *, already_robust
         models=twins,
         notes=_empty_set_notes(experiment.result[Hull]),
     )
-    return Outcome(record, files=files, probes=probes)
+    trained = {
+        "robust": [run.weights[_ROBUST] for run in runs],
+        "non-robust": [run.weights[_NON_ROBUST] for run in runs],
+    }
+    return Outcome(record, trained, files=files, probes=probes)
 
 
 def _one_run(experiment: Experiment, threat: Threat | None, already_robust: bool, plan: Plan) -> Run[_Pair]:
@@ -86,7 +92,7 @@ def _one_run(experiment: Experiment, threat: Threat | None, already_robust: bool
         experiment.fit(robust, threat)
     non_robust = experiment.fit(copy.deepcopy(robust))
     pair = _Pair(robust=_probed(robust, plan).record, non_robust=_probed(non_robust, plan).record)
-    return Run(pair, {_ROBUST: robust.state_dict(), _NON_ROBUST: non_robust.state_dict()})
+    return Run(pair, {_ROBUST: weights_of(robust), _NON_ROBUST: weights_of(non_robust)})
 
 
 def _probed(network: torch.nn.Module, plan: Plan) -> Measurements:
@@ -95,9 +101,8 @@ def _probed(network: torch.nn.Module, plan: Plan) -> Measurements:
         return measure(probe, classify_test_sample(probe))
 
 
-def _over_runs(records: list[ProbeRecord]) -> Twin:
-    runs = [_compared(record) for record in records]
-    return Twin(**{name: spread(run.get(name) for run in runs) for name in Twin.model_fields})
+def _over_runs(runs: PairedRuns[dict[str, float | None]]) -> Twin:
+    return Twin(**{name: runs.spread(methodcaller("get", name)) for name in Twin.model_fields})
 
 
 def _compared(record: ProbeRecord) -> dict[str, float | None]:
@@ -123,13 +128,3 @@ def _compared(record: ProbeRecord) -> dict[str, float | None]:
 def _empty_set_notes(hull: Hull) -> tuple[str, ...]:
     sizes = {"locally": hull.local_critical, "globally": hull.global_critical}
     return tuple(f"The {kind} critical set is empty." for kind, size in sizes.items() if not size)
-
-
-def _exported(network: torch.nn.Module, shape: tuple[int, ...]) -> bytes:
-    """As a .pt2 file that takes any batch size."""
-    file = io.BytesIO()
-    example = torch.zeros(2, *shape)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.export.export(network.cpu().eval(), (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
-        torch.export.save(program, file)
-    return file.getvalue()

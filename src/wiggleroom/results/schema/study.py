@@ -1,4 +1,4 @@
-"""What each study records. Every measure is given over the runs: its mean, and its range."""
+"""What each study records. Every measure is given over the runs: its mean, its range, and its paired differences."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -6,10 +6,19 @@ from wiggleroom._core.records import Record
 from wiggleroom.results.schema.section import AtRadius, Section
 
 
+class Difference(Record):
+    mean: Annotated[float, "The mean over the seeds of this run's value minus the other's."]
+    interval: Annotated[tuple[float, float] | None, "Student's 95% interval of that mean; it needs two runs."]
+
+
 class Spread(Record):
     mean: Annotated[float | None, "The mean over the runs; undefined if it is in any run."]
     min: Annotated[float | None, "The least over the runs."]
     max: Annotated[float | None, "The greatest over the runs."]
+    runs: Annotated[tuple[float | None, ...] | None, "Each run's value, in the order of the seeds."] = None
+    minus: Annotated[
+        dict[str, Difference] | None, "The difference from another condition, in pairs that share a seed and a start."
+    ] = None
 
 
 class SeriesSpread(Record):
@@ -26,7 +35,7 @@ class StudyProtocol(Record):
     attack_steps: Annotated[int, "Gradient steps of adversarial training."]
     seed: Annotated[int, "The seed of the samples, and of the first run."]
     test_samples: Annotated[int, "How many samples the test accuracy is on."]
-    attacked_samples: Annotated[int, "How many of them are attacked or corrupted."]
+    attacked_samples: Annotated[int, "How many of them each run attacks or corrupts."]
     test_set: Annotated[str, "Where they come from."]
     device: Annotated[str, "The PyTorch device."]
     network: Annotated[Literal["cnn", "own"], "The paper's network, or the user's."]
@@ -35,6 +44,9 @@ class StudyProtocol(Record):
 class StudyRecord(Record):
     protocol: Annotated[StudyProtocol, "How the networks were trained and tested."]
     notes: Annotated[tuple[str, ...], "What was left out, and why."]
+    kept_models: Annotated[
+        dict[str, tuple[str, ...]] | None, "With --keep-models: each condition's files, in the order of the seeds."
+    ] = None
 
 
 class Twin(Record):
@@ -97,10 +109,17 @@ class TrainingCeiling(AtRadius):
     at_least: Annotated[float, "Some classifier reaches this."]
 
 
+class AttackedCeiling(AtRadius):
+    at_most: Annotated[float, "No classifier does better on the test samples attacked, as a mean over the runs."]
+
+
 class RadiusStudy(StudyRecord):
-    conditions: Annotated[dict[str, RadiusCondition], "Each way to train: plain, NORM:E, per-class and per-sample."]
+    conditions: Annotated[
+        dict[str, RadiusCondition], "Each way to train: plain, NORM:E, per-class, class-mean and per-sample."
+    ]
     class_radii: Annotated[dict[str, float], "Each class's least hull distance, conflicting duplicates aside."]
-    ceiling: Annotated[tuple[TrainingCeiling, ...], "The best possible robust accuracy, at each radius."]
+    ceiling: Annotated[tuple[TrainingCeiling, ...], "The best possible robust accuracy in training, at each radius."]
+    test_ceiling: Annotated[tuple[AttackedCeiling, ...], "The same on the test samples that were attacked."] = ()
 
 
 class Studies(Section):
