@@ -61,6 +61,16 @@ def check_size(count: int, shape: Sequence[int], itemsize: int, *, mapped: bool 
         )
 
 
+def check_bytes(needed: int, path: Path) -> None:
+    """Refuse a file whose content, once unpacked, cannot fit in memory."""
+    free = free_memory()
+    if needed > free:
+        raise InputError(
+            f"{path} holds {format_size(needed)} of data, and {format_size(free)} of memory is free. "
+            "Save the samples as .npy, which is memory-mapped."
+        )
+
+
 @contextmanager
 def reading_as(kind: str, where: object) -> Iterator[None]:
     """Libraries raise almost any exception on a damaged file. Give one message for all of them."""

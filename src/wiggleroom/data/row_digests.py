@@ -42,7 +42,7 @@ def table_digests(frame: pd.DataFrame, features: Iterable[str]) -> tuple[Array, 
 def _cell_digests(column: pd.Series) -> Array:
     if column.dtype.kind in "biuf":
         return _bits(column.to_numpy(np.float64, na_value=np.nan))
-    if column.dtype == object:
+    if column.dtype == object and pd.api.types.infer_dtype(column, skipna=False) != "string":
         return np.array([_digest(cell) for cell in column], np.uint64)
     codes, distinct = pd.factorize(column)
     return np.asarray(np.array([*map(_digest, distinct.tolist()), _digest(None)], np.uint64)[codes])

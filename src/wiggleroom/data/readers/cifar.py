@@ -16,6 +16,7 @@ from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import Raw, check_size, reading_as
 from wiggleroom.data.readers.pickles import load_dict
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.unpacking import refuse_bomb
 
 _Files: TypeAlias = Mapping[str, Path | bytes]  # by name: on disk, or out of an archive
 
@@ -52,6 +53,7 @@ def _unpacked(path: Path) -> _Files:
     files = {}
     with reading_as("a CIFAR archive", path), tarfile.open(path) as archive:
         for member in archive:
+            refuse_bomb(member.offset_data + member.size, path)
             check_size(member.size // _PIXELS, [_PIXELS], 1)
             file = archive.extractfile(member) if member.isfile() else None
             if file is not None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import gzip
+import io
 import math
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.raw import MOST_DEFLATE_RATIO, Raw, check_size, reading_as
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.unpacking import pieces
 
 _NAME = re.compile(r"(?P<prefix>.*?)(?P<split>train|t10k|test)-images[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -70,24 +73,30 @@ def labels_beside(images: Path) -> Path:
 
 
 def read_array(path: Path) -> Array:
-    with reading_as("an IDX file", path), path.open("rb") as plain:
-        packed = plain.peek(2)[:2] == b"\x1f\x8b"
-        file = gzip.GzipFile(fileobj=plain) if packed else plain
-        zero, code, axes = struct.unpack(">HBB", file.read(4))
-        if zero or code not in TYPES or not 1 <= axes <= 4:
-            raise InputError(f"{path} is damaged, or is not an IDX file: its first bytes are wrong.")
-        shape = struct.unpack(f">{axes}I", file.read(4 * axes))
-        dtype = np.dtype(TYPES[code])
-        claimed = math.prod(shape) * dtype.itemsize
-        mismatch = InputError(
-            f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds."
-        )
-        if claimed > path.stat().st_size * (MOST_DEFLATE_RATIO if packed else 1):
-            raise mismatch
-        check_size(shape[0], shape[1:], dtype.itemsize)
-        data = bytearray()  # It grows only with what is really there.
-        while len(data) <= claimed and (more := file.read(1 << 22)):
-            data += more
-        if len(data) != claimed:
-            raise mismatch
-        return np.frombuffer(data, dtype).reshape(shape)
+    with reading_as("an IDX file", path):
+        with path.open("rb") as file:
+            packed = file.read(2) == b"\x1f\x8b"
+        with closing(pieces(path, "gzip" if packed else None)) as content:
+            return _parsed((piece.data for piece in content), path, packed)
+
+
+def _parsed(content: Iterator[bytes], path: Path, packed: bool) -> Array:
+    start = io.BytesIO(next(content, b""))
+    zero, code, axes = struct.unpack(">HBB", start.read(4))
+    if zero or code not in TYPES or not 1 <= axes <= 4:
+        raise InputError(f"{path} is damaged, or is not an IDX file: its first bytes are wrong.")
+    shape = struct.unpack(f">{axes}I", start.read(4 * axes))
+    dtype = np.dtype(TYPES[code])
+    claimed = math.prod(shape) * dtype.itemsize
+    mismatch = InputError(
+        f"{path} is damaged: its header claims {claimed:,} bytes of data, which is not what it holds."
+    )
+    if claimed > path.stat().st_size * (MOST_DEFLATE_RATIO if packed else 1):
+        raise mismatch
+    check_size(shape[0], shape[1:], dtype.itemsize)
+    data = bytearray(start.read())  # It grows only with what is really there.
+    while len(data) <= claimed and (more := next(content, b"")):
+        data += more
+    if len(data) != claimed:
+        raise mismatch
+    return np.frombuffer(data, dtype).reshape(shape)

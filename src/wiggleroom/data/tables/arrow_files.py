@@ -11,8 +11,7 @@ import pyarrow as pa
 from pyarrow import feather
 
 from wiggleroom._core.errors import InputError
-from wiggleroom._core.memory import format_size, free_memory
-from wiggleroom.data.raw import check_size, reading_as
+from wiggleroom.data.raw import check_bytes, check_size, reading_as
 from wiggleroom.data.tables.arrow_tables import with_origin
 
 _FILE_MAGIC = b"ARROW1"
@@ -22,16 +21,16 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 def read_arrow(path: Path) -> pa.Table:
     with reading_as("an Arrow file", path):
-        _check_bytes(path.stat().st_size, path)
+        check_bytes(path.stat().st_size, path)
         content = path.read_bytes()
         if content.startswith(_OLD_FEATHER_MAGIC):
             table = feather.read_table(pa.BufferReader(content))
         elif content.startswith(_FILE_MAGIC):
             file = pa.ipc.open_file(content)
-            _check_bytes(sum(map(_unpacked_bytes, _file_messages(content))), path)
+            check_bytes(sum(map(_unpacked_bytes, _file_messages(content))), path)
             table = file.read_all()
         else:
-            _check_bytes(sum(map(_unpacked_bytes, pa.ipc.MessageReader.open_stream(content))), path)
+            check_bytes(sum(map(_unpacked_bytes, pa.ipc.MessageReader.open_stream(content))), path)
             stream = pa.BufferReader(content)
             table = pa.ipc.open_stream(stream).read_all()
             if stream.tell() < len(content):
@@ -41,15 +40,6 @@ def read_arrow(path: Path) -> pa.Table:
         check_size(table.num_rows, [table.num_columns], 4)
         table.validate(full=True)
     return with_origin(table, path)
-
-
-def _check_bytes(needed: int, path: Path) -> None:
-    free = free_memory()
-    if needed > free:
-        raise InputError(
-            f"{path} holds {format_size(needed)} of data, and {format_size(free)} of memory is free. "
-            "Save the samples as .npy, which is memory-mapped."
-        )
 
 
 class _Record(NamedTuple):

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -27,6 +27,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data")
 _SEPARATORS = "\t;|, "  # On a tie the earlier wins, since commas and spaces also occur inside cells.
 _DECLARATION = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _TOP_CHARACTERS = 1 << 24
+_FEW_LONG_LINES = 16
+_SHORT_ROWS = 1000
 
 
 class _Top(NamedTuple):
@@ -48,7 +50,7 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
     if declared:
         text = "\n" + text[declared.end() :]  # The lines keep their numbers.
     lines = _first_lines(text)
-    separator = declared[1] if declared else _likeliest_separator(lines, may_be_one_column)
+    separator, top = (declared[1], _top(lines, declared[1])) if declared else _likeliest_split(lines, may_be_one_column)
     dialect = Dialect(separator, " " if separator == " " else "")
     aligned = _without_alignment(text) if separator in "\t " and not declared else None
     if aligned is not None:
@@ -56,7 +58,7 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
         text, dialect = aligned
         separator = "\t"
         lines = _first_lines(text)
-    top = _top(lines, separator)
+        top = _top(lines, separator)
     start = find_start(top.rows, path, reading)
 
     lines_above = top.lines_before[start.first_sample]
@@ -103,14 +105,17 @@ def _top(lines: list[str], separator: str) -> _Top:
     return top
 
 
-def _likeliest_separator(lines: list[str], may_be_one_column: bool) -> str:
+def _likeliest_split(lines: list[str], may_be_one_column: bool) -> tuple[str, _Top]:
+    tops = {separator: _top(lines, separator) for separator in _SEPARATORS if any(separator in line for line in lines)}
+
     def score(separator: str) -> float:
-        width, agreeing_rows = _top(lines, separator).usual_width()
+        width, agreeing_rows = tops[separator].usual_width() if separator in tops else (1, 0)
         if separator == " ":  # Only as a last resort.
             return 0.5 if width > 1 and not may_be_one_column else -1
         return agreeing_rows if width > 1 else 0
 
-    return max(_SEPARATORS, key=score)
+    best = max(_SEPARATORS, key=score)
+    return best, tops[best] if best in tops else _top(lines, best)
 
 
 def _without_padding(body: str, separator: str) -> str:
@@ -123,7 +128,8 @@ def _without_padding(body: str, separator: str) -> str:
 
 
 def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFrame:
-    width, _ = _top(body[:_TOP_CHARACTERS].splitlines(True), separator).usual_width()
+    enough_lines = max(_FEW_LONG_LINES, body.count("\n", 0, 1 << 18) + 1)
+    width, _ = _top(body[:_TOP_CHARACTERS].splitlines(True)[:enough_lines], separator).usual_width()
     names = [str(number) for number in range(width)]
     ragged = []
 
@@ -147,10 +153,19 @@ def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFr
                 f"Line {line} of {path} has {row.actual_columns} cells, where the others have {width}: "
                 f"{row.text[:60]!r}. Mend or remove it."
             )
-        frame: pd.DataFrame = table.to_pandas()
+        frame = _as_frame(table)
     if width > 1 and body.count('"') % 2:
         _refuse_swallowed_rows(frame, separator, path)
     return frame
+
+
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    """pandas handles each column of Arrow's text on its own, so a short, wide table becomes one block of objects."""
+    if table.num_rows >= min(table.num_columns, _SHORT_ROWS):
+        return cast(pd.DataFrame, table.to_pandas())
+    chunks = [chunk for column in table.columns for chunk in column.chunks]
+    cells = pa.chunked_array(chunks, pa.string()).to_numpy().reshape(table.num_columns, table.num_rows)
+    return pd.DataFrame(cells.T, columns=table.column_names, dtype=object, copy=False)
 
 
 def _refuse_swallowed_rows(frame: pd.DataFrame, separator: str, path: Path) -> None:

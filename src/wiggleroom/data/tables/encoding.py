@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 
@@ -16,8 +18,11 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.categories import one_hot
 from wiggleroom.data.tables.columns import find_columns
 from wiggleroom.data.tables.fixes import Fix, FixableError
-from wiggleroom.data.tables.numbers import TextColumn
+from wiggleroom.data.tables.numbers import TextColumn, judged_together
 from wiggleroom.data.tables.text_advice import not_numbers
+
+_CELLS_AT_ONCE = 1 << 17
+_NO_NUMBERS = np.zeros(1)
 
 
 @dataclass(frozen=True)
@@ -34,24 +39,27 @@ def encode_table(frame: pd.DataFrame, rows: Array, usual_mark: str | None, readi
     frame = _like_the_training_set(frame, reading)
     if not len(frame.columns):
         raise InputError("The table has no feature columns.")
-    frame = frame.iloc[rows]
+    if not np.array_equal(rows, np.arange(len(frame))):
+        frame = frame.iloc[rows]
 
+    names = frame.columns.tolist()
     categories = {}
     encoded: dict[str, Array] = {}
     texts = []
-    for name in frame.columns:
+    plain = _plain_columns(frame.drop(columns=categorical) if categorical else frame, rows)
+    for name in names:
         if name in categorical:
             encoded[name], categories[name] = one_hot(name, frame[name], reading)
             continue
-        numbers = _numbers(name, frame[name], rows)
+        numbers = plain[name] if name in plain else _numbers(name, frame[name], rows)
         if isinstance(numbers, TextColumn):
             texts.append(numbers)
         else:
             encoded[name] = numbers
     encoded |= _read_texts(texts, frame, usual_mark, reading)
 
-    x, feature_names = _joined({name: encoded[name] for name in frame.columns}, categorical, reading)
-    return EncodedTable(x, feature_names, tuple(frame.columns), categories)
+    x, feature_names = _joined({name: encoded[name] for name in names}, categorical, reading)
+    return EncodedTable(x, feature_names, tuple(names), categories)
 
 
 def _like_the_training_set(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
@@ -84,6 +92,35 @@ def _joined(encoded: dict[str, Array], categorical: list[str], reading: Reading)
     dtype = np.result_type(*{array.dtype for array in flat})
     check_size(count, [len(names)], dtype.itemsize)
     return np.concatenate(flat, axis=1), names
+
+
+def _plain_columns(frame: pd.DataFrame, rows: Array) -> dict[str, Array | TextColumn]:
+    """Those that hold only numbers or only text. Taking many at a time makes wide tables quick."""
+    positions = defaultdict(list)
+    for position, dtype in enumerate(frame.dtypes):
+        positions[dtype].append(position)
+    found: dict[str, Array | TextColumn] = {}
+    step = max(1, _CELLS_AT_ONCE // max(len(frame), 1))
+    for dtype, alike in positions.items():
+        for start in range(0, len(alike), step):
+            some = frame.iloc[:, alike[start : start + step]]
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+                found.update(zip(some.columns.tolist(), some.to_numpy().T, strict=True))
+            elif texts := _only_text(some):
+                for name, cells in zip(texts, judged_together(list(texts.values())), strict=True):
+                    found[name] = TextColumn(name, cells, rows, _NO_NUMBERS)
+    return found
+
+
+def _only_text(alike: pd.DataFrame) -> Mapping[str, pd.Series | Array]:
+    """Among columns of one type."""
+    dtype = alike.dtypes.iloc[0]
+    if isinstance(dtype, pd.StringDtype):
+        return {str(name): column for name, column in alike.items()}
+    if dtype != np.dtype(object):
+        return {}
+    columns = zip(alike.columns.tolist(), alike.to_numpy().T, strict=True)
+    return {name: cells for name, cells in columns if pd.api.types.infer_dtype(cells, skipna=False) == "string"}
 
 
 def _numbers(name: str, column: pd.Series, rows: Array) -> Array | TextColumn:
@@ -144,7 +181,7 @@ def _read_texts(
     unreadable = [column for column in columns if not column.marks]
     if unreadable:
         raise not_numbers(unreadable, frame, reading)
-    shown = {column.marks.pop() for column in columns if len(column.marks) == 1}
+    shown = {column.marks[0] for column in columns if len(column.marks) == 1}
     mark = reading.options.decimal
     if columns:
         reading.applied.add("decimal")

@@ -20,6 +20,7 @@ from wiggleroom.data.tables.columns import LABEL_NAMES
 from wiggleroom.data.tables.header import TOP_ROWS, find_start
 from wiggleroom.data.tables.table import Table
 from wiggleroom.data.tables.tidying import tidied
+from wiggleroom.data.unpacking import refuse_bomb
 
 SUFFIXES = (".xlsx", ".xlsm")
 
@@ -36,6 +37,7 @@ def read(path: Path, reading: Reading) -> Table:
 
     with reading_as("an Excel workbook", path), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
         unpacked_bytes = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+        refuse_bomb(unpacked_bytes, path, "save it as CSV")
         check_size(unpacked_bytes, [1], 4)
         book = load_workbook(file, read_only=True, data_only=True)
         for sheet in book.worksheets:

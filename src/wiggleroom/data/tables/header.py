@@ -84,10 +84,14 @@ def _names_labels(row: list[str], below: list[list[str]], label_names: set[str])
 
 def _looks_like_header(row: list[str], below: list[list[str]]) -> bool:
     samples = [other for other in below if any(other)]
-    columns = [_column(samples, position) for position in range(len(row))]
-    above_numbers = [cell for cell, column in zip(row, columns, strict=True) if _is_mostly_numbers(column)]
-    if above_numbers:
-        return _counts_columns(row) or any(map(_is_text, above_numbers))
+
+    def is_above_numbers(position: int) -> bool:
+        return _is_mostly_numbers(_column(samples, position))
+
+    positions = range(len(row))
+    if any(map(is_above_numbers, positions)):
+        return _counts_columns(row) or any(is_above_numbers(place) for place in positions if _is_text(row[place]))
+    columns = [_column(samples, position) for position in positions]
     if any(cell in column for cell, column in zip(row, columns, strict=True)):
         return False
     return len(row) > 1 or len(set(columns[0])) == len(columns[0])

@@ -74,8 +74,9 @@ def _index_ids(index: pd.Index, reading: Reading) -> list[str] | None:
 def _evident_columns(table: Table, spoken_for: set[str], reading: Reading) -> list[str]:
     """With a saved index last."""
     frame = table.frame
-    free = [column for column in frame.columns if column not in spoken_for]
-    evident = [column for column in free if _is_evident_id(frame, column)]
+    names = frame.columns.tolist()
+    free = [name for name in names if name not in spoken_for]
+    evident = [name for name in free if _is_evident_id(frame, name, is_first=name == names[0])]
     if not table.has_header and not evident and free[:1] == ["0"] and _names_records(frame[free]):
         evident = ["0"]
     leaves_features = len(evident) < len(free) or bool(reading.categorical)
@@ -97,7 +98,9 @@ def _names_records(frame: pd.DataFrame) -> bool:
         return True
     if not first.str.fullmatch(r"\d+").all():
         return False
-    sizes = frame.head(200).astype(str).apply(pd.to_numeric, errors="coerce").astype(float).abs().median()
+    cells = pd.Series(frame.head(200).to_numpy(object).ravel(), dtype=object).astype(str)
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    sizes = pd.DataFrame(numbers.reshape(-1, len(frame.columns))).abs().median()
     return bool(sizes.iloc[0] >= _LEAST_RECORD_NUMBER and not (10 * sizes.iloc[1:] > sizes.iloc[0]).any())
 
 
@@ -114,10 +117,10 @@ def _is_saved_index(name: str) -> bool:
     return _SAVED_INDEX.fullmatch(name.lower()) is not None
 
 
-def _is_evident_id(frame: pd.DataFrame, name: str) -> bool:
+def _is_evident_id(frame: pd.DataFrame, name: str, *, is_first: bool) -> bool:
     """Whole numbers or texts under a name that ids have, or a first column that just counts the rows."""
     has_id_name = _is_saved_index(name) or _ID.fullmatch(name.lower()) or _CAMEL_CASE_ID.fullmatch(name)
-    if not has_id_name and name != frame.columns[0]:
+    if not has_id_name and not is_first:
         return False
     column = frame[name]
     if not len(column) or not np.isscalar(column.iloc[0]):

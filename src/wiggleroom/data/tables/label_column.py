@@ -51,7 +51,7 @@ def _guess(table: Table) -> str:
             f"The columns are {listing(frame.columns, 20)}.",
             frame,
         )
-    texts = [name for name in frame.columns if _holds_words(frame[name])]
+    texts = _columns_of_words(frame)
     names_rows = len(texts) > 1 and texts[0] == frame.columns[0] and not _could_be_classes(frame[texts[0]])
     texts = texts[1:] if names_rows else texts
     if len(texts) == 1 and frame[texts[0]].astype(str).nunique() < len(frame):
@@ -65,21 +65,23 @@ def _guess(table: Table) -> str:
 
 def _doubt(message: str, candidates: pd.DataFrame) -> InputError:
     """Suggest a column with few values: one with a likely name, else the last, else one of words, else the first."""
-    few = [name for name in candidates.columns if _could_be_classes(candidates[name])]
-    if not few:
-        return InputError(message)
+    names = candidates.columns.tolist()
+    of_words = set(_columns_of_words(candidates))
 
     def likelihood(name: str) -> tuple[bool, ...]:
-        is_last = name == candidates.columns[-1]
-        return (
-            name.lower() == "label",
-            bool(_LIKELY_NAME.fullmatch(name.lower())),
-            is_last,
-            _holds_words(candidates[name]),
-        )
+        return name.lower() == "label", bool(_LIKELY_NAME.fullmatch(name.lower())), name == names[-1], name in of_words
 
-    likeliest = max(few, key=likelihood)
-    return FixableError(f"{message} The likeliest is {likeliest!r}; check that.", Fix(label_column=likeliest))
+    for name in sorted(names, key=likelihood, reverse=True):
+        if _could_be_classes(candidates[name]):
+            return FixableError(f"{message} The likeliest is {name!r}; check that.", Fix(label_column=name))
+    return InputError(message)
+
+
+def _columns_of_words(frame: pd.DataFrame) -> list[str]:
+    """The first row rules out most of a wide table's columns at little cost."""
+    first_cells = frame.head(1).to_numpy(object).T
+    begin_so = [all(re.fullmatch(_WORD, str(cell)) for cell in cells) for cells in first_cells]
+    return [name for name in frame.columns[begin_so] if _holds_words(frame[name])]
 
 
 def _holds_words(column: pd.Series) -> bool:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
-import io
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.memory import format_size, free_memory
 from wiggleroom.data.raw import reading_as
+from wiggleroom.data.unpacking import packing_by_suffix, pieces
 
 _MEMORY_PER_BYTE = 12  # what reading a table takes, for each byte of its text
 
@@ -36,31 +35,21 @@ def read_text(path: Path, notes: list[str]) -> str:
 
 
 def first_bytes(path: Path) -> bytes:
-    with reading_as("a text table", path), _opened(path) as file:
-        return file.read(1 << 16)
-
-
-def _opened(path: Path) -> io.BufferedIOBase:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path)
-    if path.suffix.lower() == ".bz2":
-        return bz2.open(path)
-    return path.open("rb")
+    with reading_as("a text table", path), closing(pieces(path, packing_by_suffix(path))) as content:
+        return next((piece.data[: 1 << 16] for piece in content), b"")
 
 
 def _read_bytes(path: Path) -> bytearray:
     most = free_memory() // _MEMORY_PER_BYTE
     data = bytearray()
-    with _opened(path) as file:
-        while max(len(data), path.stat().st_size) <= most:
-            more = file.read(1 << 24)
-            if not more:
-                return data
-            data += more
-    raise InputError(
-        f"{path} holds over {format_size(most)} of text, and reading that takes more than the free memory, "
-        f"{format_size(most * _MEMORY_PER_BYTE)}. Save it as Parquet, or as .npy with --labels."
-    )
+    for piece in pieces(path, packing_by_suffix(path)):
+        data += piece.data
+        if max(len(data), piece.expected_bytes) > most:
+            raise InputError(
+                f"{path} holds over {format_size(most)} of text, and reading that takes more than the free memory, "
+                f"{format_size(most * _MEMORY_PER_BYTE)}. Save it as Parquet, or as .npy with --labels."
+            )
+    return data
 
 
 def _decoded(data: bytearray, path: Path, notes: list[str]) -> ExactText:
