@@ -37,24 +37,30 @@ def load(folder, name, content):
         assert peak < 50e6
 
 
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    """One for each name, whose file each example writes anew."""
+    return {name: tmp_path_factory.mktemp("damaged") for name in FILES}
+
+
 @pytest.mark.parametrize("name", FILES)
 @quick
 @given(data=st.data())
-def test_truncated_files_are_refused(name, tmp_path_factory, data):
+def test_truncated_files_are_refused(name, folders, data):
     cut = data.draw(st.integers(0, len(FILES[name]) - 1).filter(lambda size: size != 3 * 3073))  # Three whole records
     with pytest.raises(wr.InputError):
-        load(tmp_path_factory.mktemp("cut"), name, FILES[name][:cut])
+        load(folders[name], name, FILES[name][:cut])
 
 
 @pytest.mark.parametrize("name", FILES)
 @quick
 @given(changes=st.lists(st.tuples(st.integers(-60, 190), st.integers(0, 255)), min_size=1, max_size=4))
-def test_altered_files_load_or_are_refused(name, tmp_path_factory, changes):
+def test_altered_files_load_or_are_refused(name, folders, changes):
     content = bytearray(FILES[name])
     for place, value in changes:
         content[place] = value
     with contextlib.suppress(wr.InputError):
-        assert len(load(tmp_path_factory.mktemp("altered"), name, bytes(content))) == 4
+        assert len(load(folders[name], name, bytes(content))) == 4
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

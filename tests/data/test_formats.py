@@ -15,7 +15,7 @@ from wiggleroom.data.dataset import data_of
 
 PARTS = "hull,linf,perception"
 NAMES = [str(number) for number in range(10)]
-FLAT = {"shape": "32x32x3", "scale": 255}
+FLAT = {"shape": "8x8x3", "scale": 255}
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +24,13 @@ def images(digits):
     order = np.argsort(digits[1][:200], kind="stable")
     grey = np.kron(digits[0][order], np.ones((4, 4)))
     x, y = (grey[..., None] * [255, 170, 90] + [0, 20, 60]).astype(np.uint8), digits[1][order]
+    return x, y, wr.audit(x, y, only=PARTS)
+
+
+@pytest.fixture(scope="module")
+def small_images(images):
+    """The same before they were enlarged, since writing a table cell by cell is slow."""
+    x, y = images[0][:, ::4, ::4], images[1]
     return x, y, wr.audit(x, y, only=PARTS)
 
 
@@ -96,7 +103,6 @@ FORMS = {
     "tensors": tensors(lambda torch, x, y: (x.requires_grad_(), y)),
     "torch data set": tensors(lambda torch, x, y: torch.utils.data.TensorDataset(x, y)),
     "hugging face data set": hub_dataset,
-    "data frame": lambda p, x, y: (table(x, y), FLAT),
     "npz": npz(("x", "y")),
     "npz, capital": npz(("X", "y")),
     "npz, images": npz(("images", "labels")),
@@ -122,13 +128,16 @@ FORMS = {
     "class folders": lambda p, x, y: (formats.class_folders(p, x, y), {}),
     "split folders": lambda p, x, y: (formats.class_folders(p / "train", x, y).parent, {}),
     "flat folder": flat_folder,
-    "parquet columns": lambda p, x, y: written(p / "d.parquet", table(x, y).to_parquet, **FLAT),
-    "parquet lists": lambda p, x, y: written(
-        p / "d.parquet", pd.DataFrame({"v": list(x.reshape(200, -1)), "Class": y}).to_parquet, **FLAT
-    ),
     "parquet images": lambda p, x, y: (
         formats.hugging_face(p / "data" / "train-00000-of-00001.parquet", x, y, NAMES).parents[1],
         {},
+    ),
+}
+TABLES = {
+    "data frame": lambda p, x, y: (table(x, y), FLAT),
+    "parquet columns": lambda p, x, y: written(p / "d.parquet", table(x, y).to_parquet, **FLAT),
+    "parquet lists": lambda p, x, y: written(
+        p / "d.parquet", pd.DataFrame({"v": list(x.reshape(200, -1)), "Class": y}).to_parquet, **FLAT
     ),
     "csv": lambda p, x, y: written(p / "d.csv", table(x, y).to_csv, **FLAT),
     "tsv": lambda p, x, y: written(p / "d.tsv.gz", lambda f: table(x, y).to_csv(f, sep="\t", index=False), **FLAT),
@@ -136,10 +145,10 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_audit(form, images, tmp_path):
-    x, y, expected = images
-    source, options = FORMS[form](tmp_path, x, y)
+@pytest.mark.parametrize("form", FORMS | TABLES)
+def test_every_form_gives_the_same_audit(form, images, small_images, tmp_path):
+    x, y, expected = small_images if form in TABLES else images
+    source, options = (FORMS | TABLES)[form](tmp_path, x, y)
     result = wr.audit(wr.load(source, **options), only=PARTS)
     pd.testing.assert_frame_equal(
         result.samples.drop(columns="id"), expected.samples.drop(columns="id"), check_exact=True
