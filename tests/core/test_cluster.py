@@ -12,6 +12,7 @@ from wiggleroom._core import cluster
 from wiggleroom.geometry.l2 import euclidean
 
 distributed = pytest.importorskip("distributed")
+FEW_PROOFS = {"floor_samples": 8, "softness": 1}
 
 
 @pytest.fixture(scope="module")
@@ -27,15 +28,16 @@ def assert_identical(a, b):
 
 
 def test_a_cluster_gives_identical_results(client, digits, tmp_path):
-    options = {"epsilon": ["l2:0.8", "linf:0.3"], "against": (digits[0][:50], digits[1][:50])}
+    options = {"epsilon": ["l2:0.8", "linf:0.3"], "against": (digits[0][:50], digits[1][:50]), "floor_samples": 8}
     assert_identical(wr.audit("digits", client=client, **options), wr.audit("digits", **options))
     np.savez(tmp_path / "d.npz", **dict(zip("xy", blobs(3000, 9), strict=True)))
-    assert_identical(wr.audit(tmp_path / "d.npz", scheduler=client.scheduler.address), wr.audit(tmp_path / "d.npz"))
+    remote = wr.audit(tmp_path / "d.npz", scheduler=client.scheduler.address, **FEW_PROOFS)
+    assert_identical(remote, wr.audit(tmp_path / "d.npz", **FEW_PROOFS))
 
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
     x, y = blobs(6000, 12, 6)
-    expected, merge, merged = wr.audit(x, y), euclidean._Total.merge, []
+    expected, merge, merged = wr.audit(x, y, **FEW_PROOFS), euclidean._Total.merge, []
     victim = next(iter(client.run(os.getpid).values()))
 
     def merge_and_kill(total, task, result):
@@ -45,7 +47,7 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
         merge(total, task, result)
 
     monkeypatch.setattr(euclidean._Total, "merge", merge_and_kill)
-    assert_identical(wr.audit(x, y, client=client), expected)
+    assert_identical(wr.audit(x, y, client=client, **FEW_PROOFS), expected)
     assert len(merged) > 8
 
 

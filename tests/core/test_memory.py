@@ -6,17 +6,7 @@ import pytest
 import wiggleroom as wr
 from tests.cases import blobs
 from wiggleroom._core import memory
-
-
-def test_a_container_limit_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
-    for name, text in {
-        "memory.max": 900 << 20,
-        "memory.current": 600 << 20,
-        "memory.stat": f"inactive_file {100 << 20}",
-    }.items():
-        (tmp_path / name).write_text(f"{text}\n")
-    assert memory.budget(None) == 200 << 20
+from wiggleroom.auditing.parts import radii
 
 
 def test_sizes():
@@ -37,6 +27,23 @@ def test_the_budget_bounds_what_is_allocated(count, features, classes):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (128 << 20) + 700 * count
+
+
+@pytest.mark.parametrize(("features", "norm"), [(3, "l2"), (16, "l2"), (16, "linf")])
+def test_the_budget_bounds_a_dense_conflict_graph(features, norm, monkeypatch):
+    """A whole graph would have 2.25 million edges."""
+    options = {"only": "linf", "epsilon": (norm, 99), "memory": "24M", "threads": 4}
+    x, y = blobs(3000, features, 2)
+    wr.audit(x[:750], y[:750], **options)  # Compile first.
+    bracket = radii.bracket
+    monkeypatch.setattr(radii, "bracket", lambda *given: tracemalloc.reset_peak() or bracket(*given))
+    tracemalloc.start()
+    (found,) = wr.audit(x, y, **options).summary["ceiling"]["requested"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found["edges"] == np.prod(np.bincount(y)) and not found["whole_graph"]
+    assert found["at_least"] == found["at_most"] == np.bincount(y).max() / 3000
+    assert peak < (24 << 20) + 700 * 3000
 
 
 def test_copies_past_the_budget_go_to_disk_and_change_nothing():

@@ -62,6 +62,15 @@ def test_a_graph_over_the_budget_gives_valid_bounds_and_says_so():
     assert naive.nearest_other(naive.distances(x[kept]), y[kept])[0].min() > 1.8
 
 
+def test_a_graph_over_the_budget_falls_back_on_the_band(monkeypatch):
+    monkeypatch.setattr("wiggleroom.geometry.conflicts.graph._MOST_EDGES", 20)
+    x, y = blobs(150, 3, 2)
+    band = wr.audit(x, y, only="ceiling").ceiling("l2").iloc[60]
+    (found,) = wr.audit(x, y, only="linf", epsilon=("l2", band["epsilon"])).summary["ceiling"]["requested"]
+    assert not found["whole_graph"]
+    assert band["at_least"] <= found["at_least"] <= found["at_most"] <= band["at_most"] < 1 - 20 / 150
+
+
 def test_a_typed_radius_meets_its_ties():
     x = np.array([0, 16, 33, 49], np.uint8).reshape(4, 1, 1)
     found = wr.audit(x, [0, 1, 0, 1], epsilon=["linf:8/255", "l2:8/255", "linf:0.0313"]).summary["ceiling"]["requested"]

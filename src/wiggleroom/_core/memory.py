@@ -4,34 +4,21 @@ import math
 import os
 import re
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
+from wiggleroom._core.cgroups import memory_rooms
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 
 LEAST_BUDGET = 16 << 20
-_CGROUP = Path("/sys/fs/cgroup")
-_CGROUP_FILES = (
-    ("memory.max", "memory.current", "memory.stat", "inactive_file"),
-    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat", "total_inactive_file"),
-)
 
 
 def free_memory() -> int:
     """Bytes that this process can still take, a container's limit included."""
-    free = int(psutil.virtual_memory().available)
-    for limit, usage, stat, reclaimable in _CGROUP_FILES:
-        try:
-            room = int((_CGROUP / limit).read_text()) - int((_CGROUP / usage).read_text())
-            counters = dict(line.split() for line in (_CGROUP / stat).read_text().splitlines())
-        except (OSError, ValueError):  # No such controller, or its limit is "max".
-            continue
-        free = min(free, room + int(counters.get(reclaimable, 0)))
-    return free
+    return min([int(psutil.virtual_memory().available), *memory_rooms()])
 
 
 def budget(size: int | str | None) -> int:

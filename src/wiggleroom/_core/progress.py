@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,34 @@ from rich import progress as bars
 from rich.console import Console
 
 _LOG_INTERVAL = 15.0
+_TELLING_SECONDS = 1.5  # Over a shorter time, the rate of blocks that end together says little.
+
+
+class Pace:
+    """The time that a job has left, from its rate in the later half of its time so far.
+
+    That leaves out a start in which kernels were compiled, or finished blocks were read back.
+    """
+
+    def __init__(self, total: float) -> None:
+        self.total = total
+        self.done = 0.0
+        self._start = time.monotonic()
+        self._marks: deque[tuple[float, float]] = deque()  # when, and how much was done
+
+    def advance(self, amount: float) -> float | None:
+        """The seconds left, once they can be told."""
+        now = time.monotonic()
+        self.done += amount
+        marks = self._marks
+        marks.append((now, self.done))
+        since = min((self._start + now) / 2, now - _TELLING_SECONDS)
+        while len(marks) > 1 and marks[1][0] <= since:
+            marks.popleft()
+        then, done_then = marks[0]
+        if now - then < _TELLING_SECONDS or self.done <= done_then:
+            return None
+        return max(self.total - self.done, 0) * (now - then) / (self.done - done_then)
 
 
 class Progress:
@@ -18,6 +47,7 @@ class Progress:
 
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
+        self.watcher: Callable[[float], None] | None = None  # is told the seconds that the present bar has left
 
     def say(self, text: str) -> None:
         if not self.quiet:
@@ -26,9 +56,22 @@ class Progress:
     @contextmanager
     def bar(self, title: str, total: float) -> Iterator[Callable[[float], None]]:
         """Yields the function that advances the bar."""
+        pace = Pace(total)
+        with self._display(title, pace) as show:
+
+            def advance(amount: float) -> None:
+                left = pace.advance(amount)
+                show(left)
+                if left is not None and self.watcher is not None:
+                    self.watcher(left)
+
+            yield advance
+
+    @contextmanager
+    def _display(self, title: str, pace: Pace) -> Iterator[Callable[[float | None], None]]:
         console = Console(stderr=True)
         if self.quiet or not (console.is_terminal or console.is_jupyter):
-            yield self._logger(title, total)
+            yield self._logger(title, pace)
             return
         columns = (
             bars.TextColumn("{task.description}", markup=False),
@@ -38,22 +81,20 @@ class Progress:
             bars.TextColumn("left"),
         )
         with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-            task = display.add_task(title, total=total)
-            yield lambda amount: display.advance(task, amount)
+            task = display.add_task(title, total=pace.total)
+            yield lambda _: display.update(task, completed=pace.done)
 
-    def _logger(self, title: str, total: float) -> Callable[[float], None]:
-        start = last = time.monotonic()
-        done = 0.0
+    def _logger(self, title: str, pace: Pace) -> Callable[[float | None], None]:
+        last = time.monotonic()
 
-        def advance(amount: float) -> None:
-            nonlocal done, last
-            done += amount
+        def log(left: float | None) -> None:
+            nonlocal last
             now = time.monotonic()
-            if now - last > _LOG_INTERVAL and 0 < done < total:
+            if left and now - last > _LOG_INTERVAL:
                 last = now
-                self.say(f"{title}: {done / total:.0%}, {duration((now - start) * (total / done - 1))} left")
+                self.say(f"{title}: {pace.done / pace.total:.0%}, {duration(left)} left")
 
-        return advance
+        return log
 
 
 def duration(seconds: float) -> str:

@@ -7,7 +7,6 @@ are merged in whatever order they finish, so every merge breaks its ties by inde
 from __future__ import annotations
 
 import hashlib
-import os
 import threading
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -22,12 +21,14 @@ from threadpoolctl import threadpool_limits
 from wiggleroom._core.errors import whole_number
 from wiggleroom._core.files import read_arrays, write_arrays
 from wiggleroom._core.memory import budget
+from wiggleroom._core.processors import usable_processors
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Arrays
 
 if TYPE_CHECKING:
     from wiggleroom._core.cluster import Cluster
 
+_WAIT_SECONDS = 0.5
 _thread = threading.local()
 
 
@@ -36,6 +37,7 @@ class Task(Protocol):
     def cost(self) -> float: ...
 
 
+T = TypeVar("T")
 TaskT = TypeVar("TaskT", bound=Task)
 
 
@@ -50,11 +52,31 @@ def stop_if_asked() -> None:
 
 
 def thread_count(threads: int | None) -> int:
-    if threads is not None:
-        return whole_number(threads, "--threads")
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return usable_processors() if threads is None else whole_number(threads, "--threads")
+
+
+def interruptibly(work: Callable[[], T]) -> T:
+    """Do long work on another thread, since Python sees Ctrl-C only between this one's calls into compiled code.
+
+    The work must release the GIL in its long calls, and call `stop_if_asked` between them.
+    """
+    with _stoppable_pool(1) as pool:
+        future = pool.submit(work)
+        while not wait([future], timeout=_WAIT_SECONDS).done:
+            pass
+        return future.result()
+
+
+@contextmanager
+def _stoppable_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """On the way out it asks its tasks to stop, and does not wait for them."""
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "stop", stop))
+    try:
+        yield pool
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True)
@@ -100,7 +122,7 @@ class Runner:
 
             def drain(keep: int) -> None:
                 while len(running) > keep:
-                    done = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+                    done = wait(running, timeout=_WAIT_SECONDS, return_when=FIRST_COMPLETED).done
                     if not done and self.cluster is not None:
                         self.cluster.check_alive()
                     for future in done:
@@ -130,14 +152,8 @@ class Runner:
             with self.cluster.executor(job) as remote:
                 yield remote
             return
-        stop = threading.Event()
-        pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "stop", stop))
-        with threadpool_limits(1, "blas"):
-            try:
-                yield lambda task: pool.submit(job, task), threads + 1  # One waits, so no thread idles during a merge.
-            finally:
-                stop.set()
-                pool.shutdown(wait=False, cancel_futures=True)
+        with threadpool_limits(1, "blas"), _stoppable_pool(threads) as pool:
+            yield lambda task: pool.submit(job, task), threads + 1  # One waits, so no thread idles during a merge.
 
 
 def _store(folder: Path | None, number: int, result: Arrays) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 from wiggleroom._core.cluster import Cluster, connected
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.memory import budget, free_memory
+from wiggleroom._core.processors import libraries_held_to
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.records import strict_dict, to_json
 from wiggleroom._core.runner import Runner, thread_count
@@ -51,7 +52,7 @@ def run_audit(source: object, options: AuditOptions, save: Callable[[Result, Sto
     store = None if options.out is None else Store(options.out)
     if store is not None:
         store.check_usable(VIEWS)
-    with connected(options.scheduler, options.client) as cluster:
+    with libraries_held_to(runner.threads), connected(options.scheduler, options.client) as cluster:
         if cluster is not None:
             cluster.check_workers()
         data, held_out = _read(source, options, runner)

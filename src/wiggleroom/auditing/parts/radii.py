@@ -9,7 +9,9 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.geometry.conflicts.band import Band
 from wiggleroom.geometry.conflicts.graph import edge_room
 from wiggleroom.geometry.conflicts.independent import bracket
 from wiggleroom.results.entry import UNLIMITED, Entry
@@ -34,7 +36,8 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     requested = tuple(remembered_ceiling(epsilon, audit.data, audit, runner) for epsilon in audit.settings.epsilons)
     notes = [
         f"At {found.norm}:{found.epsilon:g} the conflict graph has {found.edges:,} edges, more than the "
-        "memory budget holds, so the upper bound is from a subgraph. It is valid, but may be loose."
+        "memory budget holds, so the bounds are from a subgraph and the ceiling's band. They are valid, but may "
+        "be loose; a larger --memory can tighten them."
         for found in requested
         if not found.whole_graph
     ]
@@ -50,6 +53,8 @@ def remembered_ceiling(epsilon: Epsilon, data: LabelledData, audit: Audit, runne
     if stored is not None and stored.extent >= room:
         return CeilingAt.model_validate(stored.details)
     found = _at_radius(epsilon, data, runner)
+    if not found.whole_graph:
+        found = _within_band(found, _band(epsilon.norm, data, audit, runner))
     audit.result.add(name, Entry(details=found.as_json(), extent=UNLIMITED if found.whole_graph else room))
     return found
 
@@ -68,11 +73,24 @@ def _at_radius(epsilon: Epsilon, data: LabelledData, runner: Runner) -> CeilingA
     )
 
 
+def _band(norm: str, data: LabelledData, audit: Audit, runner: Runner) -> Band:
+    name = f"ceiling-{norm}" if data is audit.data else f"ceiling-held-out-{norm}"
+    return Band(**audit.result.arrays(name) or audit.shared(name, lambda: ceiling_curve(data, norm, runner.step(name))))
+
+
+def _within_band(found: CeilingAt, band: Band) -> CeilingAt:
+    """The ceiling never rises with the radius, so the band's radii on either side bound it too."""
+    at_most = band.at_most[band.epsilon <= found.epsilon].min(initial=found.at_most)
+    at_least = band.at_least[band.epsilon >= found.epsilon].max(initial=found.at_least)
+    return found.changed(at_most=float(at_most), at_least=float(at_least))
+
+
 PART = Part(
     name="radii",
     compute=_compute,
     sections=(Radii,),
     selectable=False,
     joins=lambda audit: bool(audit.settings.epsilons) or audit.has("ceiling") or audit.has("radii"),
+    after=("ceiling",),
     cached=False,
 )

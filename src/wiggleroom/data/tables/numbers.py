@@ -70,7 +70,7 @@ class Cells(NamedTuple):
 
 def judged_together(columns: Sequence[pd.Series | Array]) -> list[Cells]:
     """Columns of one length. Judging text has a fixed cost, which a wide table cannot pay for each column."""
-    chunks = []
+    chunks: list[pa.StringArray] = []
     for column in columns:
         cells = pa.array(column, pa.string(), from_pandas=True)
         chunks += cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]

@@ -26,10 +26,12 @@ from wiggleroom.geometry.linf.codes import encode
 from wiggleroom.geometry.products.points import Points
 from wiggleroom.geometry.products.select import TIE
 
-_BYTES_PER_EDGE = 320  # at the peak of the flow problem that follows
+_BYTES_PER_EDGE = 320  # Each thread may hold as many edges as are kept in the end.
+_BYTES_PER_KEPT_EDGE = 64  # at the peak of one `_Kept`
+_BYTES_PER_TILE_PAIR = 160
 _MOST_EDGES = 12_000_000
 _ROWS = 1024
-_COLUMNS = 16384
+_COLUMNS = 4096
 
 
 class Reach(NamedTuple):
@@ -41,7 +43,7 @@ class Reach(NamedTuple):
 
 
 class Graph(NamedTuple):
-    edges: Array  # (2, kept)
+    edges: Array  # (2, kept), in no fixed order
     total: int  # of the whole graph
 
     @property
@@ -66,18 +68,20 @@ def edge_room(memory: int) -> int:
 def conflict_graph(values: Array, labels: Array, reach: Reach, runner: Runner) -> Graph:
     classes = Classes.of(labels)
     use_tree = tree.can_search(classes, values, reach.gaps)
-    tile = int(np.clip(math.isqrt(runner.memory // 512), 128, 1024))
+    tile = int(np.clip(math.isqrt(runner.memory // 2048), 128, 1024))
     job = _Job(values, classes, reach, use_tree, tile, runner.memory)
     kept = _Kept(edge_room(runner.memory))
+    tasks = _tasks(classes, use_tree)
+    most_held = min(kept.room, int(max((task.cost for task in tasks), default=0)))
+    thread_bytes = _BYTES_PER_TILE_PAIR * tile**2 + _BYTES_PER_KEPT_EDGE * most_held
     runner.step(f"{kept.room}-edges-{tile}").run(
         job,
-        _tasks(classes, use_tree),
+        tasks,
         lambda _, found: kept.add(found["edges"], found["priority"], int(found["count"])),
         hint=lambda task: task._replace(priority=kept.threshold),
-        workers=runner.memory // (256 * tile**2),
+        workers=runner.memory * 3 // 5 // thread_bytes,  # The rest is for the merged edges and a copy of the data.
     )
-    edges = kept.arrays(kept.room)["edges"]
-    return Graph(edges[:, np.lexsort(edges[::-1])], kept.count)
+    return Graph(kept.arrays()["edges"], kept.count)
 
 
 def _tasks(classes: Classes, use_tree: bool) -> list[Task]:
@@ -122,6 +126,7 @@ class _Kept:
         self.room = room
         self.threshold = threshold
         self.count = 0
+        self._held = 0
         self._edges = [np.empty((2, 0), np.int32)]
         self._priority = [np.empty(0)]
 
@@ -130,19 +135,20 @@ class _Kept:
         self._edges.append(edges[:, wanted])
         self._priority.append(priority[wanted])
         self.count += count
-        if sum(map(len, self._priority)) > 2 * self.room:
-            self.arrays(self.room)
+        self._held += len(self._priority[-1])
+        if self._held > 1.25 * self.room:
+            self.arrays()
 
-    def arrays(self, most: int) -> Arrays:
-        edges = np.concatenate(self._edges, axis=1)
-        priority = np.concatenate(self._priority)
-        if len(priority) > most:
-            self.threshold = float(np.partition(priority, most)[most])
-            edges = edges[:, priority < self.threshold]
-            priority = priority[priority < self.threshold]
-        self._edges = [edges]
-        self._priority = [priority]
-        return {"edges": edges, "priority": priority, "count": np.array(self.count)}
+    def arrays(self) -> Arrays:
+        self._edges = [np.concatenate(self._edges, axis=1)]
+        self._priority = [np.concatenate(self._priority)]
+        if self._held > self.room:
+            self.threshold = float(np.partition(self._priority[0], self.room)[self.room])
+            wanted = self._priority[0] < self.threshold
+            self._edges = [self._edges[0].compress(wanted, axis=1)]
+            self._priority = [self._priority[0][wanted]]
+            self._held = len(self._priority[0])
+        return {"edges": self._edges[0], "priority": self._priority[0], "count": np.array(self.count)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,14 +162,14 @@ class _Job:
     cache: Cache = field(default_factory=Cache)
 
     def __call__(self, task: Task) -> Arrays:
-        kept = _Kept(_MOST_EDGES, task.priority)
+        kept = _Kept(edge_room(self.memory), task.priority)
         batches = self._by_tree(task) if self.use_tree else self._by_tiles(task)
         for rows, columns in batches:
             stop_if_asked()
             if len(rows):
                 edges = self.classes.members[np.stack([rows, columns])].astype(np.int32)
                 kept.add(edges, _priority(rows, columns), len(rows))
-        return kept.arrays(_MOST_EDGES + 1)
+        return kept.arrays()
 
     def _by_tiles(self, task: Task) -> Iterator[tuple[Array, Array]]:
         find = self._l2 if self.reach.norm == 2 else self._chebyshev
@@ -189,7 +195,7 @@ class _Job:
             i, j = np.nonzero(block <= (limit + error).astype(np.float32)[:, None])
             doubtful = np.flatnonzero(block[i, j] > limit - error[i])
             outside = np.zeros(len(i), bool)
-            for some in np.array_split(doubtful, 1 + len(doubtful) * len(points.centre) // 2**20):
+            for some in np.array_split(doubtful, 1 + len(doubtful) * len(points.centre) // self.tile**2):
                 differences = points.values[queries[i[some]]].astype(np.float64) - points.values[members[j[some]]]
                 outside[some] = ((differences * points.unit) ** 2).sum(axis=1) > limit * (1 + TIE)
             i = i[~outside]

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from wiggleroom._core.jit import kernel
-from wiggleroom._core.runner import Runner
+from wiggleroom._core.runner import Runner, interruptibly, stop_if_asked
 from wiggleroom._core.types import Array
+from wiggleroom.geometry.conflicts.flow import maximum_flow
 from wiggleroom.geometry.conflicts.graph import Reach, conflict_graph
 
-_UNCUT = 2**30
+_NO_SIDE = 2
 
 
 class Bracket(NamedTuple):
@@ -38,7 +39,7 @@ def upper_bound(graph: sparse.csr_array[np.bool_], two_classes: bool, matching: 
     order = np.argsort(np.diff(graph.indptr), kind="stable")
     scratch = np.zeros((2, count), np.int64)
     starts = graph.indptr.astype(np.int64)
-    cliques = clique_cover(starts[:-1], starts[1:], graph.indices.astype(np.int32), order, scratch)
+    cliques = clique_cover(starts[:-1], starts[1:], graph.indices.astype(np.int32, copy=False), order, scratch)
     return float(min(count - matching, cliques))
 
 
@@ -58,26 +59,15 @@ def bracket(
     count = len(labels)
     kept = labels >= 0
     protected = np.zeros(count, bool) if protected is None else protected
-    unweighted = weights is None and not protected.any()
     weights = np.ones(count, np.int32) if weights is None else weights
     first: Bracket | None = None  # Only the first round sees every sample, so the limit is its own.
     for round_number in range(count):
         found = conflict_graph(values, np.where(kept, labels, -1), reach, runner.step(f"round-{round_number}"))
         if protected[found.edges].all(axis=0).any():
             return None
-        graph = adjacency(count, found.edges)
-        doomed = graph @ protected  # These conflict with a protected sample.
-        contested = graph
-        if doomed.any():
-            settled = doomed[found.edges].any(axis=0)
-            contested = adjacency(count, found.edges[:, ~settled])
-        cut = _Cut(contested, weights)
-        if first is None:
-            two_classes = len(np.unique(labels[kept])) <= 2
-            matching = cut.value / 2 if unweighted else None
-            at_most = upper_bound(graph, two_classes, matching) - np.count_nonzero(~kept)
-            first = Bracket(kept, at_most, found.total, found.complete)
-        kept = _filled(graph, cut.independent_set(labels) & kept & ~doomed, kept, weights)
+        problem = _Problem(found.edges, labels, kept, weights, protected)
+        kept, at_most = interruptibly(partial(_solved, problem, bounded=first is None))
+        first = first or Bracket(kept, at_most, found.total, found.complete)
         if found.complete:
             break
     assert first is not None
@@ -86,6 +76,29 @@ def bracket(
     if weights[heaviest].sum() > weights[kept].sum() and heaviest[protected].all():
         kept = heaviest
     return first._replace(kept=kept)
+
+
+class _Problem(NamedTuple):
+    edges: Array
+    labels: Array
+    among: Array  # a mask of the samples that are still kept
+    weights: Array
+    protected: Array
+
+
+def _solved(problem: _Problem, *, bounded: bool) -> tuple[Array, float]:
+    """A mask of samples with none of these edges among them and, if `bounded`, a size that no such set exceeds."""
+    edges, labels, among, weights, protected = problem
+    graph = adjacency(len(labels), edges)
+    doomed = graph @ protected  # These conflict with a protected sample.
+    contested = adjacency(len(labels), edges[:, ~doomed[edges].any(axis=0)]) if doomed.any() else graph
+    cut = _Cut(contested, weights)
+    at_most = np.inf
+    if bounded:
+        two_classes = len(np.unique(labels[among])) <= 2
+        matching = cut.value / 2 if contested is graph and (weights == 1).all() else None
+        at_most = upper_bound(graph, two_classes, matching) - int(np.count_nonzero(~among))
+    return _filled(graph, cut.independent_set(labels) & among & ~doomed, among, weights), at_most
 
 
 def _heaviest_class(labels: Array, weights: Array, among: Array) -> Array:
@@ -104,36 +117,19 @@ class _Cut:
     def __init__(self, graph: sparse.csr_array[np.bool_], weights: Array) -> None:
         self._graph = graph
         self._weights = weights
-        count = graph.shape[0]
-        arcs = graph.nnz
-        source = 2 * count
-        sink = 2 * count + 1
-        every = np.arange(count)
-        # The rows are the left copies, the right copies, the source and the sink.
-        capacities = np.concatenate([np.full(arcs, _UNCUT, np.int32), weights, weights], dtype=np.int32)
-        heads = np.concatenate([graph.indices + count, np.full(count, sink), every], dtype=np.int32)
-        starts = np.concatenate([graph.indptr, arcs + 1 + every, [arcs + 2 * count] * 2], dtype=np.int32)
-        network = sparse.csr_array((capacities, heads, starts), shape=(sink + 1, sink + 1))
-        flow = csgraph.maximum_flow(network, source, sink, method="dinic").flow
-        self.value = int(flow[[source]].astype(np.int64).sum())
-        self._network = network
-        self._flow = flow
+        self.value, self._reached = maximum_flow(graph.indptr, graph.indices, weights)
 
     def independent_set(self, labels: Array) -> Array:
         graph = self._graph
         weights = self._weights
-        count = len(labels)
-        reached = np.zeros(2 * count + 2, bool)
-        source = 2 * count
-        residual = self._network - self._flow > 0
-        reached[csgraph.breadth_first_order(residual, source, return_predecessors=False)] = True
-        left = reached[:count]
-        right = ~reached[count : 2 * count]
+        left = self._reached[0]
+        right = ~self._reached[1]
         # A component that is bipartite falls apart in the double cover, and either copy solves it exactly.
-        _, components = csgraph.connected_components(self._network[:source, :source], directed=False)
-        left_component, right_component = components.reshape(2, count)
-        bipartite = left_component != right_component
-        one_copy = np.where(left_component < right_component, left, right)
+        sides = np.zeros(len(labels), np.int64)
+        neighbors = graph.indices.astype(np.int32, copy=False)
+        _find_sides(graph.indptr.astype(np.int64), neighbors, sides, np.empty_like(sides))
+        bipartite = sides != _NO_SIDE
+        one_copy = np.where(sides > 0, left, right)
         sure = np.where(bipartite, one_copy, left & right)
         undecided = ~bipartite & (left != right) & (labels >= 0)
         heaviest = _heaviest_class(labels, weights, undecided)
@@ -147,6 +143,7 @@ def _filled(graph: sparse.csr_array[np.bool_], kept: Array, allowed: Array, weig
     free = np.flatnonzero(allowed & ~kept & ~(graph @ kept))
     among = graph[free][:, free]
     while len(free):
+        stop_if_asked()
         degree = np.diff(among.indptr)
         rank = np.empty(len(free), np.int32)
         tie_breaker = free * 2654435761 % 2**32
@@ -162,6 +159,31 @@ def _filled(graph: sparse.csr_array[np.bool_], kept: Array, allowed: Array, weig
         free = free[left]
         among = among[left][:, left]
     return kept
+
+
+@kernel
+def _find_sides(starts: Array, neighbors: Array, sides: Array, queue: Array) -> None:
+    """From zeros to 1 and -1 for the sides of each bipartite component, and to _NO_SIDE in the other components."""
+    for first in range(len(sides)):
+        if sides[first]:
+            continue
+        sides[first] = 1
+        queue[0] = first
+        head = 0
+        tail = 1
+        bipartite = True
+        while head < tail:
+            sample = queue[head]
+            head += 1
+            for place in range(starts[sample], starts[sample + 1]):
+                other = neighbors[place]
+                bipartite &= sides[other] != sides[sample]
+                if not sides[other]:
+                    sides[other] = -sides[sample]
+                    queue[tail] = other
+                    tail += 1
+        for place in range(0 if bipartite else tail):
+            sides[queue[place]] = _NO_SIDE
 
 
 @kernel
