@@ -36,3 +36,14 @@ def least_lead(z, own, rival, softness, radius, bounds, random, tries=3):
     for start in (np.zeros(len(z)), *random.normal(size=(tries - 1, len(z)))):
         minimize(lead, start, jac=True, method="SLSQP", bounds=box, constraints=ball, options={"maxiter": 15})
     return min(seen)
+
+
+def by_projected_gradients(z, members, softness):
+    """For a class that is too large for the above, and a softness that is not small."""
+    rate = 1 / (np.linalg.norm(members - members.mean(axis=0), 2) ** 2 + softness)
+    weights = np.full(len(members), 1 / len(members))
+    for _ in range(400):
+        moved = weights - rate * (members @ (weights @ members - z) + softness * weights)
+        level = np.max((np.cumsum(np.sort(moved)[::-1]) - 1) / np.arange(1, len(moved) + 1))
+        weights = np.maximum(moved - level, 0)
+    return np.sum((z - weights @ members) ** 2) + softness * weights @ weights

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import wiggleroom as wr
 from tests.cases import blobs
 from tests.floor import reference
+from wiggleroom.geometry.soft import screen
 
 pytestmark = pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 
@@ -57,6 +58,31 @@ def test_no_attack_succeeds_within_lower_and_every_witness_is_labelled_otherwise
             assert reference.distances(witness, x, y, softness).argmin() != own != model.predict(witness[None])[0]
             assert bounds is None or (witness.min() >= 0 and witness.max() <= 1)
     assert np.isfinite(found.upper).mean() > 0.5 or (kind in ("ties", "inside the hulls") and softness < 0.1)
+
+
+@pytest.mark.parametrize("softness", [0, 2])
+def test_screening_many_classes_changes_no_answer(softness, monkeypatch):
+    x, y = blobs(160, 6, 40)
+    x[1:20] = x[0]  # More classes tie than are solved for at a time.
+    queries = np.vstack([x[:1], x[-11:] + 0.2])
+    model = wr.HullClassifier(softness).fit(x, y)
+    screened = model.certify(queries)
+    np.testing.assert_array_equal(screened.predicted, model.decision_function(queries).argmax(axis=1))
+    monkeypatch.setattr(screen, "SHORTLIST", 40)
+    whole = model.certify(queries)
+    assert (screened.lower <= whole.upper).all() and (whole.lower <= screened.upper).all()
+    np.testing.assert_allclose(screened.lower, whole.lower, rtol=0.02)
+
+
+def test_large_wide_classes_get_exact_distances_and_tight_bounds():
+    x, y = blobs(900, 80)
+    x *= 0.9 ** np.arange(80)
+    queries = x[:6] + 0.1
+    model = wr.HullClassifier(20).fit(x, y)
+    expected = [[reference.by_projected_gradients(z, x[y == label], 20) for label in range(3)] for z in queries]
+    np.testing.assert_allclose(-model.decision_function(queries), expected, rtol=1e-8)
+    found = model.certify(queries)
+    assert (0.99 * found.upper < found.lower).all() and (found.lower <= found.upper).all()
 
 
 def test_the_reference_attack_succeeds_just_beyond_the_certified_radius():

@@ -29,8 +29,10 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.embedding.embedder import embed
 from wiggleroom.geometry.duplicates import duplicate_groups
 from wiggleroom.geometry.soft import certificates
-from wiggleroom.geometry.soft.certificates import UNBOUNDED, Goal, Queries, in_batches
-from wiggleroom.geometry.soft.distances import SoftHulls
+from wiggleroom.geometry.soft.batches import in_batches
+from wiggleroom.geometry.soft.hulls import SoftHulls
+from wiggleroom.geometry.soft.nearest_class import Queries
+from wiggleroom.geometry.soft.radius_search import UNBOUNDED, Goal
 from wiggleroom.geometry.soft.shifting import with_shifted_copies
 from wiggleroom.geometry.soft.softness import Choice, softened_by_choice
 from wiggleroom.options.reading import ReadingOptions

@@ -11,8 +11,11 @@ from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.linf.few_queries import own_and_other
-from wiggleroom.geometry.soft.certificates import UNBOUNDED, Goal, Queries, certified, in_batches, left_out_queries
-from wiggleroom.geometry.soft.distances import SoftHulls
+from wiggleroom.geometry.soft.batches import in_batches
+from wiggleroom.geometry.soft.certificates import certified, left_out_queries
+from wiggleroom.geometry.soft.hulls import SoftHulls
+from wiggleroom.geometry.soft.nearest_class import Queries
+from wiggleroom.geometry.soft.radius_search import UNBOUNDED, Goal
 from wiggleroom.geometry.soft.softness import Choice, softened_by_choice
 
 _TOLERANCE = 5e-3

@@ -2,158 +2,172 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
-from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.classes import Classes
+from wiggleroom.geometry.products.points import read_only
 from wiggleroom.geometry.soft import newton
+from wiggleroom.geometry.soft.hulls import SoftHulls, row_dots, squared_lengths
 
-_ENOUGH_SOFTNESS = 0.01  # of a class's mean squared distance from its mean
-_FIRST_DUAL = 0.5  # of the way from the class's mean
-_INNER_ACCURACY = 0.01
+_WEAKEST_PULL = 1e-6  # of the first
+_LEAST_PRODUCT = (4, 256)  # problems and entries of a class. BLAS first copies its operands, which fewer do not repay.
 
 
 @dataclass(frozen=True, eq=False)
-class SoftHulls:
-    """The classes' samples, in units in which they are about 1 in size."""
-
-    points: Array  # by class, each class less its mean
-    starts: Array
-    members: Array  # the sample that each point is
-    groups: Array  # of each point; samples of one class and group are left out together
-    means: Array  # in the caller's units
-    unit: float  # A length in the caller's units, times this power of two, is one in ours.
-    spreads: Array  # each class's mean squared distance from its mean
-    reaches: Array  # and its greatest distance
-    softness: Array
-
-    @classmethod
-    def of(cls, values: Array, scale: float, labels: Array, groups: Array | None, memory: int) -> SoftHulls:
-        """Of the samples `values / scale`, with no softness yet. Every class must have a sample."""
-        classes = Classes.of(labels)
-        width = float(np.max(values.max(axis=0).astype(np.float64) - values.min(axis=0))) / scale
-        unit = 2.0 ** -math.frexp(width)[1]
-        points = data_sized(values.shape, np.float64, memory)
-        means = np.empty((classes.count, values.shape[1]))
-        for number, (start, stop) in enumerate(pairwise(classes.starts)):
-            own = points[start:stop]
-            for top in range(0, len(own), 1024):
-                np.divide(values[classes.of_class(number)[top : top + 1024]], scale, own[top : top + 1024], dtype=float)
-            means[number] = own.mean(axis=0)
-            own -= means[number]
-            own *= unit
-        squares = squared_lengths(points)
-        spreads = np.add.reduceat(squares, classes.starts[:-1]) / classes.sizes
-        reaches = np.sqrt(np.maximum.reduceat(squares, classes.starts[:-1]))
-        groups = classes.members if groups is None else groups[classes.members].astype(np.int64)
-        return cls(
-            points, classes.starts, classes.members, groups, means, unit, spreads, reaches, np.zeros(classes.count)
-        )
-
-    @property
-    def sizes(self) -> Array:
-        return np.diff(self.starts)
-
-    def softened(self, softness: Array | float) -> SoftHulls:
-        """With this softness for each class or for all, in the caller's units of squared distance."""
-        return replace(self, softness=np.broadcast_to(softness, len(self.means)) * self.unit * self.unit)
-
-    def for_kernels(self) -> newton.Hulls:
-        enough = _ENOUGH_SOFTNESS * np.where(self.spreads > 0, self.spreads, 1)
-        pull = np.where(self.softness < enough, 4 * enough, 0)
-        return newton.Hulls(np.require(self.points, requirements="W"), self.starts, self.softness, pull, self.groups)
-
-    def bytes_per_query(self) -> int:
-        """For its distances to all classes."""
-        return 8 * (4 * len(self.points) + 5 * self.means.size)
-
-
 class Distances:
     """Problem i is the distance of one point to the class `classes[i]`, without the samples of `left_out[i]`."""
 
-    def __init__(self, hulls: SoftHulls, problems: newton.Problems, longest: Array) -> None:
-        self.hulls = hulls
-        self.problems = problems
-        self._longest = longest  # of the vectors whose scores went into each problem's
-        self._for_kernels = hulls.for_kernels()
-        largest = int(hulls.sizes.max())
-        vectors = np.empty((4, hulls.points.shape[1]))
-        self._scratch = newton.Scratch(np.empty((2, largest)), np.empty(largest, np.int64), vectors)
+    hulls: SoftHulls
+    classes: Array
+    left_out: Array  # a group, or -1
+    target: Array  # z, less the class's mean
+    dual: Array  # u
+    nearest: Array  # Vᵀw
+    pull: Array
+    level: Array  # of the last projection on the simplex
+    upper: Array
+    lower: Array
+    drift: Array  # more than rounding can have moved the scores, over all steps
+    rounding: Array  # more than rounding can have moved either bound
+    # These hold a run of entries for each problem, one for each sample of its class.
+    scores: Array  # Vu
+    weights: Array
+    anchor: Array
 
     @classmethod
-    def start(cls, hulls: SoftHulls, points: Array, classes: Array, left_out: Array) -> Distances:
-        """With rough bounds. Every class must keep a sample."""
+    def start(
+        cls, hulls: SoftHulls, points: Array, classes: Array, left_out: Array, duals: Array | None = None
+    ) -> Distances:
+        """With rough bounds, or those of these duals. Every class must keep a sample."""
         target = (points - hulls.means[classes]) * hulls.unit
-        offsets, entries = _runs(hulls.sizes[classes])
-        problems = newton.Problems(
-            classes=classes.astype(np.int64),
-            left_out=left_out.astype(np.int64),
-            target=target,
-            dual=np.zeros(target.shape),
-            nearest=np.zeros(target.shape),
-            pull=hulls.for_kernels().first_pull[classes],
-            level=np.zeros(len(classes)),
-            upper=np.zeros(len(classes)),
-            lower=np.zeros(len(classes)),
-            offsets=offsets,
-            scores=np.zeros(entries),
-            weights=np.zeros(entries),
-            anchor=np.zeros(entries),
-        )
-        distances = cls(hulls, problems, np.zeros(len(classes)))
-        distances._advance(np.arange(len(classes)), _FIRST_DUAL * target, first=True)
-        return distances
+        vectors = np.zeros((2, *target.shape))
+        numbers = np.zeros((6, len(classes)))
+        numbers[0] = hulls.first_pulls[classes]
+        runs = np.zeros((3, hulls.sizes[classes].sum()))
+        new = cls(hulls, classes.astype(np.int64), left_out.astype(np.int64), target, *vectors, *numbers, *runs)
+        order = np.argsort(classes, kind="stable")
+        new._advance(order, (target if duals is None else duals)[order], is_whole=duals is not None)
+        return new
 
     def copies(self, chosen: Array) -> Distances:
         """These problems as they stand, to go on with apart."""
-        old = self.problems
-        sizes = self.hulls.sizes[old.classes[chosen]]
-        offsets, entries = _runs(sizes)
-        places = np.repeat(old.offsets[chosen] - offsets, sizes) + np.arange(entries)
-        anchor = old.anchor[places] if old.pull.any() else np.zeros(entries)
-        runs = [old.scores[places], old.weights[places], anchor]
-        problems = newton.Problems._make([*(field[chosen] for field in old[:-4]), offsets, *runs])
-        return Distances(self.hulls, problems, self._longest[chosen])
+        _, sizes, offsets = self._runs(chosen)
+        runs = np.zeros((3, sizes.sum()))
+        kinds = (self.scores, self.weights, self.anchor)[: 3 if self.pull.any() else 2]
+        for old, new in zip(kinds, runs, strict=False):
+            np.concatenate([old[:0], *(old[at : at + size] for at, size in zip(offsets, sizes, strict=True))], out=new)
+        return Distances(self.hulls, *(getattr(self, field.name)[chosen] for field in fields(self)[1:-3]), *runs)
 
     def improve(self, chosen: Array) -> None:
         """One step for these problems. Call it after moving a `target`, since the bounds are then out of date."""
-        trials = np.empty((len(chosen), self.hulls.points.shape[1]))
-        newton.propose(self._for_kernels, self.problems, chosen, _INNER_ACCURACY, self._scratch, trials)
-        self._advance(chosen, trials, first=False)
+        hulls = self.hulls
+        chosen = chosen[np.argsort(self.classes[chosen], kind="stable")]
+        moves = self._gradients(chosen)
+        is_sketched = hulls.is_sketched[self.classes[chosen]]
+        if is_sketched.any():  # In the other directions the bound is curved by little more than its -|u|².
+            leading = moves[is_sketched] @ hulls.directions
+            steps = self._newton_steps(hulls.sketch, chosen[is_sketched], leading.copy())
+            moves[is_sketched] += (steps - leading) @ hulls.directions.T
+        if not is_sketched.all():
+            moves[~is_sketched] = self._newton_steps(hulls.points, chosen[~is_sketched], moves[~is_sketched])
+        self._advance(chosen, moves, is_whole=False)
 
-    def rounding(self, chosen: Array | slice = slice(None)) -> Array:
-        """More than rounding can have moved either bound.
+    @cached_property
+    def _offsets(self) -> Array:
+        return _starts(self.hulls.sizes[self.classes])
 
-        Each bound is a few sums of products, of fewer terms than there are features and samples, between vectors no
-        longer than those below. The scores also carry the rounding of the steps so far.
-        """
-        problems = self.problems
-        classes = problems.classes[chosen]
-        length = np.sqrt(squared_lengths(problems.target[chosen])) + self.hulls.reaches[classes] + self._longest[chosen]
-        terms = self.hulls.points.shape[1] + self.hulls.sizes[classes] + 1000
-        return np.asarray(4 * np.finfo(float).eps * terms * (length**2 + self.hulls.softness[classes]))
+    @cached_property
+    def _changes(self) -> Array:
+        return np.empty(len(self.scores))
 
-    def _advance(self, chosen: Array, trials: Array, *, first: bool) -> None:
-        self._longest[chosen] = np.maximum(self._longest[chosen], np.sqrt(squared_lengths(trials)))
-        classes = self.problems.classes[chosen]
-        order = np.argsort(classes, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1) if len(order) else ():
+    def _runs(self, chosen: Array) -> newton.Runs:
+        classes = self.classes[chosen]
+        return newton.Runs(self.hulls.starts[classes], self.hulls.sizes[classes], self._offsets[chosen])
+
+    def _gradients(self, chosen: Array) -> Array:
+        return np.asarray(self.target[chosen] - self.dual[chosen] - self.nearest[chosen])
+
+    def _newton_steps(self, points: Array, chosen: Array, gradients: Array) -> Array:
+        runs = self._runs(chosen)
+        softness = self.hulls.softness[self.classes[chosen]]
+        scratch = np.empty(runs.sizes.max(), np.int64), np.empty((3, points.shape[1]))
+        steps = np.zeros(gradients.shape)
+        newton.newton_steps(
+            read_only(points), runs, softness, self.pull[chosen], self.weights, gradients, *scratch, steps
+        )
+        return steps
+
+    def _advance(self, chosen: Array, moves: Array, *, is_whole: bool) -> None:
+        """Move the duals of problems that are sorted by class: the best part of the way, or the whole."""
+        hulls = self.hulls
+        runs = self._runs(chosen)
+        classes = self.classes[chosen]
+        dual = self.dual[chosen]
+        target = self.target[chosen]
+        rise = row_dots(moves, target - dual)
+        at_start = rise - row_dots(moves, self.nearest[chosen])
+        terms = np.column_stack([at_start, rise, squared_lengths(moves), hulls.softness[classes], self.pull[chosen]])
+        self._score(runs, moves)
+        levels = self.level[chosen]
+        steps = np.full(len(chosen), float(is_whole))
+        entries = (self.scores, self.anchor, self._changes, np.empty(runs.sizes.max()))
+        newton.search_lines(runs, read_only(hulls.groups), self.left_out[chosen], terms, levels, *entries, steps)
+        self.level[chosen] = levels
+        self.dual[chosen] = dual = dual + steps[:, None] * moves
+        length = np.sqrt(squared_lengths(dual))
+        summed = (dual.shape[1] + 2) * steps * np.sqrt(terms[:, 2]) + 2 * length
+        self.drift[chosen] += np.finfo(float).eps * summed * hulls.reaches[classes]
+        self.rounding[chosen] = (
+            hulls.rounding(classes, np.sqrt(squared_lengths(target)) + length) + 2 * self.drift[chosen]
+        )
+        self._take_bounds(chosen)
+        if terms[:, 4].any():
+            self._move_anchors(chosen[terms[:, 4] > 0])
+
+    def _score(self, runs: newton.Runs, moves: Array) -> None:
+        points = self.hulls.points
+        places = _starts(runs.sizes)
+        _, tops, counts = np.unique(runs.firsts, return_index=True, return_counts=True)
+        is_large = (counts >= _LEAST_PRODUCT[0]) & (counts * runs.sizes[tops] >= _LEAST_PRODUCT[1])
+        for top, count in zip(tops[is_large], counts[is_large], strict=True):
             stop_if_asked()
-            start, stop = self.hulls.starts[classes[rows[0]] :][:2]
-            own = trials[rows]
-            ahead = own @ self.hulls.points[start:stop].T
-            newton.advance(self._for_kernels, self.problems, chosen[rows], own, ahead, first, self._scratch)
+            out = self._changes[places[top] :][: count * runs.sizes[top]].reshape(count, -1)
+            np.matmul(moves[top : top + count], points[runs.firsts[top] :][: runs.sizes[top]].T, out=out)
+        stop_if_asked()
+        rest = np.flatnonzero(np.repeat(~is_large, counts))
+        newton.score(read_only(points), runs.firsts, runs.sizes, rest, moves, places, self._changes)
+
+    def _take_bounds(self, chosen: Array) -> None:
+        runs = self._runs(chosen)
+        softness = self.hulls.softness[self.classes[chosen]]
+        levels = self.level[chosen]
+        penalties = np.empty((len(chosen), 2))
+        newton.project(runs, softness, self.pull[chosen], levels, self.scores, self.anchor, self.weights, penalties)
+        target = self.target[chosen]
+        dual = self.dual[chosen]
+        nearest = np.zeros(target.shape)
+        newton.mix(read_only(self.hulls.points), runs, self.weights, nearest)
+        self.level[chosen] = levels
+        self.nearest[chosen] = nearest
+        self.upper[chosen] = squared_lengths(target - nearest) + penalties[:, 0]
+        self.lower[chosen] = row_dots(dual, 2 * target - dual) + penalties[:, 1]
+
+    def _move_anchors(self, chosen: Array) -> None:
+        """Where the problem with this anchor is much nearer to being solved than the real one."""
+        chosen = chosen[squared_lengths(self._gradients(chosen)) <= 0.05 * (self.upper[chosen] - self.lower[chosen])]
+        if not len(chosen):
+            return
+        _, sizes, offsets = self._runs(chosen)
+        places = np.repeat(offsets - _starts(sizes), sizes) + np.arange(sizes.sum())
+        self.anchor[places] = self.weights[places]
+        weakest = _WEAKEST_PULL * self.hulls.first_pulls[self.classes[chosen]]
+        self.pull[chosen] = np.maximum(self.pull[chosen] / 4, weakest)
+        self._take_bounds(chosen)
 
 
-def squared_lengths(rows: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows))
-
-
-def _runs(sizes: Array) -> tuple[Array, int]:
-    return np.cumsum(sizes) - sizes, int(sizes.sum())
+def _starts(sizes: Array) -> Array:
+    return np.asarray(np.cumsum(sizes) - sizes)

@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.soft.distances import squared_lengths
-from wiggleroom.geometry.soft.nearest_class import Contest, beats
+from wiggleroom.geometry.soft.distances import Distances
+from wiggleroom.geometry.soft.hulls import row_dots, squared_lengths
+from wiggleroom.geometry.soft.nearest_class import beats
 from wiggleroom.geometry.soft.radius_bound import factors_reaching, proved_radii
 
 _CONVEX = 0.97  # Up to a factor of 1 the search's problem is convex, and the proof is best near its solution.
@@ -19,47 +20,46 @@ _MOST_INNER_STEPS = 25
 
 
 class Duels:
-    """One for each of `samples` against its rival. Lengths are in the hulls' units."""
+    """One for each of `starts`, and its two problems. Lengths are in the hulls' units."""
 
-    def __init__(
-        self, contest: Contest, points: Array, bounds: tuple[float, float], samples: Array, own: Array, rivals: Array
-    ) -> None:
-        hulls = contest.distances.hulls
-        self.samples = samples
-        self._unit = hulls.unit
-        self._own = contest.distances.copies(samples * contest.shape[1] + own)
-        self._rival = contest.distances.copies(samples * contest.shape[1] + rivals)
-        self._own_start = self._own.problems.target.copy()
-        self._rival_start = self._rival.problems.target.copy()
-        self._start = points[samples]
+    def __init__(self, own: Distances, rival: Distances, starts: Array, bounds: tuple[float, float]) -> None:
+        self._unit = own.hulls.unit
+        self._own = own
+        self._rival = rival
+        self._own_start = self._own.target.copy()
+        self._rival_start = self._rival.target.copy()
+        self._start = starts
         self._least = np.minimum(bounds[0], self._start)  # A sample outside the bounds widens them.
         self._most = np.maximum(bounds[1], self._start)
         self._low = ((self._least - self._start) * self._unit).clip(min=-1e100)
         self._high = ((self._most - self._start) * self._unit).clip(max=1e100)
         self.points = self._start.copy()  # where each search stands, in the caller's units
         self._moves = np.zeros_like(self._start)
-        self._damping = np.full(len(samples), _DAMPING)
+        self._damping = np.full(len(starts), _DAMPING)
         self._last_steps = np.zeros_like(self._start)
-        self.is_capped = np.zeros(len(samples), bool)  # whether the boundary lies beyond the convex range
+        self._multipliers = np.zeros(len(starts))  # μ
+        self.is_capped = np.zeros(len(starts), bool)  # whether the boundary lies beyond the convex range
 
     def proved(self, chosen: Array) -> Array:
         """Within these radii the rival stays farther than the own class."""
-        own = self._own.problems
-        rival = self._rival.problems
+        own = self._own
+        rival = self._rival
         dual = rival.dual[chosen]
         residual = self._own_start[chosen] - own.nearest[chosen]
         penalty = own.upper[chosen] - squared_lengths(own.target[chosen] - own.nearest[chosen])
-        rival_at_start = rival.lower[chosen] - 2 * np.einsum("ij,ij->i", dual, self._moves[chosen])
+        rival_at_start = rival.lower[chosen] - 2 * row_dots(dual, self._moves[chosen])
         slopes = residual - dual
         sizes = squared_lengths(self._own_start[chosen]) + squared_lengths(self._rival_start[chosen])
-        rounding = self._own.rounding(chosen) + self._rival.rounding(chosen) + 4e-16 * (slopes.shape[1] + 9) * sizes
+        rounding = self._own.rounding[chosen] + self._rival.rounding[chosen] + 4e-16 * (slopes.shape[1] + 9) * sizes
         leads = rival_at_start - squared_lengths(residual) - penalty - 4 * rounding
-        return proved_radii(leads, slopes, self._low[chosen], self._high[chosen])
+        radii, self._multipliers[chosen] = proved_radii(leads, slopes, self._low[chosen], self._high[chosen])
+        return radii
 
     def provable(self, chosen: Array) -> Array:
-        """No proof whose μ lies in the convex range can exceed these radii, since it must hold at these points too."""
-        leads = self._rival.problems.upper[chosen] - self._own.problems.lower[chosen]
-        return np.asarray(np.sqrt(squared_lengths(self._moves[chosen]) + _CONVEX * np.maximum(leads, 0)))
+        """No proof with the last one's μ can exceed these radii, since it must hold where the searches stand."""
+        leads = self._rival.upper[chosen] - self._own.lower[chosen]
+        squares = squared_lengths(self._moves[chosen]) + np.minimum(self._multipliers[chosen], _CONVEX) * leads
+        return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
     def crossed(self, chosen: Array) -> Array:
         """How far each search has gone, if it stands where the rival is surely nearer, and else infinity."""
@@ -68,24 +68,24 @@ class Duels:
 
     def step(self, chosen: Array, overshoot: Array, convex: Array) -> None:
         """Head for a point that is this share beyond the boundary. Those to stay `convex` may stop short of it."""
-        own = self._own.problems
-        rival = self._rival.problems
+        own = self._own
+        rival = self._rival
         moves = self._moves[chosen]
         normals = (own.target[chosen] - own.nearest[chosen]) - (rival.target[chosen] - rival.nearest[chosen])
-        goals = rival.upper[chosen] - own.lower[chosen] + 2 * np.einsum("ij,ij->i", normals, moves)
-        goals = goals * (1 + overshoot) + 200 * (self._own.rounding(chosen) + self._rival.rounding(chosen))
+        goals = rival.upper[chosen] - own.lower[chosen] + 2 * row_dots(normals, moves)
+        goals = goals * (1 + overshoot) + 200 * (self._own.rounding[chosen] + self._rival.rounding[chosen])
         factors = np.empty(len(chosen))
         factors_reaching(normals, goals, 0.0, self._low[chosen], self._high[chosen], factors)
         self.is_capped[chosen] = factors > _CONVEX
         factors = np.minimum(factors, np.where(convex, _CONVEX, 20))
         steps = np.clip(factors[:, None] * normals, self._low[chosen], self._high[chosen]) - moves
         self._move(chosen, moves + self._damped(chosen, steps))
-        self._solve(chosen, np.maximum(0.02 * squared_lengths(steps), 0.1 * overshoot * np.abs(goals)))
+        self._solve(chosen, np.maximum(0.5 * squared_lengths(steps), 0.1 * overshoot * np.abs(goals)))
 
     def _damped(self, chosen: Array, steps: Array) -> Array:
         """Steps that turn back are shortened, and those that go on are lengthened."""
         last = self._last_steps[chosen]
-        repeated = np.einsum("ij,ij->i", steps, last) / np.maximum(squared_lengths(last), 1e-300)
+        repeated = row_dots(steps, last) / np.maximum(squared_lengths(last), 1e-300)
         damping = (self._damping[chosen] / (1 - repeated.clip(-3, 0.4))).clip(0.05, 1.2)
         self._damping[chosen] = damping
         self._last_steps[chosen] = steps
@@ -95,8 +95,8 @@ class Duels:
         """To points that the caller's floats can hold, so that a witness is exactly what was tested."""
         self.points[chosen] = np.clip(self._start[chosen] + moves / self._unit, self._least[chosen], self._most[chosen])
         self._moves[chosen] = (self.points[chosen] - self._start[chosen]) * self._unit
-        self._own.problems.target[chosen] = self._own_start[chosen] + self._moves[chosen]
-        self._rival.problems.target[chosen] = self._rival_start[chosen] + self._moves[chosen]
+        self._own.target[chosen] = self._own_start[chosen] + self._moves[chosen]
+        self._rival.target[chosen] = self._rival_start[chosen] + self._moves[chosen]
 
     def _solve(self, chosen: Array, tolerances: Array) -> None:
         for side in (self._own, self._rival):
@@ -104,7 +104,7 @@ class Duels:
             for _ in range(_MOST_INNER_STEPS):
                 some = chosen[waiting]
                 side.improve(some)
-                gaps = side.problems.upper[some] - side.problems.lower[some]
-                waiting = waiting[gaps > tolerances[waiting] + side.rounding(some)]
+                gaps = side.upper[some] - side.lower[some]
+                waiting = waiting[gaps > tolerances[waiting] + side.rounding[some]]
                 if not len(waiting):
                     break

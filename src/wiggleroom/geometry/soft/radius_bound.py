@@ -47,12 +47,12 @@ def factors_reaching(directions: Array, goals: Array, curvature: float, low: Arr
         out[i] = most
 
 
-def proved_radii(leads: Array, slopes: Array, low: Array, high: Array) -> Array:
-    """`low` and `high` bound each feature of y. The leads must already allow for rounding."""
+def proved_radii(leads: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The radii, and their μ. `low` and `high` bound each feature of y. The leads must already allow for rounding."""
     t = np.empty(len(leads))
     factors_reaching(slopes, leads, 1.0, low, high, t)
     y = np.clip(t[:, None] * slopes, low, high)
     squares = np.einsum("ij,ij->i", y, y)
     along = np.einsum("ij,ij->i", y, slopes)
     least = (squares + t * (leads - 2 * along)) / (1 + t)
-    return np.asarray(np.sqrt(np.maximum(least, 0)) * (1 - 1e-12))
+    return np.asarray(np.sqrt(np.maximum(least, 0)) * (1 - 1e-12)), t / (1 + t)

@@ -15,16 +15,20 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.geometry.soft.certificates import Queries, in_batches, left_out_queries
-from wiggleroom.geometry.soft.distances import SoftHulls, squared_lengths
-from wiggleroom.geometry.soft.nearest_class import Contest
+from wiggleroom.geometry.soft.batches import in_batches
+from wiggleroom.geometry.soft.certificates import left_out_queries
+from wiggleroom.geometry.soft.hulls import SoftHulls, squared_lengths
+from wiggleroom.geometry.soft.nearest_class import Contest, Queries
+from wiggleroom.geometry.soft.screen import Screen, shortlist
 
 _TRIED_SAMPLES = 200
 _FACTOR = 3.0
 _POWERS = range(-4, 5)
 _LEAST_GAIN = 1.01  # for a softer hull, which the flat estimate of a radius flatters
 _CONTENDERS = 3
-_STEPS = 4
+_KEPT = 5  # classes, from one softness to the next
+_MOST_STEPS = 4
+_ACCURACY = 0.02
 
 
 class Choice(NamedTuple):
@@ -42,10 +46,15 @@ def softened_by_choice(hulls: SoftHulls, runner: Runner, avoiding: Array | None 
     weights = 1 / np.bincount(queries.labels + 1)[queries.labels + 1]
 
     @cache
-    def merit(power: int) -> float:
+    def trial(power: int) -> Arrays:
+        """It starts from the duals of the power before."""
+        before = trial(power - int(np.sign(power))) if power else {}
+        warm = queries._replace(classes=before.get("classes"), duals=before.get("duals"))
         step = runner.step(f"softness{power}", "Choosing the softness")
-        radii = in_batches(_rough_radii, hulls.softened(first * _FACTOR**power * shares), queries, step)["radii"]
-        return float(weights @ np.sqrt(radii))
+        return in_batches(_rough_radii, hulls.softened(first * _FACTOR**power * shares), warm, step)
+
+    def merit(power: int) -> float:
+        return float(weights @ np.sqrt(trial(power)["radii"]))
 
     power = 0
     direction, gain = (1, _LEAST_GAIN) if merit(1) > _LEAST_GAIN * merit(0) else (-1, 1)
@@ -69,15 +78,24 @@ def _trial_samples(hulls: SoftHulls, avoiding: Array | None) -> Array:
 def _rough_radii(hulls: SoftHulls, queries: Queries) -> Arrays:
     """The distance to the nearest rivals' boundaries, were they flat. It is 0 for a wrong prediction."""
     assert queries.labels is not None
-    contest = Contest(hulls, *queries)
-    rows = np.arange(len(queries.points))[:, None]
-    for _ in range(_STEPS):
-        contenders = np.argsort(contest.upper + contest.lower, axis=1, kind="stable")[:, :_CONTENDERS]
-        contest.distances.improve((rows * contest.shape[1] + contenders).ravel())
-    problems = contest.distances.problems
-    ranked = np.take_along_axis(contenders, np.argsort(contest.upper[rows, contenders], axis=1, kind="stable"), axis=1)
-    residuals = (problems.target - problems.nearest).reshape(*contest.shape, -1)[rows, ranked]
-    leads = contest.upper[rows, ranked[:, 1:]] - contest.upper[rows, ranked[:, :1]]
+    if queries.classes is None or queries.duals is None:
+        contest = Contest(hulls, queries, shortlist(Screen(hulls, queries.points).lower))
+    else:
+        contest = Contest(hulls, queries, queries.classes, np.concatenate(queries.duals))
+    distances = contest.distances
+    for _ in range(_MOST_STEPS):
+        contends = contest.lower < np.sort(contest.upper, axis=1)[:, :_CONTENDERS][:, -1:]
+        rough = np.flatnonzero(contends & (contest.lower < (1 - _ACCURACY) * contest.upper))
+        if len(rough):
+            distances.improve(rough)
+    kept = np.take_along_axis(contest.problems, np.argsort(contest.upper, axis=1, kind="stable")[:, :_KEPT], axis=1)
+    ranked = kept[:, :_CONTENDERS]
+    residuals = distances.target[ranked] - distances.nearest[ranked]
+    leads = distances.upper[ranked[:, 1:]] - distances.upper[ranked[:, :1]]
     normals = (residuals[:, 1:] - residuals[:, :1]).reshape(leads.size, -1)
     radii = leads / (2 * np.sqrt(squared_lengths(normals)).reshape(leads.shape) + 1e-12)
-    return {"radii": np.where(ranked[:, 0] == queries.labels, radii.min(axis=1), 0)}
+    return {
+        "radii": np.where(distances.classes[ranked[:, 0]] == queries.labels, radii.min(axis=1), 0),
+        "classes": distances.classes[kept],
+        "duals": distances.dual[kept],
+    }

@@ -1,0 +1,68 @@
+"""Work on many queries, in batches that fit the memory budget."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.runner import Runner
+from wiggleroom._core.types import Arrays
+from wiggleroom.geometry.soft.hulls import SoftHulls
+from wiggleroom.geometry.soft.nearest_class import Queries
+from wiggleroom.geometry.soft.screen import SHORTLIST
+
+_BATCH_BYTES = 600 << 20
+_LARGEST_BATCH = 160
+
+
+class _Batch(NamedTuple):
+    start: int
+    stop: int
+
+    @property
+    def cost(self) -> float:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    work: Callable[[SoftHulls, Queries], Arrays]
+    hulls: SoftHulls
+    queries: Queries
+
+    def __call__(self, batch: _Batch) -> Arrays:
+        return self.work(self.hulls, self.queries.take(slice(*batch)))
+
+
+def in_batches(
+    work: Callable[[SoftHulls, Queries], Arrays], hulls: SoftHulls, queries: Queries, runner: Runner
+) -> Arrays:
+    """What `work` gives for each query. The batches depend on the memory budget, and not on the threads."""
+    count = len(queries.points)
+    # Samples of one class have the same rivals, whose scores then come from fewer, larger products.
+    order = np.arange(count) if queries.labels is None else np.argsort(queries.labels, kind="stable")
+    each = _bytes_per_query(hulls)
+    most = int(np.clip(min(_BATCH_BYTES, runner.memory // 4) // each, 1, _LARGEST_BATCH))
+    size = math.ceil(count / (2 * math.ceil(count / most / 2)))  # An even number, for two cores.
+    found: dict[int, Arrays] = {}
+    batches = [_Batch(start, min(start + size, count)) for start in range(0, count, size)]
+    runner.run(
+        _Job(work, hulls, queries.take(order)),
+        batches,
+        lambda batch, arrays: found.update({batch.start: arrays}),
+        workers=runner.memory // (size * each),
+    )
+    return {
+        name: np.concatenate([found[batch.start][name] for batch in batches])[np.argsort(order)] for name in found[0]
+    }
+
+
+def _bytes_per_query(hulls: SoftHulls) -> int:
+    """For a contest and its duels among the largest classes, and for the screen's tables."""
+    sizes = np.sort(hulls.sizes)[-SHORTLIST:]
+    runs = 12 if hulls.first_pulls.any() else 9
+    return 8 * int(runs * sizes.sum() + 24 * len(sizes) * hulls.points.shape[1] + 12 * len(hulls.sizes))
