@@ -1,15 +1,17 @@
-"""Calling a model on samples: normalised, laid out, and in batches of the size that it takes."""
+"""Calling a model on samples: in its units, normalised, laid out, and in batches of a size that it takes."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backends import Backend
+from wiggleroom.adapters.backend import Backend, BatchSizes
+from wiggleroom.adapters.columns import Columns
 from wiggleroom.adapters.layouts import laid_out
 from wiggleroom.adapters.normalisation import Normalisation
 from wiggleroom.adapters.outputs import check_finite
@@ -20,54 +22,90 @@ from wiggleroom.adapters.units import ModelInput, Units
 @dataclass(frozen=True)
 class Caller:
     backend: Backend
+    model_input: ModelInput
+    units: Units
     normalisation: Normalisation
     layout: str
     batch_size: int
     like: torch.Tensor | None  # for PyTorch: has the type and the device of the model's inputs
-    model_input: ModelInput
-    units: Units
+    columns: Columns | None = None  # for a model that takes a table
+    notes: tuple[str, ...] = ()
 
     def tensor(self, x: Array) -> torch.Tensor:
         assert self.like is not None
-        return torch.tensor(x, dtype=self.like.dtype, device=self.like.device)
+        return torch.tensor(np.ascontiguousarray(x), dtype=self.like.dtype, device=self.like.device)
 
     def outputs(self, samples: Array) -> Array:
         """What the model gives, for any number of samples."""
-        starts = range(0, len(samples), self.batch_size)
-        outputs = np.concatenate([self._one_batch(samples[start : start + self.batch_size]) for start in starts])
+        outputs = self.through(self.backend.call, samples)
         check_finite(outputs)
         return outputs
 
+    def through(self, call: Callable[..., object], samples: Array) -> Array:
+        """What a function gives that takes the model's inputs."""
+        one_batch = self._on_arrays if self.backend.module is None else self._on_tensors
+        starts = range(0, len(samples), self.batch_size)
+        return np.concatenate([one_batch(call, samples[start : start + self.batch_size]) for start in starts])
+
     def outputs_with_gradients(self, samples: torch.Tensor) -> torch.Tensor:
-        mean, std = map(self.tensor, self.normalisation)
-        gain, offset = map(self.tensor, self.units)
-        batch = laid_out((samples * gain + offset - mean) / std, self.layout)
-        return _in_fixed_batches(self._call_on_tensor, batch, self.backend.fixed_batch_size)
+        return self._with_gradients(self.backend.call, samples)
 
-    def _one_batch(self, samples: Array) -> Array:
-        if self.backend.module is not None:
-            with torch.no_grad():
-                outputs = self.outputs_with_gradients(self.tensor(samples)).cpu()
-            return (outputs.double() if outputs.is_floating_point() else outputs).numpy()
+    def model_tensor(self, samples: torch.Tensor) -> torch.Tensor:
+        """What a module is given. It is never the caller's own tensor, which the module might change."""
+        if self._tensor_units is None:
+            return laid_out(samples.clone(), self.layout)
+        gain, offset = self._tensor_units
+        return laid_out(torch.addcmul(offset, samples, gain), self.layout)
+
+    @cached_property
+    def all_units(self) -> Units:
+        """With the normalisation."""
         mean, std = self.normalisation
-        batch = laid_out((samples * self.units.gain + self.units.offset - mean) / std, self.layout)
+        return Units(self.units.gain / std, (self.units.offset - mean) / std)
+
+    @cached_property
+    def _tensor_units(self) -> tuple[torch.Tensor, torch.Tensor] | None:
+        gain, offset = self.all_units
+        with torch.inference_mode(False):
+            return None if self.all_units.change_nothing else (self.tensor(gain), self.tensor(offset))
+
+    def _with_gradients(self, call: Callable[..., object], samples: torch.Tensor) -> torch.Tensor:
+        def on_batch(batch: torch.Tensor) -> torch.Tensor:
+            return torch.as_tensor(scores_in(call(batch)))  # A module may leave PyTorch, and answer with an array.
+
+        return _in_allowed_batches(on_batch, self.model_tensor(samples), self.backend.batch_sizes)
+
+    def _on_tensors(self, call: Callable[..., object], samples: Array) -> Array:
+        with torch.no_grad():
+            return _as_array(self._with_gradients(call, self.tensor(samples)))
+
+    def _on_arrays(self, call: Callable[..., object], samples: Array) -> Array:
+        def on_batch(batch: Array) -> Array:
+            scores = scores_in(call(batch if self.columns is None else self.columns.of(batch)))
+            return _as_array(scores) if hasattr(scores, "detach") else np.asarray(scores)
+
+        mean, std = self.normalisation
+        batch = laid_out((self.units.of(samples) - mean) / std, self.layout)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return _in_fixed_batches(self._call_on_array, batch, self.backend.fixed_batch_size)
-
-    def _call_on_tensor(self, batch: torch.Tensor) -> torch.Tensor:
-        return scores_in(self.backend.call(batch))
-
-    def _call_on_array(self, batch: Array) -> Array:
-        scores = scores_in(self.backend.call(batch))  # A function of arrays may answer with a tensor.
-        return np.asarray(scores.detach().cpu() if hasattr(scores, "detach") else scores)
+            warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
+            return _in_allowed_batches(on_batch, batch, self.backend.batch_sizes)
 
 
-def _in_fixed_batches(call: Callable[[Batch], Batch], x: Batch, size: int | None) -> Batch:
-    """The last batch is filled up with repeats."""
-    if size is None:
+def _as_array(tensor: torch.Tensor) -> Array:
+    outputs = tensor.detach().cpu()  # First, since some devices have no float64.
+    return (outputs.double() if outputs.is_floating_point() else outputs).numpy()
+
+
+def _in_allowed_batches(call: Callable[[Batch], Batch], x: Batch, sizes: BatchSizes) -> Batch:
+    """A batch that is too small is filled up with repeats."""
+    most = sizes.most or len(x)
+    if sizes.least <= len(x) <= most:
         return call(x)
-    filled = x[np.arange(-(-len(x) // size) * size) % len(x)]
-    parts = [call(filled[start : start + size]) for start in range(0, len(filled), size)]
+    parts = []
+    for start in range(0, len(x), most):
+        part = x[start : start + most]
+        count = len(part)
+        filled = part if count >= sizes.least else part[np.arange(sizes.least) % count]
+        parts.append(call(filled)[:count])
     outputs: Batch = library_of(x).concatenate(parts)
-    return outputs[: len(x)]
+    return outputs

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.model import Model
+from wiggleroom.adapters.units import is_rescaled
 from wiggleroom.data.labelled import LabelledData
 
 _MOST_SAMPLES = 512
@@ -21,8 +24,31 @@ def refuse_misreading(model: Model, data: LabelledData) -> None:
     samples = data.features.take(positions, np.float64)
     truth = data.labels[positions]
     preparation = model.preparation
-    if model.meaning.is_single and model.meaning.threshold is None and preparation.outputs in (None, "scores"):
+    if preparation.model_input is None and is_rescaled(data) and model.backend.kind != "Hugging Face":
+        _refuse_wrong_units(model, data, samples, truth)
+    is_stated = (preparation.outputs or model.backend.outputs) not in (None, "scores")
+    if model.meaning.is_single and model.meaning.threshold is None and not is_stated:
         _refuse_wrong_cut(model, samples, truth)
+
+
+def _refuse_wrong_units(model: Model, data: LabelledData, samples: Array, truth: Array) -> None:
+    own = model.classes_of[model.predict(samples).columns] == truth
+    if not _is_clearly_better(np.ones_like(own), own, truth):
+        return
+    used = model.caller.model_input
+    other_input = "raw" if used == "audited" else "audited"
+    try:
+        rival = Model(model.backend, data, replace(model.preparation, model_input=other_input), model.caller.like)
+        other = rival.classes_of[rival.predict(samples).columns] == truth
+    except InputError:
+        return
+    if _is_clearly_better(other, own, truth):
+        forms = {"audited": "the audit's scaled features", "raw": "the data as it came"}
+        raise InputError(
+            f"It is right for {own.mean():.0%} of {len(truth)} training samples when given {forms[used]}, and for "
+            f"{other.mean():.0%} when given {forms[other_input]}. Say which it takes: --model-input {other_input}, or "
+            f"--model-input {used}."
+        )
 
 
 def _refuse_wrong_cut(model: Model, samples: Array, truth: Array) -> None:

@@ -2,47 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, WiggleroomError
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backends import Backend
-from wiggleroom.adapters.calling import Caller
-from wiggleroom.adapters.classes import answer_columns, given_labels, score_labels
-from wiggleroom.adapters.layouts import laid_out, layouts_to_try
-from wiggleroom.adapters.normalisation import Normalisation
-from wiggleroom.adapters.outputs import check_shape, checked_outputs, checked_threshold, meaning_of
+from wiggleroom.adapters.backend import Backend
+from wiggleroom.adapters.checks import check_is_function
+from wiggleroom.adapters.classes import Answers, labels_of, score_labels
+from wiggleroom.adapters.estimators import as_asked
+from wiggleroom.adapters.feeding import last_line, working_caller
+from wiggleroom.adapters.outputs import Meaning, check_finite, checked_outputs, checked_threshold, meaning_of
+from wiggleroom.adapters.preparation import Preparation as Preparation
 from wiggleroom.adapters.pytorch import evaluating, torch
-from wiggleroom.adapters.units import AUDITED, checked_model_input, raw_units
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import class_named
 
 _TRIAL_SAMPLES = 64
+_LARGE_SAMPLE = 10_000  # With more features than this, a quarter as many are tried.
 
 
-@dataclass(frozen=True)
-class Preparation:
-    """What the user says of how to call one model."""
+class Prediction:
+    def __init__(self, columns: Array, scores: Callable[[], Array] | None) -> None:
+        self.columns = columns  # each sample's label, as a position among the model's
+        self._scores = scores
 
-    normalize: object = None
-    layout: str | None = None
-    classes: object = None
-    outputs: object = None
-    threshold: object = None
-    model_input: object = None
-    device: object = None
-    batch_size: int = 128
-
-
-class Prediction(NamedTuple):
-    columns: Array  # each sample's top output
-    confidence: Array  # its softmax; NaN for a model that gives only labels
+    @cached_property
+    def confidence(self) -> Array:
+        """The softmax of that column; NaN for a model that gives only labels. It may cost a call of the model."""
+        if self._scores is None:
+            return np.full(len(self.columns), np.nan)
+        return np.asarray(softmax(self._scores(), axis=1)[np.arange(len(self.columns)), self.columns])
 
 
 class Model:
@@ -51,37 +44,35 @@ class Model:
     def __init__(
         self, backend: Backend, data: LabelledData, preparation: Preparation, like: torch.Tensor | None
     ) -> None:
-        spread_out = np.linspace(0, len(data) - 1, min(len(data), _TRIAL_SAMPLES)).astype(int)
-        trial = data.features.take(spread_out, np.float64)
-        normalisation = Normalisation.parse(preparation.normalize, data.features.shape)
-        layouts = layouts_to_try(preparation.layout, backend.kind, data)
-        model_input = checked_model_input(preparation.model_input) or "audited"
-        units = raw_units(data) if model_input == "raw" else AUDITED
-        callers = [
-            Caller(backend, normalisation, layout, preparation.batch_size, like, model_input, units)
-            for layout in layouts
-        ]
-        self.backend = backend
+        stated = checked_outputs(preparation.outputs)
         self.preparation = preparation
-        self.caller, outputs = _first_that_works(callers, trial)
-        self.meaning = meaning_of(
-            outputs, checked_outputs(preparation.outputs), checked_threshold(preparation.threshold)
-        )
+        self.backend = backend = as_asked(backend, stated, checked_threshold(preparation.threshold))
+        trial = _trial_samples(data)
+        self.caller, outputs = working_caller(backend, data, preparation, like, trial)
+
+        self.meaning = meaning_of(outputs, stated or backend.outputs, backend.threshold)
+        if stated is None and self._is_saturated_probability(outputs, trial):
+            self.meaning = Meaning("probability")
         self.output_kind = self.meaning.kind
         self.has_scores = self.output_kind != "labels"
-        self.scores_decide = self.has_scores  # whether the largest score is, by construction, the label
-        self.notes = list(backend.notes)
+        self.differentiable = self.has_scores and self._passes_gradients(trial[:2])
 
-        given = given_labels(backend.classes if preparation.classes is None else preparation.classes, data)
-        self._answer_columns = answer_columns(given, data)
-        if self.output_kind == "labels":
-            self.labels = given or list(data.classes)
-        else:
+        given, class_notes = labels_of(backend, preparation.classes, data)
+        if self.has_scores:
             self.labels = score_labels(given, max(2, outputs.size // len(outputs)), data)
+        else:
+            self.labels = given or list(data.classes)
         self.classes_of = np.array([data.classes.index(name) if name in data.classes else -1 for name in self.labels])
+        self._answers = Answers(self.labels, given is not None, backend.classes, data)
+        self._decide = self._decider(trial)
+        # Whether the largest score is, by construction, the label.
+        self.scores_decide = self.has_scores and (self._decide is None or backend.decides_by_scores)
 
-        _refuse_randomness(outputs, self.caller.outputs(trial))
-        self.differentiable = backend.module is not None and self.has_scores and self._passes_gradients(trial[:2])
+        columns = (
+            self.meaning.logits(outputs.astype(float)).argmax(axis=1) if self.has_scores else self._answers(outputs)
+        )
+        batch_notes = check_is_function(self.caller, trial, outputs, columns, self.has_scores)
+        self.notes = [*backend.notes, *self.caller.notes, *class_notes, *batch_notes]
 
     @classmethod
     @contextmanager
@@ -97,49 +88,59 @@ class Model:
         return self.meaning.logits(self.caller.outputs_with_gradients(samples))
 
     def scores(self, samples: Array) -> Array:
-        """The logits of any kind of model, without gradients."""
-        return self.meaning.logits(self.caller.outputs(samples).astype(np.float64))
+        """The logits of any model that `has_scores`, without gradients."""
+        if not len(samples):
+            return np.empty((0, len(self.labels)))
+        outputs = self._called(self.backend.call, samples).astype(np.float64, copy=False)
+        check_finite(outputs)
+        return self.meaning.logits(outputs)
 
     def predict(self, samples: Array) -> Prediction:
-        if self.output_kind != "labels":
+        if self._decide is None or not len(samples):
             scores = self.scores(samples)
-            return Prediction(scores.argmax(axis=1), softmax(scores, axis=1).max(axis=1))
-        answers = [class_named(answer, self._answer_columns) for answer in self.caller.outputs(samples).ravel()]
-        if stray := set(answers) - set(self._answer_columns):
+            return Prediction(scores.argmax(axis=1), lambda: scores)
+        columns = self._answers(self._called(self._decide, samples))
+        kept = samples.copy()
+        return Prediction(columns, (lambda: self.scores(kept)) if self.has_scores else None)
+
+    def _called(self, call: Callable[..., object], samples: Array) -> Array:
+        try:
+            return self.caller.through(call, samples)
+        except WiggleroomError:
+            raise
+        except Exception as error:  # Whatever the user's model raises.
             raise InputError(
-                f"The model answers {listing(sorted(stray))}, which is not a class of the data. See --classes."
-            )
-        columns = np.array([self._answer_columns[answer] for answer in answers])
-        return Prediction(columns, np.full(len(samples), np.nan))
+                f"It works on the audit's first samples, but fails on others, or on changed ones: {last_line(error)}"
+            ) from error
+
+    def _decider(self, trial: Array) -> Callable[..., object] | None:
+        """What gives the labels, unless the largest score does."""
+        decide = self.backend.decide
+        if not self.has_scores:
+            return decide or self.backend.call
+        if decide is None or self.backend.classes is not None:
+            return decide
+        # Outside scikit-learn, a method called `predict` may give scores too.
+        return decide if meaning_of(self._called(decide, trial), None, None).kind == "labels" else None
+
+    def _is_saturated_probability(self, outputs: Array, trial: Array) -> bool:
+        """A sigmoid that gave only 0 and 1 looks like labels, but has a gradient."""
+        is_binary = self.meaning.kind == "labels" and outputs.dtype.kind == "f" and outputs.max() <= 1
+        return bool(is_binary) and self._passes_gradients(trial[:2])
 
     def _passes_gradients(self, samples: Array) -> bool:
+        if self.backend.module is None:
+            return False
         inputs = self.tensor(samples).requires_grad_()
         try:
             with torch.enable_grad():
-                torch.autograd.grad(self.logits(inputs).sum(), inputs)
+                torch.autograd.grad(self.caller.outputs_with_gradients(inputs).sum(), inputs)
         except Exception:  # It works without gradients, so it detaches, leaves PyTorch or has no derivative.
             return False
         return True
 
 
-def _first_that_works(callers: list[Caller], trial: Array) -> tuple[Caller, Array]:
-    """The first caller whose layout the model accepts, with its outputs for the trial samples."""
-    failures = []
-    for caller in callers:
-        try:
-            outputs = caller.outputs(trial)
-            check_shape(outputs, len(trial))
-            return caller, outputs
-        except InputError:
-            raise
-        except Exception as error:  # Whatever the user's model raises.
-            lines = str(error).strip().splitlines() or [type(error).__name__]
-            failures.append(f"{caller.layout}, shape {laid_out(trial, caller.layout).shape}: {lines[-1][:200]}")
-    raise InputError(
-        f"The model does not take the audited samples as {failures[0]}. See --layout, and the audit's --size."
-    )
-
-
-def _refuse_randomness(first: Array, again: Array) -> None:
-    if not (np.array_equal(first, again) or np.allclose(first, again, rtol=1e-3, atol=1e-4 * np.abs(first).max())):
-        raise InputError("The model is random: it gives other outputs for the same inputs. Export it in eval mode.")
+def _trial_samples(data: LabelledData) -> Array:
+    count = _TRIAL_SAMPLES if data.features.count <= _LARGE_SAMPLE else _TRIAL_SAMPLES // 4
+    spread_out = np.linspace(0, len(data) - 1, min(len(data), count)).astype(int)
+    return data.features.take(spread_out, np.float64)

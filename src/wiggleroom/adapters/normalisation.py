@@ -37,6 +37,10 @@ class Normalisation(NamedTuple):
             )
         return cls(mean, std)
 
+    @property
+    def changes_nothing(self) -> bool:
+        return bool((self.mean == 0).all() and (self.std == 1).all())
+
     def as_layer(self) -> torch.nn.Module:
         """For NCHW batches. It has no state, so a state dict holds the network's own alone."""
         mean, std = (torch.tensor(part, dtype=torch.float32).view(-1, 1, 1) for part in self)

@@ -115,10 +115,10 @@ def _sum_to(outputs: Array, whole: float) -> bool:
     return bool(outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), whole, rtol=1e-2, atol=0))
 
 
-def check_finite(outputs: Array) -> None:
+def check_finite(outputs: Array, hint: str = "") -> None:
     # A log-probability may be -inf.
     if outputs.dtype.kind == "f" and not np.isfinite(outputs.reshape(len(outputs), -1).max(axis=1)).all():
-        raise InputError("The model's outputs hold NaN or infinity. Check its weights, and --normalize.")
+        raise InputError(f"The model's outputs hold NaN or infinity. Check its weights, and --normalize.{hint}")
 
 
 def as_logits(outputs: Batch, kind: OutputKind) -> Batch:

@@ -1,0 +1,60 @@
+"""Each kind of model behind one call: a batch in the model's own layout in, its raw outputs out."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.pytorch import torch
+
+Activation: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
+
+
+class BatchSizes(NamedTuple):
+    least: int = 1
+    most: int | None = None
+
+
+class LinearPart(NamedTuple):
+    """Of a model that is affine up to a last activation."""
+
+    call: Callable[..., object]  # gives what goes into that activation
+    activation: Activation | None
+    coefficients: tuple[Array, Array] | None = None  # the weights and the bias, where the model states them
+
+
+@dataclass(frozen=True)
+class Backend:
+    """All but `kind` and `call` is what the model says of itself, where it does."""
+
+    kind: str
+    call: Callable[..., object]
+    module: torch.nn.Module | None = None  # set for PyTorch, whose `call` takes tensors
+    estimator: object = None  # set for scikit-learn
+    sha256: str | None = None
+    notes: tuple[str, ...] = ()
+
+    batch_sizes: BatchSizes = field(default_factory=BatchSizes)
+    columns: tuple[str, ...] | None = None  # the names of those that it was fitted on
+    categories: Mapping[str, Array] = field(default_factory=dict)  # of the columns that it encodes itself
+    white: float | None = None  # the value of a white pixel in its input
+
+    classes: object = None  # the label of each output
+    outputs: str | None = None  # as --outputs would say
+    threshold: float | None = None
+    decide: Callable[..., object] | None = None  # gives the labels, and outranks the scores of `call`
+    decides_by_scores: bool = False  # whether `decide` is known to take the largest score
+    linear_part: Callable[[], LinearPart | None] = lambda: None  # PyTorch's is found by watching it run
+
+
+def sha256_of(paths: Sequence[Path]) -> str:
+    """That of one file, or for several that of their digests in a row."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return digests[0].hex() if len(digests) == 1 else hashlib.sha256(b"".join(digests)).hexdigest()

@@ -1,0 +1,131 @@
+"""scikit-learn's models, and those that follow its conventions: `predict` decides, and the scores only guide."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from wiggleroom._core.errors import InputError
+from wiggleroom.adapters.backend import Backend, LinearPart
+from wiggleroom.adapters.estimator_parts import Parts, encoded_columns, is_linear, kind_of, parts_of
+
+_OUTPUTS_OF = {"predict_proba": "probabilities", "decision_function": "logits", "predict": None}
+_TAKE_THE_LARGEST = {
+    *("LogisticRegression", "LogisticRegressionCV", "LinearSVC", "RidgeClassifier", "RidgeClassifierCV", "Perceptron"),
+    *("DecisionTreeClassifier", "ExtraTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"),
+    *("GradientBoostingClassifier", "HistGradientBoostingClassifier", "BaggingClassifier", "CalibratedClassifierCV"),
+    *("GaussianNB", "MultinomialNB", "BernoulliNB", "LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"),
+    *("MLPClassifier", "KNeighborsClassifier"),
+}
+
+
+def is_estimator(model: object) -> bool:
+    return any(hasattr(model, method) for method in _OUTPUTS_OF)
+
+
+def of_estimator(model: Any) -> Backend:
+    parts = parts_of(model)
+    _refuse_unfitted(parts.final)
+    names = getattr(model, "feature_names_in_", None)
+    columns = None if names is None else tuple(map(str, names))
+    backend = Backend(
+        "scikit-learn",
+        model,
+        estimator=model,
+        columns=columns,
+        categories=dict(encoded_columns(parts.steps, columns)) if columns else {},
+        classes=getattr(model, "classes_", None),
+    )
+    return _calling(backend, _scoring_method(model, parts))
+
+
+def as_asked(backend: Backend, outputs: str | None, threshold: float | None) -> Backend:
+    """`--outputs` picks the method that is called, and a `--threshold` takes the place of `predict`."""
+    model = backend.estimator
+    if model is not None and outputs is not None:
+        method = {"probabilities": "predict_proba", "labels": "predict"}.get(outputs, "decision_function")
+        backend = _calling(backend, method) if hasattr(model, method) else backend
+    return backend if threshold is None else replace(backend, decide=None, threshold=threshold)
+
+
+def _refuse_unfitted(final: object) -> None:
+    if kind_of(final):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(final)
+        except NotFittedError:
+            raise InputError(f"The {kind_of(final)} is not fitted. Call fit before you save or probe it.") from None
+
+
+def _scoring_method(model: Any, parts: Parts) -> str:
+    """Probabilities, unless `predict` is known to go by something else."""
+    stated = getattr(parts.thresholder, "response_method", "auto")
+    if stated != "auto":
+        return str(stated)
+    is_fitted_apart = kind_of(parts.final) in ("SVC", "NuSVC") and parts.thresholder is None
+    order = ("decision_function",) if is_fitted_apart else _OUTPUTS_OF
+    return next(method for method in order if hasattr(model, method))
+
+
+def _calling(backend: Backend, method: str) -> Backend:
+    model: Any = backend.estimator
+    parts = parts_of(model)
+    gives_labels = method == "predict" and backend.classes is not None
+    threshold = _own_threshold(parts) if method == _scoring_method(model, parts) else None
+    return replace(
+        backend,
+        call=getattr(_scoring_each_class(model), method),
+        outputs="labels" if gives_labels else _OUTPUTS_OF[method],
+        threshold=threshold,
+        decide=getattr(model, "predict", None) if gives_labels or method != "predict" else None,
+        decides_by_scores=kind_of(parts.final) in _TAKE_THE_LARGEST and parts.thresholder is None,
+        linear_part=partial(_linear_part, parts, method),
+    )
+
+
+def _scoring_each_class(model: Any) -> Any:
+    """An SVC may score each pair of classes instead. Its copy does not, and the user's own stays as it is."""
+    if getattr(parts_of(model).final, "decision_function_shape", None) != "ovo":
+        return model
+    twin = copy.deepcopy(model)
+    parts_of(twin).final.decision_function_shape = "ovr"
+    return twin
+
+
+def _own_threshold(parts: Parts) -> float | None:
+    """The model's cut, as one on the score of the second class."""
+    model = parts.thresholder
+    cut = getattr(model, "best_threshold_", getattr(model, "threshold", "auto"))
+    if isinstance(cut, str):
+        return None
+    is_probability = _scoring_method(model, parts) == "predict_proba"
+    if getattr(model, "pos_label", None) == parts.final.classes_[0]:
+        cut = 1 - cut if is_probability else -cut
+    return float(cut) if 0 < cut < 1 or not is_probability else None
+
+
+def _linear_part(parts: Parts, method: str) -> LinearPart | None:
+    if not is_linear(parts):
+        return None
+    final = parts.final
+    steps = [step for step in parts.steps if step is not None and not isinstance(step, str)]
+    last: Callable[[object], object] = getattr(final, "decision_function", final.predict)
+
+    def call(x: object) -> object:
+        for step in steps:
+            x = step.transform(x)
+        return last(x)
+
+    is_bare = not steps and isinstance(final.coef_, np.ndarray)
+    coefficients = (np.atleast_2d(final.coef_), np.atleast_1d(final.intercept_)) if is_bare else None
+    if method != "predict_proba":
+        return LinearPart(call, None, coefficients)
+    is_logistic = kind_of(final) not in ("SVC", "NuSVC") and getattr(final, "loss", "log_loss") == "log_loss"
+    return LinearPart(call, "softmax", coefficients) if is_logistic else None
