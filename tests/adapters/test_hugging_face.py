@@ -51,7 +51,8 @@ def classifier(tmp_path_factory):
 
 def test_a_folder_goes_from_file_to_gate(classifier, command, tmp_path):
     images, labels = photos()
-    wr.audit(images, FOLDERS[labels], only="linf").save(tmp_path / "r", report=False)
+    np.savez(tmp_path / "data.npz", x=images, y=FOLDERS[labels])
+    assert command("audit", "data.npz", "--only", "linf", "--out", "r", "--no-report")[0] == 0
     arguments = ["probe", "r", "--model", f"m={classifier[0]}", "--draws", 1, "--samples", 6, "--no-report", "--json"]
     status, out, notes = command(*arguments, "--require", "probe.models.m.accuracy>=1")
     found = json.loads(out)["probe"]["models"]["m"]

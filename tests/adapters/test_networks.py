@@ -10,7 +10,9 @@ from wiggleroom.adapters import backends
 from wiggleroom.adapters.affine import affine_form
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:Converting a tensor")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:Converting a tensor"
+)
 
 
 class Around(torch.nn.Module):

@@ -66,7 +66,8 @@ def test_a_lightning_checkpoint_goes_from_file_to_gate(command, tmp_path):
     }
     torch.save(checkpoint, tmp_path / "last.ckpt")
     (tmp_path / "net.py").write_text(FACTORY)
-    wr.audit(x, y, only="linf").save(tmp_path / "r", report=False)
+    np.savez(tmp_path / "data.npz", x=x, y=y)
+    assert command("audit", "data.npz", "--only", "linf", "--out", "r", "--no-report")[0] == 0
 
     arguments = ["probe", "r", "--model", "m=net.py:build", "--weights", "m=last.ckpt", "--no-report", "--json"]
     status, out, notes = command(*arguments, "--require", "probe.models.m.accuracy>=0.9")

@@ -22,7 +22,7 @@ def labels_of(backend: Backend, asked: object, data: LabelledData) -> tuple[list
     if asked is not None or backend.classes is None:
         return given_labels(asked, data), []
     own = [class_named(label, data.classes) for label in cast(Iterable[object], backend.classes)]
-    notes = []
+    notes: list[str] = []
     if backend.kind == "Hugging Face":
         own, notes = _respelt(own, data)
         if set(own).isdisjoint(data.classes) and data.class_numbers and max(data.class_numbers) < len(own):

@@ -136,7 +136,8 @@ def _category_values(texts: Sequence[str], cells: pd.Series | None, known: Array
         exact = {as_text(value): value for value in known}
         alike = {_key(value): value for value in known}
         values = [exact.get(text, alike.get(_key(text), value)) for text, value in zip(texts, values, strict=True)]
-    return pd.Index(values)
+    categories: pd.Index = pd.Index(values)
+    return categories
 
 
 def _key(value: object) -> object:

@@ -8,7 +8,8 @@ Their combination is accepted only if it gives what the processor gives for a tr
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Generic, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Generic
 
 import numpy as np
 from PIL import Image
@@ -21,7 +22,8 @@ _TOLERANCE = 3 / 255  # The processor rounds to whole pixels after each side's r
 _USUAL_CROP = 224 / 256
 
 
-class _Steps(NamedTuple, Generic[Batch]):
+@dataclass(frozen=True)
+class _Steps(Generic[Batch]):
     rows: Batch  # (new height, height)
     columns: Batch  # (width, new width)
     colours: Batch  # (the model's channels, the image's)
@@ -54,7 +56,8 @@ class ImageProcessing:
         key = (images.shape[1:], images.dtype, images.device)
         if key not in self._steps:
             steps = self._matching_steps(images.shape[1], height, width)
-            rows, columns, colours, black = (images.new_tensor(part.astype(np.float32)) for part in steps[:4])
+            parts = (steps.rows, steps.columns, steps.colours, steps.black)
+            rows, columns, colours, black = (images.new_tensor(part.astype(np.float32)) for part in parts)
             self._steps[key] = _Steps(rows, columns, colours, black, steps.rows_first)
         return self._steps[key].of(images)
 

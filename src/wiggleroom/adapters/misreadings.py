@@ -75,7 +75,7 @@ def _refuse_wrong_cut(model: Model, samples: Array, truth: Array) -> None:
 
 def _is_clearly_better(other: Array, own: Array, truth: Array) -> bool:
     """Whether one reading gets more samples right than chance explains, also with the classes weighted alike."""
-    gained = np.sum(other & ~own)
-    lost = np.sum(own & ~other)
+    gained = np.count_nonzero(other & ~own)
+    lost = np.count_nonzero(own & ~other)
     by_class = [other[truth == label].mean() - own[truth == label].mean() for label in np.unique(truth)]
     return bool(gained - lost > 2.5 * np.sqrt(gained + lost) and np.mean(by_class) > 0.02)

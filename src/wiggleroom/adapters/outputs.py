@@ -137,7 +137,8 @@ def as_logits(outputs: Batch, kind: OutputKind) -> Batch:
 
 def _log_odds(probability: Batch, threshold: float) -> Batch:
     """Less those of the threshold, in a form that is exactly 0 there."""
-    return _log(probability / threshold) - _log((1 - probability) / (1 - threshold))
+    odds: Batch = _log(probability / threshold) - _log((1 - probability) / (1 - threshold))
+    return odds
 
 
 def _log(probabilities: Batch) -> Batch:

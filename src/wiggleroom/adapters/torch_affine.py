@@ -144,7 +144,7 @@ def _watching(watch: _Watch) -> Iterator[None]:
         ) -> object:
             return watch.run(func, args, kwargs or {})
 
-    with Functions(), Operations():
+    with Functions(), Operations():  # type: ignore[no-untyped-call]
         yield
 
 

@@ -32,7 +32,8 @@ class Units(NamedTuple):
             return samples
         values = samples * self.gain + self.offset
         whole = np.rint(values)
-        return np.where(np.abs(values - whole) <= _ROUNDING * (np.abs(whole) + np.abs(self.offset)), whole, values)
+        is_whole = np.abs(values - whole) <= _ROUNDING * (np.abs(whole) + np.abs(self.offset))
+        return np.asarray(np.where(is_whole, whole, values))
 
     def times(self, factor: float) -> Units:
         return Units(self.gain * factor, self.offset * factor)

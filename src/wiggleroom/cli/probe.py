@@ -10,7 +10,10 @@ from wiggleroom.cli.declaring import AsJson, Details, Moved, NoReport, ResultFol
 from wiggleroom.options.declaring import OUTPUT
 from wiggleroom.options.probe import ProbeOptions
 
-_MODEL = "file.py:factory, package.module:factory, or a .pt2, TorchScript or .onnx file. Repeatable."
+_MODEL = (
+    "file.py:factory or package.module:factory; a .pt2, TorchScript, .onnx or .joblib file; or a Hugging Face folder "
+    "or hub name. Repeatable."
+)
 
 
 @with_flags

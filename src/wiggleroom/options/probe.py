@@ -15,7 +15,8 @@ _MEASURING = "Measuring"
 @dataclass(frozen=True, kw_only=True)
 class ProbeOptions:
     weights: Annotated[
-        Mapping[str, PathLike] | None, Flag("A state dict for that model.", "NAME=FILE", "repeated", panel=_MODEL)
+        Mapping[str, PathLike] | None,
+        Flag("A checkpoint or .safetensors file for that model.", "NAME=FILE", "repeated", panel=_MODEL),
     ] = None
     normalize: Annotated[object, Flag(f"imagenet or MEAN:STD. {_FOR_ONE}", "HOW", "repeated", panel=_MODEL)] = None
     layout: Annotated[
