@@ -182,9 +182,10 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
         "from wiggleroom.studies import cnn\ndef build():\n    return cnn((8, 8), 10, 3)\n"
     )
     small = ["r", "--epochs", 1, "--runs", 1, "--width", 2, "--attack-steps", 1, "--samples", 150]
-    assert (
-        command("study", "twins", *small, "--robust", "net.py:build", "--normalize", "0.5:0.5", "--no-report")[0] == 0
-    )
+    small += ["--attack-samples", 40]
+    twins = ["--robust", "net.py:build", "--normalize", "0.5:0.5", "--no-report", "--details"]
+    status, said, _ = command("study", "twins", *small, *twins)
+    assert status == 0 and "robust minus twin" in said and "one run: no interval" in said
     assert command("study", "critical", *small, "--model", "net.py:build", "--no-report")[0] == 0
     assert command("study", "radius", *small, "--epsilon", "linf:0.1", "--no-report")[0] == 0
     assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force")[0] == 0

@@ -21,12 +21,14 @@ def study(
     """Run a training experiment on the audited images: twins, critical or radius.
 
     Example:
-      wiggleroom study radius mnist-audit --epochs 5 --runs 1 --samples 5000
+      wiggleroom study radius mnist-audit --epochs 5 --runs 3 --samples 5000
     """
     from wiggleroom.api.saving import REPORT, save
     from wiggleroom.cli.ending import end, location
     from wiggleroom.cli.results import changing
-    from wiggleroom.report.findings import Finding, Verdict
+    from wiggleroom.report.findings import Verdict
+    from wiggleroom.report.study_findings import findings_of_study
+    from wiggleroom.report.study_next_step import next_step
     from wiggleroom.report.study_statements import study_statements
     from wiggleroom.report.verdict import headline
     from wiggleroom.results.schema.study import Studies
@@ -38,8 +40,8 @@ def study(
         store.check_usable([] if no_report else [REPORT])
         run_study(name, audited, options)
         save(audited, store, report=not no_report)
-    protocol, *rows = statements = study_statements(name, audited[Studies])
-    points = [f"{row.topic}: {row.text}" for row in rows]
-    said = Verdict(headline(audited), [Finding("Study", protocol.text, points=points, points_are_examples=False)])
-    figures = statements if details else None
+    said = Verdict(
+        headline(audited), findings_of_study(name, audited), next_step(name, audited, store.path, options, data)
+    )
+    figures = study_statements(name, audited[Studies]) if details else None
     end(audited.summary, said, [location(store)], figures, as_json=as_json, quiet=options.quiet)

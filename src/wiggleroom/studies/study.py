@@ -44,7 +44,7 @@ def run_study(name: str, result: Result, options: StudyOptions) -> None:
     """Add the study to the result."""
     _check_request(name, options)
     protocol = Protocol.of(options)
-    asked = Epsilon.parse_all(options.epsilon)
+    asked = tuple(dict.fromkeys(Epsilon.parse_all(options.epsilon)))
     device = device_named(options.device)
     _check_audit(result)
     epsilons = asked or _default_radii(name, result)
