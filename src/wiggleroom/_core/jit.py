@@ -3,10 +3,15 @@
 Kernels release the GIL and never allocate: the caller passes every buffer. That lets Numba leave out
 reference counting, which would otherwise cost more than the arithmetic on small classes.
 
+Numba optimises every function and turns it into machine code, and does so again within each of its callers. Here
+only entry points get that far, each once, together with all that they call.
+
 Numba's disk cache watches only an entry point's own file, though the machine code also holds its callees and their
 constants. So each cache file's name starts with a fingerprint of all that a kernel can be compiled from.
 """
 
+import dis
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -18,7 +23,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, codegen, config
+from llvmlite.binding import Linkage
+from numba.core import caching, codegen, compiler, config
 
 # Numba's and llvmlite's compile-time objects, for which neither library gives types.
 Untyped: TypeAlias = Any
@@ -31,7 +37,6 @@ ZERO = cast(int, np.int64(0))
 # What kernels are compiled for: this processor's features, unless NUMBA_CPU_FEATURES names others.
 CPU_FEATURES: str = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parents[1]
 _KERNEL_FOLDERS = ("_core", "geometry")  # These import nothing from the rest of the package.
 _CACHE_FILE = re.compile(r"([0-9a-f]{16})-.+\.nb[ic]")
@@ -91,25 +96,91 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
             _remove_stale(Path(self.cache_path), self._fingerprint)
 
 
+class _InnerCode(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into its callers."""
+
+    out_of_line = False
+
+    def _optimize_functions(self, module: Untyped) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in _defined(self._shared_module, Linkage.external):
+            function.linkage = Linkage.linkonce_odr
+            if self.out_of_line:
+                function.add_function_attribute("noinline")
+        for function in _defined(self._final_module, Linkage.external, Linkage.linkonce_odr):
+            function.linkage = Linkage.available_externally  # LLVM makes no machine code of these.
+
+
+class _KernelCode(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """An entry point whose callees are its own, so that LLVM may drop the arguments that they do not use."""
+
+    def _optimize_final_module(self) -> None:
+        for function in _defined(self._final_module, Linkage.linkonce_odr):
+            function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+def _defined(module: Untyped, *linkages: Untyped) -> list[Untyped]:
+    return [function for function in module.functions if not function.is_declaration and function.linkage in linkages]
+
+
+def _on_a_wide_stack(call: Callable[[F], Untyped], function: F) -> Untyped:
+    """CPython keeps its frames in small chunks, and maps and unmaps one whenever a call crosses their edge.
+
+    A loop of Numba's that lands there can take a third of the compile time. This frame is so large that its chunk
+    has room for all that it calls.
+    """
+    return call(function)
+
+
+_on_a_wide_stack.__code__ = _on_a_wide_stack.__code__.replace(co_stacksize=1 << 15)
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., object]) -> Untyped:
+        flags = self.state.flags
+        kind = _InnerCode if flags.no_cpython_wrapper else _KernelCode
+        code = self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        code.enable_object_caching()
+        # A vectorised loop is long, and would be compiled again wherever it was inlined.
+        has_loop = any(step.opname == "FOR_ITER" for step in dis.get_instructions(function))
+        code.out_of_line = has_loop and not flags.forceinline
+        collecting = gc.isenabled()
+        gc.disable()  # Compiling makes millions of objects that live until it ends.
+        try:
+            return _on_a_wide_stack(super().compile_extra, function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+def _compiled(function: Callable[..., object], **options: object) -> Untyped:
+    shared = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": False, "forceinline": False}
+    return numba.njit(pipeline_class=_Compiler, **shared | options)(function)
+
+
 def kernel(function: F) -> F:
     """An entry point from Python, cached on disk together with all that it calls."""
-    dispatcher = numba.njit(nogil=True, fastmath=False, **_OPTIONS)(function)
+    dispatcher = _compiled(function, nogil=True)
     with suppress(RuntimeError, OSError):  # Nowhere to write or no sources to read, so compile in every process.
         dispatcher._cache = _KernelCache(function)
     return cast(F, dispatcher)
 
 
 def inner(function: F) -> F:
-    """A function that only kernels may call. Having no Python wrapper halves its compile time."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=False, **_OPTIONS)(function))
+    """A function that only kernels may call. If it has a `for` loop, it stays a call."""
+    return cast(F, _compiled(function, no_cpython_wrapper=True))
 
 
 def reduction(function: F) -> F:
     """An inner leaf loop over finite numbers, whose sums and minima may be taken in any order."""
     flags = {"reassoc", "contract", "nsz", "nnan"}
-    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=flags, **_OPTIONS)(function))
+    return cast(F, _compiled(function, no_cpython_wrapper=True, fastmath=flags))
 
 
 def inlined(function: F) -> F:
     """An inner function that is called too often to afford passing its tuples of arrays."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, fastmath=False, **_OPTIONS)(function))
+    return cast(F, _compiled(function, no_cpython_wrapper=True, forceinline=True))
