@@ -221,6 +221,22 @@ def test_options_that_do_not_fit_are_refused(options, cause):
         ready(lambda batch: batch[:, :3], loaded(*blobs(3)), **options)
 
 
+def test_odd_answers_of_a_function():
+    x, y = blobs()
+    data = loaded(x, y)
+    np.testing.assert_array_equal(ready(lambda batch: batch[:, 0] > 0, data).predict(x).columns, x[:, 0] > 0)
+    for function, cause in [
+        (lambda batch: None, "gives a NoneType"),
+        (lambda batch: batch.astype(str), "not numbers"),
+        (lambda batch: np.where(batch[:, 0] > 0, 90, 10), "answers 10, 90.*--threshold"),
+    ]:
+        with pytest.raises(wr.InputError, match=cause):
+            ready(function, data)
+    picky = ready(lambda batch: batch[:, :2] if batch.max() < 99 else 1 / 0, data)
+    with pytest.raises(wr.InputError, match="or on changed ones: division by zero"):
+        picky.scores(x + 99)
+
+
 def test_pickles_that_cannot_be_used_say_why(tmp_path):
     data = loaded(*blobs())
     for content, cause in [

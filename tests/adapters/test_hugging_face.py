@@ -57,6 +57,8 @@ def test_a_folder_goes_from_file_to_gate(classifier, command, tmp_path):
     status, out, notes = command(*arguments, "--require", "probe.models.m.accuracy>=1")
     found = json.loads(out)["probe"]["models"]["m"]
     assert status == 0 and found["kind"] == "Hugging Face" and found["preprocessing"]["classes"] == list(FOLDERS)
+    attacked = ["--epsilon", "linf:0.6", "--require", "probe.models.m.attacks.0.accuracy>=0.1"]
+    assert command(*arguments, *attacked)[0] == 1
     assert "'Red fox, Vulpes vulpes' for 'red_fox'" in notes
 
 

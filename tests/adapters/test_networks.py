@@ -63,6 +63,13 @@ def test_a_sigmoid_is_cut_alike_with_and_without_gradients(sharpness, threshold)
     np.testing.assert_array_equal(model.logits(model.tensor(x)).argmax(1), expected)
 
 
+def test_a_model_that_squeezes_its_output_answers_a_lone_sample():
+    x, y = blobs()
+    model = ready(Around(lambda layer, x: layer(x).squeeze(), 1), loaded(x, y), outputs="logits")
+    np.testing.assert_allclose(model.scores(x[:1]), model.scores(x)[:1], atol=1e-6)
+    assert model.logits(model.tensor(x[:1])).shape == (1, 2)
+
+
 def test_gradients_are_in_the_units_of_the_audit():
     x, y = blobs(3)
     data = loaded(x, y, standardize=True)
@@ -82,7 +89,8 @@ def test_batch_norm_in_training_mode_is_noticed():
     example = torch.tensor(x[:16]).float()
     assert ready(module, data).notes == []
     traced = torch.jit.trace(module, example, check_trace=False)
-    for model in (traced, lambda batch: traced(torch.tensor(batch).float()).argmax(1)):
+    exported = torch.export.export(module, (example,))
+    for model in (traced, exported, lambda batch: traced(torch.tensor(batch).float()).argmax(1)):
         with pytest.raises(wr.InputError, match=r"depends on the rest of the batch.*eval\(\)"):
             ready(model, data)
 

@@ -70,9 +70,11 @@ def test_a_lightning_checkpoint_goes_from_file_to_gate(command, tmp_path):
     assert command("audit", "data.npz", "--only", "linf", "--out", "r", "--no-report")[0] == 0
 
     arguments = ["probe", "r", "--model", "m=net.py:build", "--weights", "m=last.ckpt", "--no-report", "--json"]
-    status, out, notes = command(*arguments, "--require", "probe.models.m.accuracy>=0.9")
+    gate = ["--epsilon", "l2:1", "--require", "probe.models.m.attacks.0.accuracy>=0.5"]
+    status, out, notes = command(*arguments, *gate, "--require", "probe.models.m.accuracy>=0.9")
     found = json.loads(out)["probe"]["models"]["m"]
     assert status == 0 and found["accuracy"] == np.mean(module.eval()(inputs).argmax(1).numpy() == y)
+    assert found["attacks"][0]["accuracy"] < found["accuracy"]
     assert "with the prefix 'model.' removed, leaving out loss.weight" in notes
     assert "--weights NAME=last.ckpt" in command("probe", "r", "--model", "m=last.ckpt")[2]
 

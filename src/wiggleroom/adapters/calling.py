@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from wiggleroom._core.errors import InputError, WiggleroomError
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend, BatchSizes
 from wiggleroom.adapters.columns import Columns
@@ -43,6 +44,17 @@ class Caller:
 
     def through(self, call: Callable[..., object], samples: Array) -> Array:
         """What a function gives that takes the model's inputs."""
+        try:
+            return self.trying(call, samples)
+        except WiggleroomError:
+            raise
+        except Exception as error:  # Whatever the user's model raises.
+            raise InputError(
+                f"It works on the audit's first samples, but fails on others, or on changed ones: {last_line(error)}"
+            ) from error
+
+    def trying(self, call: Callable[..., object], samples: Array) -> Array:
+        """The same, with the model's own errors."""
         one_batch = self._on_arrays if self.backend.module is None else self._on_tensors
         starts = range(0, len(samples), self.batch_size)
         return np.concatenate([one_batch(call, samples[start : start + self.batch_size]) for start in starts])
@@ -56,6 +68,12 @@ class Caller:
             return laid_out(samples.clone(), self.layout)
         gain, offset = self._tensor_units
         return laid_out(torch.addcmul(offset, samples, gain), self.layout)
+
+    @cached_property
+    def batch_sizes(self) -> BatchSizes:
+        """A lone sample goes in twice where it may, since many models end in a `squeeze` that would drop its axis."""
+        least, most = self.backend.batch_sizes
+        return BatchSizes(max(least, min(2, most or 2, self.batch_size)), most)
 
     @cached_property
     def all_units(self) -> Units:
@@ -73,7 +91,7 @@ class Caller:
         def on_batch(batch: torch.Tensor) -> torch.Tensor:
             return torch.as_tensor(scores_in(call(batch)))  # A module may leave PyTorch, and answer with an array.
 
-        return _in_allowed_batches(on_batch, self.model_tensor(samples), self.backend.batch_sizes)
+        return _in_allowed_batches(on_batch, self.model_tensor(samples), self.batch_sizes)
 
     def _on_tensors(self, call: Callable[..., object], samples: Array) -> Array:
         with torch.no_grad():
@@ -82,13 +100,19 @@ class Caller:
     def _on_arrays(self, call: Callable[..., object], samples: Array) -> Array:
         def on_batch(batch: Array) -> Array:
             scores = scores_in(call(batch if self.columns is None else self.columns.of(batch)))
+            if not hasattr(scores, "__len__"):
+                raise TypeError(f"it gives a {type(scores).__name__}, not an answer for each sample")
             return _as_array(scores) if hasattr(scores, "detach") else np.asarray(scores)
 
         mean, std = self.normalisation
         batch = laid_out((self.units.of(samples) - mean) / std, self.layout)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
-            return _in_allowed_batches(on_batch, batch, self.backend.batch_sizes)
+            return _in_allowed_batches(on_batch, batch, self.batch_sizes)
+
+
+def last_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1][:200]
 
 
 def _as_array(tensor: torch.Tensor) -> Array:

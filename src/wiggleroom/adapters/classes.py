@@ -96,7 +96,8 @@ class Answers:
             for label, column in by_name.items()
             for form in ("NFC", "NFD")
         }
-        self._by_text = by_number | respelt | by_name
+        truths = {"False": 0, "True": 1} if labels == ["0", "1"] else {}
+        self._by_text = truths | by_number | respelt | by_name
         own = [] if own_classes is None else list(cast(Iterable[object], own_classes))
         self._seen = {answer: column for column, answer in enumerate(own)} if len(own) == len(labels) else {}
 

@@ -11,7 +11,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend
-from wiggleroom.adapters.calling import Caller
+from wiggleroom.adapters.calling import Caller, last_line
 from wiggleroom.adapters.columns import Column, Columns, columns_of, lacking_error, matched_by_name
 from wiggleroom.adapters.layouts import laid_out, layouts_to_try
 from wiggleroom.adapters.normalisation import Normalisation
@@ -32,7 +32,7 @@ def working_caller(
     hint = " If it takes the data as it came, give --model-input raw." if may_be_raw else ""
     for caller in callers:
         try:
-            outputs = caller.through(backend.call, trial)
+            outputs = caller.trying(backend.call, trial)
             check_shape(outputs, len(trial))
         except InputError:
             raise
@@ -46,10 +46,6 @@ def working_caller(
         raise lacking_error(callers[0].columns)
     see = "" if callers[0].columns else " See --layout, and the audit's --size."
     raise InputError(f"The model does not take the audited samples as {failures[0].rstrip('.')}.{see}{hint}")
-
-
-def last_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1][:200]
 
 
 def _form(caller: Caller, trial: Array) -> str:

@@ -9,14 +9,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from wiggleroom._core.errors import InputError, WiggleroomError
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend
 from wiggleroom.adapters.checks import check_is_function
 from wiggleroom.adapters.classes import Answers, labels_of, score_labels
 from wiggleroom.adapters.estimators import as_asked
-from wiggleroom.adapters.feeding import last_line, working_caller
-from wiggleroom.adapters.outputs import Meaning, check_finite, checked_outputs, checked_threshold, meaning_of
+from wiggleroom.adapters.feeding import working_caller
+from wiggleroom.adapters.outputs import Meaning, checked_outputs, checked_threshold, meaning_of
 from wiggleroom.adapters.preparation import Preparation as Preparation
 from wiggleroom.adapters.pytorch import evaluating, torch
 from wiggleroom.data.labelled import LabelledData
@@ -91,27 +90,15 @@ class Model:
         """The logits of any model that `has_scores`, without gradients."""
         if not len(samples):
             return np.empty((0, len(self.labels)))
-        outputs = self._called(self.backend.call, samples).astype(np.float64, copy=False)
-        check_finite(outputs)
-        return self.meaning.logits(outputs)
+        return self.meaning.logits(self.caller.outputs(samples).astype(np.float64, copy=False))
 
     def predict(self, samples: Array) -> Prediction:
         if self._decide is None or not len(samples):
             scores = self.scores(samples)
             return Prediction(scores.argmax(axis=1), lambda: scores)
-        columns = self._answers(self._called(self._decide, samples))
+        columns = self._answers(self.caller.through(self._decide, samples))
         kept = samples.copy()
         return Prediction(columns, (lambda: self.scores(kept)) if self.has_scores else None)
-
-    def _called(self, call: Callable[..., object], samples: Array) -> Array:
-        try:
-            return self.caller.through(call, samples)
-        except WiggleroomError:
-            raise
-        except Exception as error:  # Whatever the user's model raises.
-            raise InputError(
-                f"It works on the audit's first samples, but fails on others, or on changed ones: {last_line(error)}"
-            ) from error
 
     def _decider(self, trial: Array) -> Callable[..., object] | None:
         """What gives the labels, unless the largest score does."""
@@ -121,7 +108,7 @@ class Model:
         if decide is None or self.backend.classes is not None:
             return decide
         # Outside scikit-learn, a method called `predict` may give scores too.
-        return decide if meaning_of(self._called(decide, trial), None, None).kind == "labels" else None
+        return decide if meaning_of(self.caller.through(decide, trial), None, None).kind == "labels" else None
 
     def _is_saturated_probability(self, outputs: Array, trial: Array) -> bool:
         """A sigmoid that gave only 0 and 1 looks like labels, but has a gradient."""

@@ -95,6 +95,8 @@ def _stated_kind(outputs: Array, stated: str) -> OutputKind:
 def check_shape(outputs: Array, count: int) -> None:
     if outputs.ndim not in (1, 2) or len(outputs) != count:
         raise ValueError(f"its output has the shape {outputs.shape}, not ({count}, classes)")
+    if outputs.size != count and outputs.dtype.kind not in "biuf":
+        raise ValueError(f"it gives {outputs.shape[1]} outputs for each sample, and they are not numbers")
 
 
 def output_kind(outputs: Array, count: int) -> OutputKind:

@@ -87,10 +87,7 @@ class _Watch:
 
 def affine_module(caller: Caller, shape: tuple[int, ...]) -> AffineModule | None:
     """The weights and the bias of what goes into the model's last activation, or comes out if it has none."""
-    origin = caller.tensor(
-        np.zeros((max(2, caller.backend.batch_sizes.least), *shape))[: caller.backend.batch_sizes.most]
-    )
-    origin.requires_grad_()
+    origin = caller.tensor(np.zeros((caller.batch_sizes.least, *shape))).requires_grad_()
     watch = _Watch(origin)
     with torch.enable_grad():
         try:
