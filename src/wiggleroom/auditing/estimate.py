@@ -1,32 +1,49 @@
-"""The expected time and memory of an audit, from rates measured on one core (see docs/performance.md)."""
+"""The expected time and memory of an audit: counts of its work, at the rates of this machine.
+
+`benchmarks/estimate.py` checks them.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
+from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.memory import format_size, free_memory
-from wiggleroom._core.progress import duration
+from wiggleroom._core.processors import usable_processors
+from wiggleroom._core.runner import Runner
+from wiggleroom.auditing.forecast import Forecast
 from wiggleroom.auditing.part import Audit, Cost, Part
+from wiggleroom.auditing.rates import product_seconds, step_seconds
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.l2.plan import make_plan
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.products import byte_product
 
-_LONG_SECONDS = 15
-_FLOAT_PRODUCTS = 4e10  # a second
-_BYTE_PRODUCTS = 2.5e11
-_PER_DISTANCE = 4e-9  # to select from a row and screen it
-_PER_SOLVED_VERTEX = 1.5e-7
-_PER_CHEBYSHEV_PAIR = 2e-9
-_PER_TREE_QUERY = 6e-6
+__all__ = ["announce", "chebyshev_cost", "expected_costs", "foresee_embedded", "l2_cost", "product_seconds"]
+
+_BYTE_SPEED_UP = 4  # of the byte product over the float32 one
+
+# In steps.
+_PER_DISTANCE = 2  # to select from a row and screen it
+_PER_SAMPLE_AND_CLASS = 150
+_PER_PROJECTION = 6000
+_PER_BYTE_VERTEX = 70
+_PER_FLOAT_VERTEX = 220
+_PER_CHEBYSHEV_PAIR = (0.3, 1.5)  # with few features, and with _MANY_FEATURES
+_PER_CHEBYSHEV_VALUE = 30
+_PER_CHEBYSHEV_CLASS = 350
+_PER_TREE_QUERY = 2000
+_PER_SAMPLE = 15_000  # for all the small work, and for saving
+_FOR_THE_REPORT = 1e9
+_MANY_FEATURES = 512
+
 _BYTES_PER_SAMPLE = 1000
 _BYTES_PER_PAIR = 300
 
 
-def announce(audit: Audit, pending: list[Part]) -> None:
-    """Refuse what cannot fit, and say what a long run will take."""
+def announce(audit: Audit, pending: list[Part], forecast: Forecast) -> None:
+    """Refuse what cannot fit, and give the forecast its first figures."""
     runner = audit.runner
     request = audit.l2_request
     kept_pairs = len(audit.data.classes) if request is not None and request.all_pairs else 0
@@ -37,31 +54,46 @@ def announce(audit: Audit, pending: list[Part]) -> None:
             f"The results of this audit need {format_size(results)} of memory, and {format_size(free)} is "
             "free. Leave out --all-pairs, or --exclude some rows."
         )
-    costs = [part.cost(audit) for part in pending]
-    costs.append(Cost() if request is None else _l2_cost(audit, request))
-    seconds = sum(cost.seconds for cost in costs) / runner.threads
-    if seconds > _LONG_SECONDS:
-        where = "here, less on a larger cluster" if runner.cluster else f"on {runner.threads} threads"
-        memory = format_size(results + max(cost.working_bytes for cost in costs))
-        runner.progress.say(f"Expect roughly {duration(seconds)} {where}, and {memory} of memory beyond the data.")
+    costs = {} if runner.progress.quiet else expected_costs(audit, pending)
+    stages = {name: cost.seconds / _parallel(runner) for name, cost in costs.items()}
+    if costs:
+        is_saved = runner.checkpoints is not None
+        stages["the rest"] = step_seconds(_PER_SAMPLE * len(audit.data) + _FOR_THE_REPORT * is_saved)
+    where = "here, less on a larger cluster" if runner.cluster else f"on {counted(runner.threads, 'thread')}"
+    memory = format_size(results + max((cost.working_bytes for cost in costs.values()), default=0))
+    forecast.expect(stages, f" {where}, and {memory} of memory beyond the data")
 
 
-def product_seconds(multiply_adds: float) -> float:
-    """For float32 matrix products."""
-    return multiply_adds / _FLOAT_PRODUCTS
+def foresee_embedded(forecast: Forecast, runner: Runner, count: int, features: int) -> None:
+    """While samples are embedded, only their number and size tell of the audit that follows."""
+    seconds = product_seconds(count * (count + 2e4) * features) + step_seconds(count * (10 * count + 2e5))
+    forecast.expect({"audit": seconds / _parallel(runner)}, " for the rest of the embedding and the audit")
 
 
-def chebyshev_cost(audit: Audit) -> Cost:
+def expected_costs(audit: Audit, pending: list[Part]) -> dict[str, Cost]:
+    """The joint L2 search falls to the first part that wants it."""
+    costs = {part.name: part.cost(audit) for part in pending}
+    if audit.l2_request is not None:
+        first = next(part.name for part in pending if part.l2_request is not None)
+        costs[first] = costs[first].then(l2_cost(audit, audit.l2_request))
+    return costs
+
+
+def chebyshev_cost(audit: Audit, queries: int | None = None) -> Cost:
+    """Of one search among the data, by default for each of its samples."""
     values = audit.data.features.values
+    queries = len(values) if queries is None else queries
     classes = Classes.of(audit.data.labels)
     if tree.suits(classes, values.shape[1]):
-        seconds = len(values) * classes.count * _PER_TREE_QUERY
+        steps = float(queries * classes.count * _PER_TREE_QUERY)
     else:
-        seconds = len(values) ** 2 * _PER_CHEBYSHEV_PAIR
-    return Cost(seconds, min(values.size * (1 if values.dtype == np.uint8 else 10), audit.runner.memory))
+        per_pair = float(np.interp(values.shape[1], (0, _MANY_FEATURES), _PER_CHEBYSHEV_PAIR))
+        steps = queries * (len(values) * per_pair + classes.count * _PER_CHEBYSHEV_CLASS)
+        steps += values.size * _PER_CHEBYSHEV_VALUE
+    return Cost(step_seconds(steps), min(values.size * (1 if values.dtype == np.uint8 else 10), audit.runner.memory))
 
 
-def _l2_cost(audit: Audit, request: Request) -> Cost:
+def l2_cost(audit: Audit, request: Request) -> Cost:
     values = audit.data.features.values
     count, features = values.shape
     classes = Classes.of(audit.data.labels)
@@ -69,12 +101,19 @@ def _l2_cost(audit: Audit, request: Request) -> Cost:
     plan = make_plan(values, classes, request, runner.memory)
     distances = sum(task.cost for task in plan.tasks)
     if plan.use_tree:
-        seconds = distances * _PER_TREE_QUERY
+        products, steps = 0.0, distances * _PER_TREE_QUERY
     else:
         products = features * sum(task.cost / (2 if task.mirror >= 0 else 1) for task in plan.tasks)
-        rate = _BYTE_PRODUCTS if values.dtype == np.uint8 and byte_product.AVAILABLE else _FLOAT_PRODUCTS
-        seconds = products / rate + distances * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
+        products /= _BYTE_SPEED_UP if values.dtype == np.uint8 and byte_product.AVAILABLE else 1
+        steps = distances * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
     solved = count * (classes.count if request.all_pairs else request.others + request.own)
-    seconds += solved * min(request.neighbors, classes.sizes.mean()) * _PER_SOLVED_VERTEX
+    if request.neighbors:
+        per_vertex = _PER_BYTE_VERTEX if values.dtype == np.uint8 else _PER_FLOAT_VERTEX
+        steps += solved * (_PER_PROJECTION + min(request.neighbors, classes.sizes.mean()) * per_vertex)
+    steps += count * classes.count * _PER_SAMPLE_AND_CLASS
     workers = min(runner.threads, plan.workers(runner.memory))
-    return Cost(seconds, plan.shared_bytes + plan.thread_bytes * workers)
+    return Cost(product_seconds(products) + step_seconds(steps), plan.shared_bytes + plan.thread_bytes * workers)
+
+
+def _parallel(runner: Runner) -> int:
+    return min(runner.threads, usable_processors())

@@ -83,8 +83,11 @@ class Output:
 
 
 class Cost(NamedTuple):
-    seconds: float = 0  # on one core
+    seconds: float = 0  # on one thread, from counts of work and `rates.py`
     working_bytes: int = 0
+
+    def then(self, other: Cost) -> Cost:
+        return Cost(self.seconds + other.seconds, max(self.working_bytes, other.working_bytes))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,8 @@ from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Json
 from wiggleroom.auditing import parts, planning
 from wiggleroom.auditing.columns import in_table_order
-from wiggleroom.auditing.estimate import announce
+from wiggleroom.auditing.estimate import announce, foresee_embedded
+from wiggleroom.auditing.forecast import Forecast
 from wiggleroom.auditing.part import Audit, Output, Part
 from wiggleroom.auditing.settings import Settings
 from wiggleroom.auditing.suspects import VIEWS
@@ -76,10 +77,13 @@ def _read(source: object, options: AuditOptions, runner: Runner) -> tuple[Labell
         raise InputError(f"A Dataset has already been read. Pass {listing(options.given())} to load instead.")
     if options.against is None and (options.against_labels is not None or options.against_split is not None):
         raise InputError("--against-labels and --against-split need --against.")
-    reading = Reading(options.for_reading(), runner.progress, runner.threads, embedder=embed)
+    embedder = partial(embed, foresee=partial(foresee_embedded, Forecast(runner.progress), runner))
+    reading = Reading(options.for_reading(), runner.progress, runner.threads, embedder=embedder)
     data = data_of(source) if isinstance(source, Dataset) else read(source, reading)
     if options.against is None:
         return data, None
+    runner.progress.watcher = None
+    reading = replace(reading, embedder=embed)  # The size of a held-out set says little of the audit's time.
     held_out = read_held_out(
         options.against, data, reading, labels=options.against_labels, split=options.against_split, data_source=source
     )
@@ -157,12 +161,15 @@ def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
 
     audit.runner = replace(audit.runner, cluster=cluster)
     audit.l2_request = planning.joint_request(pending, audit)
-    announce(audit, pending)
+    forecast = Forecast(progress)
+    announce(audit, pending, forecast)
     if cluster is not None:
         read_again = partial(worker_values, Description.of(audit.data)) if audit.data.source else None
         cluster.share(audit.data.features.values, read_again)
     for part in pending:
+        forecast.begin(part.name)
         _compute(part, audit)
+    progress.watcher = None
     for note in audit.result.summary["notes"]:
         if note not in said:
             progress.say(f"Note: {note}")

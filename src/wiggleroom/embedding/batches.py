@@ -24,6 +24,8 @@ _MOST_PIXELS = 20_000_000
 _MOST_DECODERS = 8
 _MOST_TEXTS = 64
 _MOST_LETTERS = 16_000
+_LETTERS_READ = 2000
+_LETTERS_OF_OVERHEAD = 20
 
 
 class Item(NamedTuple):
@@ -41,6 +43,13 @@ def batches(request: Request, positions: list[int]) -> Iterator[list[Item]]:
         # Texts of like length need little padding. The longest come first, so that the time left errs on the safe side.
         return _grouped(sorted(items, key=_size, reverse=True), _MOST_TEXTS, _MOST_LETTERS)
     return _grouped(_decoded(inputs, request, positions), _MOST_PHOTOS, _MOST_PIXELS)
+
+
+def work_of(request: Request, position: int) -> int:
+    """In proportion to the time that an input takes. Models read only the start of a long text."""
+    if not isinstance(request.inputs, Texts):
+        return 1
+    return min(len(request.inputs.texts[request.rows[position]]), _LETTERS_READ) + _LETTERS_OF_OVERHEAD
 
 
 def _size(item: Item) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from wiggleroom.data.embedder import Request, Vectors
 from wiggleroom.data.inputs import Photos
 from wiggleroom.data.provenance import Embedding
 from wiggleroom.data.raw import check_size
-from wiggleroom.embedding.batches import Item, batches
+from wiggleroom.embedding.batches import Item, batches, work_of
 from wiggleroom.embedding.cache import MINIATURE_SHAPE, Cached, VectorCache
 from wiggleroom.embedding.choosing import encoder_for
 from wiggleroom.embedding.encoder import Encoder
@@ -21,7 +22,8 @@ from wiggleroom.embedding.pretrained import Running
 _CUT_SHORT = "Cut short, at the most tokens that the model takes"
 
 
-def embed(request: Request) -> Vectors:
+def embed(request: Request, foresee: Callable[[int, int], None] | None = None) -> Vectors:
+    """`foresee` is told the shape of the vectors after the first batch that has any."""
     photos = isinstance(request.inputs, Photos)
     running = Running(request.options.device, request.threads, request.progress)
     encoder = encoder_for(request.options, photos=photos, running=running)
@@ -37,7 +39,8 @@ def embed(request: Request) -> Vectors:
     waiting = found.waiting()
     if 0 < len(waiting) < len(found.positions):
         request.progress.say(f"The cache holds {len(found.positions) - len(waiting):,} of the embeddings.")
-    with request.progress.bar(f"Embedding {counted(len(waiting), found.noun)}", len(waiting)) as advance:
+    work = sum(work_of(request, position) for position in waiting)
+    with request.progress.bar(f"Embedding {counted(len(waiting), found.noun)}", work) as advance:
         for batch in batches(request, waiting):
             for item in batch:
                 if item.problem:
@@ -46,7 +49,10 @@ def embed(request: Request) -> Vectors:
             for digest, entry in entries.items():
                 found.add(digest, entry)
             cache.put(entries)
-            advance(len(batch))
+            if foresee is not None and entries:
+                foresee(len(request.rows), len(next(iter(entries.values())).vector))
+                foresee = None
+            advance(sum(work_of(request, item.position) for item in batch))
     return found.vectors()
 
 

@@ -9,8 +9,9 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts import linf
+from wiggleroom.auditing.rates import step_seconds
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.classes import Classes, Nearest
 from wiggleroom.geometry.conflicts.band import Band, band, list_room
@@ -20,6 +21,8 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema.section import Section
 
 _ORDERS = {"l2": 2.0, "linf": np.inf}
+_LISTED = (4096, 32768)  # About so many samples get lists.
+_STEPS_PER_LISTED = 25_000
 
 
 class ConflictFree(Record):
@@ -99,10 +102,18 @@ def ceiling_table(result: Result, norm: str) -> pd.DataFrame:
     return pd.DataFrame({column: curve[column] for column in Band._fields})
 
 
+def _cost(audit: Audit) -> Cost:
+    count, features = audit.data.features.values.shape
+    listed = min(count, int(np.clip(count // 2, *_LISTED)))
+    steps = listed * _STEPS_PER_LISTED + listed**2 * (1 + min(features, 128) / 32)
+    return Cost(step_seconds(steps), min(audit.runner.memory, 8000 * listed))
+
+
 PART = Part(
     name="ceiling",
     compute=_compute,
     sections=(L2Ceiling, LinfCeiling),
     needs=("l2", "linf"),
     extent=lambda audit: list_room(len(audit.data), audit.runner.memory),  # A band made without lists has 0.
+    cost=_cost,
 )

@@ -8,6 +8,7 @@ import numpy as np
 from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
+from wiggleroom.auditing.estimate import chebyshev_cost
 from wiggleroom.auditing.part import Audit, Output, Part
 from wiggleroom.auditing.parts.perception import Perception, observer_of
 from wiggleroom.auditing.stacking import held_out_nearest, stacked
@@ -59,4 +60,5 @@ PART = Part(
     joins=lambda audit: audit.held_out is not None and audit.held_out.is_picture and audit.has("perception"),
     needs=("against",),
     after=("perception",),
+    cost=lambda audit: chebyshev_cost(audit, len(audit.held_out or ())),
 )

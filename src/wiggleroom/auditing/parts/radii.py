@@ -8,12 +8,14 @@ from typing import Annotated
 import numpy as np
 
 from wiggleroom._core.runner import Runner
-from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.estimate import chebyshev_cost, l2_cost
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.conflicts.band import Band
 from wiggleroom.geometry.conflicts.graph import edge_room
 from wiggleroom.geometry.conflicts.independent import bracket
+from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.results.entry import UNLIMITED, Entry
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.schema.section import AtRadius, Section
@@ -85,6 +87,15 @@ def _within_band(found: CeilingAt, band: Band) -> CeilingAt:
     return found.changed(at_most=float(at_most), at_least=float(at_least))
 
 
+def _cost(audit: Audit) -> Cost:
+    """Of finding the conflicts once. How many there are, which decides the rest, is not known before."""
+    total = Cost()
+    for epsilon in audit.settings.epsilons:
+        if f"radii/{epsilon}" not in audit.result.entries:
+            total = total.then(l2_cost(audit, Request()) if epsilon.norm == "l2" else chebyshev_cost(audit))
+    return total
+
+
 PART = Part(
     name="radii",
     compute=_compute,
@@ -93,4 +104,5 @@ PART = Part(
     joins=lambda audit: bool(audit.settings.epsilons) or audit.has("ceiling") or audit.has("radii"),
     after=("ceiling",),
     cached=False,
+    cost=_cost,
 )

@@ -9,10 +9,12 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.estimate import chebyshev_cost, l2_cost
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts import hull, linf, perception
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.geometry.classes import Classes
+from wiggleroom.geometry.duplicates import conflicting, duplicate_groups
 from wiggleroom.geometry.l2 import euclidean
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.results.schema.section import Section
@@ -71,6 +73,18 @@ def _seeds(audit: Audit, column: str, conflict: Array) -> Array:
     return np.where(conflict[neighbors], -1, neighbors)
 
 
+def _cost(audit: Audit) -> Cost:
+    data = audit.data
+    total = Cost()
+    if not conflicting(duplicate_groups(data.features.values), data.labels).any():
+        return total
+    if audit.has("l2"):
+        total = l2_cost(audit, Request(hull.search_k(hull.neighbors_of(audit), data) if audit.has("hull") else 0))
+    for _ in filter(audit.has, ("linf", "perception")):
+        total = total.then(chebyshev_cost(audit))
+    return total
+
+
 PART = Part(
     name="without_conflicts",
     compute=_compute,
@@ -80,4 +94,5 @@ PART = Part(
     needs=("duplicates",),
     after=_MARGINS,
     extent=lambda audit: sum(map(audit.has, _MARGINS)),
+    cost=_cost,
 )
