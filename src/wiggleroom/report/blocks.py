@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
+
+from wiggleroom.report.wording import Statement
 
 
 class Grid(NamedTuple):
@@ -18,6 +21,14 @@ class Item(NamedTuple):
     text: str = ""
     detail: str = ""
     image: str | None = None  # a data address
+    words: str = ""  # the sample's own text
+    cells: Mapping[str, str] | None = None  # its row of a table, by column
+
+
+class Tile(NamedTuple):
+    lead: str
+    value: str
+    basis: str  # the samples on which it is counted
 
 
 class Card(NamedTuple):
@@ -36,6 +47,20 @@ class Text:
 class Bullets:
     kind: ClassVar[str] = "list"
     content: list[str]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Statements:
+    kind: ClassVar[str] = "statements"
+    content: list[Statement]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    kind: ClassVar[str] = "tiles"
+    content: list[Tile]
     title: str = ""
 
 
@@ -59,6 +84,7 @@ class Cards:
     kind: ClassVar[str] = "cards"
     content: list[Card]
     title: str = ""
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +101,7 @@ class Groups(Cards):
     kind: ClassVar[str] = "groups"
 
 
-Block: TypeAlias = Text | Bullets | Figures | Table | Cards
+Block: TypeAlias = Text | Bullets | Statements | Tiles | Figures | Table | Cards
 
 
 class Chapter(NamedTuple):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
@@ -11,14 +14,17 @@ from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
-from wiggleroom.report.blocks import Card, Item
+from wiggleroom.report.blocks import Card, Cards, Item
 from wiggleroom.report.drawing import picture_address, short
-from wiggleroom.report.wording import number
+from wiggleroom.report.wording import in_steps, number, rough_number, shortened, told_apart
 from wiggleroom.results.previews import Previews
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
 _SEVERITIES = 5
+_MOST_LETTERS = 400
+_MOST_NAMED = 48
+_LONG_DECIMAL = re.compile(r"[-+]?\d*\.\d{6,}([eE][-+]?\d+)?")
 
 
 class SampleCards:
@@ -26,9 +32,11 @@ class SampleCards:
         self._result = result
         self._data = result[DataSummary]
         self.previews = Previews(result)
+        labels = list(self._data.class_sizes)
+        self._names = dict(zip(labels, told_apart(list(map(self._data.called, labels)), _MOST_NAMED), strict=True))
 
     def called(self, label: str) -> str:
-        return short(self._data.called(label), 60)
+        return self._names.get(label) or shortened(label)
 
     def item(self, role: str, row: int | None, *, held_out: bool = False) -> Item:
         if row is None or pd.isna(row):
@@ -36,11 +44,15 @@ class SampleCards:
         sample = self._result.table("against" if held_out else "samples").iloc[row]
         preview = self.previews.of_row(row, held_out=held_out)
         detail = f"row {row}" if sample["id"] == str(row) else sample["id"]
-        text = sample.get("shown", preview.text)
-        if text:
-            detail += f": {short(text, 300)}"
-        image = None if preview.pixels is None else picture_address(preview.pixels)
-        return Item(role, self.called(sample["label"]), detail, image)
+        shown = sample.get("shown")
+        words = short(shown if isinstance(shown, str) and shown else preview.text, _MOST_LETTERS)
+        label = self.called(sample["label"])
+        if preview.pixels is not None:
+            return Item(role, label, f"{detail}: {words}" if words else detail, picture_address(preview.pixels))
+        if preview.cells is None:
+            return Item(role, label, detail, words=words)
+        beside = {"(shown)": words} if isinstance(shown, str) else {}
+        return Item(role, label, detail, cells=beside | {name: _brief(cell) for name, cell in preview.cells.items()})
 
     def hull(self, kind: str) -> list[Card]:
         points = critical_points(self._result, kind)
@@ -59,13 +71,26 @@ class SampleCards:
         return cards
 
     def closest_pairs(self) -> list[Card]:
-        pairs = []
+        """One card for each pair, whichever measures find it."""
+        captions = defaultdict(list)
         for section, norm in ((L2, "L2"), (Linf, "L∞")):
             if found := self._result.find(section):
-                pairs.append((found.pair, f"{number(found.min_distance)} in {norm}"))
+                typical = rough_number(found.median_distance)
+                captions[found.pair].append(f"{number(found.min_distance)} apart in {norm} (typical: {typical})")
         if steps := self._result.find(Perception):
-            pairs.append((steps.pair, f"{number(steps.conceptual_margin)} steps"))
-        return [Card([self.item("sample", row) for row in pair], caption) for pair, caption in pairs]
+            captions[steps.pair].append(f"{in_steps(steps.conceptual_margin)} apart")
+        return [Card([self.item("", row) for row in pair], "; ".join(words)) for pair, words in captions.items()]
+
+
+def _brief(cell: str) -> str:
+    return f"{float(cell):.5g}" if _LONG_DECIMAL.fullmatch(cell) else cell
+
+
+def first_and_folded(cards: Cards, first: int) -> list[Cards]:
+    """The first few cards in view, and the others a click away."""
+    rest = cards.content[first:]
+    title = f"{len(rest):,} more" if first else cards.title
+    return [replace(cards, content=cards.content[:first]), replace(cards, content=rest, title=title, folded=True)]
 
 
 def chain_cards(arrays: Mapping[str, Array], caption: str) -> list[Card]:

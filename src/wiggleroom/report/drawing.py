@@ -15,20 +15,26 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.rcsetup import cycler
+from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 from PIL import Image
 
 from wiggleroom._core.types import Array
+from wiggleroom.report.wording import printable
 
+PAPER = "#fffffe"  # Not quite white, so that a dark scheme can tell it from white text.
+INK = "#1c2430"
 BLUE = "#1f6fb2"
 ORANGE = "#d9720f"
 GREEN = "#2a8c5a"
 GREY = "#6b7280"
 PALETTE = (BLUE, ORANGE, GREEN, "#c0392b", "#7d55b0", "#8c5a3c", "#d45fa5", GREY, "#9a9a1c", "#1aa5b5")
-_WIDTH = 4.8  # inches; a letter's is for each point of its size
-_LETTER = 0.009
+WIDTH = 4.8  # inches
 _STYLE: dict[Any, Any] = {
+    **dict.fromkeys(("figure.facecolor", "axes.facecolor", "savefig.facecolor"), PAPER),
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
     "font.size": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -53,11 +59,22 @@ def styled() -> Iterator[None]:
 
 def canvas(title: str, x: str, y: str, height: float = 3.3) -> tuple[Figure, Axes]:
     # Fixed margins, since a layout engine draws each figure twice.
-    figure = Figure(figsize=(_WIDTH, height))
+    figure = Figure(figsize=(WIDTH, height))
     figure.subplots_adjust(left=0.16, right=0.97, top=1 - 0.3 / height, bottom=0.52 / height)
     axes = figure.add_subplot()
     axes.set(title=title, xlabel=x, ylabel=y)
     return figure, axes
+
+
+def leave_out(axes: Axes, sentence: str) -> None:
+    """The figure has nothing to show, so the page gives this sentence in its place."""
+    axes.figure.set_label(sentence)
+
+
+def text_width(texts: Sequence[str], size: float) -> float:
+    """Of the widest, in inches."""
+    font = FontProperties(size=size)
+    return max(float(text_to_path.get_text_width_height_descent(text, font, False)[0]) for text in texts) / 72
 
 
 def in_percent(axes: Axes) -> None:
@@ -66,7 +83,7 @@ def in_percent(axes: Axes) -> None:
 
 
 def short(label: str, most: int = 16) -> str:
-    label = "".join(character if character.isprintable() else " " for character in label)
+    label = printable(label)
     return label if len(label) <= most else label[: most - 1] + "…"
 
 
@@ -89,6 +106,10 @@ def density(axes: Axes, series: Mapping[str, ArrayLike], edges: Array | None = N
     """Histograms of the finite values, each with an area of 1."""
     floats = {name: np.asarray(values, float) for name, values in series.items()}
     finite = {name: values[np.isfinite(values)] for name, values in floats.items()}
+    every = np.concatenate(list(finite.values()))
+    if not len(every) or np.ptp(every) == 0:
+        found = f"every value is {every[0]:.4g}" if len(every) else "there are no values to draw"
+        leave_out(axes, f"{axes.get_title('left')}: {found}.")
     if edges is None:
         right = max((np.quantile(values, 0.998) for values in finite.values() if len(values)), default=1)
         edges = np.linspace(0, 1.02 * right or 1, 61)
@@ -100,33 +121,11 @@ def density(axes: Axes, series: Mapping[str, ArrayLike], edges: Array | None = N
     legend(axes, loc="upper right")
 
 
-def heat_map(
-    title: str, values: Array, rows: Sequence[str], columns: Sequence[str], colours: str, axis_names: tuple[str, str]
-) -> Figure:
-    figure, axes = canvas(title, *axis_names, height=4.2)
-    image = axes.imshow(np.ma.masked_invalid(values), cmap=colours, aspect="auto", interpolation="nearest")
-    size = 8.5 if len(rows) <= 12 else 6.5
-    left, bottom = (0.5 + _LETTER * size * min(max(map(len, names)), 14) for names in (rows, columns))
-    figure.subplots_adjust(left=left / _WIDTH, bottom=bottom / 4.2)
-    figure.colorbar(image, shrink=0.8)
-    axes.set_xticks(range(len(columns)), [short(name, 14) for name in columns], fontsize=size)
-    axes.set_yticks(range(len(rows)), [short(name, 14) for name in rows], fontsize=size)
-    if max(map(len, columns)) > 2:
-        axes.tick_params(axis="x", rotation=90)
-    return figure
-
-
-def _address(kind: str, content: bytes) -> str:
+def data_address(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def figure_address(figure: Figure) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None})
-    return _address("svg+xml", file.getvalue())
 
 
 def picture_address(pixels: Array) -> str:
     file = io.BytesIO()
     Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
-    return _address("png", file.getvalue())
+    return data_address("png", file.getvalue())

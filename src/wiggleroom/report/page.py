@@ -8,14 +8,15 @@ from matplotlib.figure import Figure
 
 from wiggleroom._core.version import VERSION
 from wiggleroom.report.chapters import chapters
+from wiggleroom.report.charts import chart
 from wiggleroom.report.data_figures import data_figures
-from wiggleroom.report.drawing import figure_address, styled
+from wiggleroom.report.drawing import styled
 from wiggleroom.report.model_figures import model_figures
-from wiggleroom.report.opening import next_steps, tiles
 from wiggleroom.report.room_figures import room_figures
-from wiggleroom.report.statements import statements
+from wiggleroom.report.statements import about_data
 from wiggleroom.report.study_figures import study_figures
 from wiggleroom.report.templates import template
+from wiggleroom.report.verdict import verdict
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
@@ -34,16 +35,12 @@ def save_figures(result: Result, folder: Path, file_format: str) -> None:
 
 def render(result: Result) -> str:
     with styled():
-        figures = all_figures(result)
-        drawn = {name: (figure.axes[0].get_title("left"), figure_address(figure)) for name, figure in figures.items()}
-    about, *others = statements(result)
+        figures = [chart(name, figure) for name, figure in all_figures(result).items()]
     return template("report.html.j2").render(
         name=result[DataSummary].name,
-        about=about.text,
-        tiles=tiles(result),
-        next_steps=next_steps(result),
-        statements=others,
+        about=about_data(result),
+        verdict=verdict(result, is_portable=True),
         chapters=list(chapters(result)),
-        figures=drawn,
+        figures=figures,
         version=VERSION,
     )

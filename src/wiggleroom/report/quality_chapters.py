@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from wiggleroom._core.errors import counted
-from wiggleroom.auditing.parts.copies import NearDuplicates, shown_groups
+import math
+
+import pandas as pd
+
+from wiggleroom._core.errors import counted, listing
+from wiggleroom.auditing.parts.copies import NearDuplicates
+from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import conflict_examples, has_doubt, shown_suspects
-from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Figures, Groups, Text
-from wiggleroom.report.cards import SampleCards
-from wiggleroom.report.quality_statements import leak_pairs
+from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Figures, Grid, Groups, Table, Text
+from wiggleroom.report.cards import SampleCards, first_and_folded
+from wiggleroom.report.quality_statements import copy_groups, estimated_errors, leak_pairs
 from wiggleroom.results.result import Result
 
+_ROW = 3  # cards
+_MOST_IN_VIEW = 12
+_MOST_LISTED = 200
+_MOST_MEMBERS = 8
+_LEAST_TELLING = 0.01
 _ABOUT_DOUBT = (
-    "Doubt is the estimated chance that a label is wrong, judged from the other samples, with the sample and its "
+    "How likely a label is to be wrong, its doubt, is estimated from the other samples, with the sample and its "
     "copies left out. It is a reason to look, not proof. suspects.csv has the list, and wiggleroom review "
-    "takes you through it."
+    "takes you through it. Beside each sample stand a near one with another label, and one with the same."
 )
 _ABOUT_SCORE = (
     "The score compares a sample's distance h to its own class's hull with its distance r' to the nearest "
@@ -25,17 +35,16 @@ _ABOUT_SCORE = (
 
 
 def suspects_chapter(result: Result, cards: SampleCards) -> Chapter:
-    conflicts = [
-        Card([cards.item("sample", first), cards.item("its copy", second)], "identical")
-        for first, second in conflict_examples(result.samples)
-    ]
-    blocks: list[Block] = []
-    if Labels in result:
-        about = _ABOUT_DOUBT if has_doubt(result.samples) else _ABOUT_SCORE
-        blocks += [Text(about), Cards(_suspect_cards(result, cards), "The most doubtful")]
-    return Chapter(
-        "suspects", "Doubtful labels", [*blocks, Cards(conflicts, "Identical samples with different labels")]
-    )
+    by_doubt = has_doubt(result.samples)
+    wrong = estimated_errors(result) if by_doubt else result[Labels].suspects
+    blocks: list[Block] = [Text(_ABOUT_DOUBT if by_doubt else _ABOUT_SCORE)]
+    shown = Cards(_suspect_cards(result, cards), "The most doubtful")
+    in_view = min(_ROW * math.ceil((wrong or 1) / _ROW), _MOST_IN_VIEW)
+    if by_doubt and result.samples["doubt"].max() < _LEAST_TELLING:
+        blocks.insert(0, Text("No label stands out as wrong."))
+        in_view = 0
+    blocks += first_and_folded(shown, in_view)
+    return Chapter("suspects", "Wrong labels", blocks)
 
 
 def _suspect_cards(result: Result, cards: SampleCards) -> list[Card]:
@@ -43,38 +52,68 @@ def _suspect_cards(result: Result, cards: SampleCards) -> list[Card]:
     found = []
     for row, other, own in shown_suspects(result.samples, result):
         sample = result.samples.iloc[row]
-        if by_doubt:
-            caption = f"doubt {min(sample['doubt'], 0.99):.2f}, looks like {cards.called(sample['likely_label'])}"
+        if by_doubt and sample["doubt"] < _LEAST_TELLING:
+            caption = f"under {_LEAST_TELLING:.0%} likely wrong"
+        elif by_doubt:
+            caption = (
+                f"{min(sample['doubt'], 0.99):.0%} likely wrong: looks like {cards.called(sample['likely_label'])}"
+            )
         else:
             caption = f"score {sample['label_score']:.3f}, suggests {cards.called(sample['suggested_label'])}"
-        items = [
-            cards.item("labelled", row),
-            cards.item("near, other label", other),
-            cards.item("near, same label", own),
-        ]
+        items = [cards.item("labelled", row), cards.item("near, other", other), cards.item("near, same", own)]
         found.append(Card(items, caption))
     return found
 
 
 def copies_chapter(result: Result, cards: SampleCards) -> Chapter:
-    found = result[NearDuplicates]
+    found = result.find(NearDuplicates) or result[Duplicates]
     if not found.groups:
         return Chapter("copies", "Copies", [Text("No sample seems to be a copy of another.")])
     samples = result.samples
-    groups = []
-    for rows in shown_groups(samples):
-        members = samples[samples["near_duplicate_of"] == samples["near_duplicate_of"].iloc[rows[0]]]
-        is_identical = members["duplicate_of"].notna().all() and members["duplicate_of"].nunique() == 1
-        caption = f"{len(members):,} {'identical samples' if is_identical else 'near-copies'}"
-        if members["label"].nunique() > 1:
-            caption += ", with different labels"
-        groups.append(Card([cards.item("", row) for row in rows], caption))
+    column = "near_duplicate_of" if NearDuplicates in result else "duplicate_of"
     words = (
-        f"{found.samples:,} samples fall into {counted(found.groups, 'group')} of copies (an estimate). A near-copy "
-        "is much nearer to its original than to anything else. Copies weigh twice in training, and leak across a "
-        "random split. The column near_duplicate_of in samples.parquet has every group."
+        f"{found.samples:,} samples fall into {counted(found.groups, 'group')} of copies. Copies weigh twice in "
+        f"training, and leak across a random split. The column {column} in samples.parquet has every group."
     )
-    return Chapter("copies", "Copies", [Text(words), Groups(groups)])
+    if NearDuplicates in result:
+        words += " A near-copy is much nearer to its original than to anything else (an estimate)."
+    pairs = conflict_examples(samples)
+    conflicts = [Card([cards.item("", row) for row in pair], "identical") for pair in pairs]
+    groups = [
+        Card([cards.item("", row) for row in rows], _kind_of(samples[samples[column] == samples[column].iloc[rows[0]]]))
+        for rows in (copy_groups(result) if NearDuplicates in result else ())
+        if tuple(rows) not in pairs
+    ]
+    blocks: list[Block] = [
+        Text(words),
+        *first_and_folded(Groups(conflicts, "Identical samples with different labels"), _MOST_IN_VIEW),
+        Groups(groups, "Other copies" if conflicts else ""),
+        _list_of_copies(samples, column, cards),
+    ]
+    return Chapter("copies", "Copies", blocks)
+
+
+def _kind_of(members: pd.DataFrame) -> str:
+    is_identical = members["duplicate_of"].notna().all() and members["duplicate_of"].nunique() == 1
+    kind = f"{len(members):,} {'identical samples' if is_identical else 'near-copies'}"
+    return f"{kind}, with different labels" if members["label"].nunique() > 1 else kind
+
+
+def _list_of_copies(samples: pd.DataFrame, column: str, cards: SampleCards) -> Table:
+    """Those whose labels differ come first, and then the largest."""
+    groups = samples.groupby(column)
+    order = groups["label"].agg(["nunique", "size"]).sort_values(["nunique", "size"], ascending=False, kind="stable")
+    rows = []
+    for first in order.index[:_MOST_LISTED]:
+        members = groups.get_group(first)
+        names = [
+            f"row {row}" if name == str(row) else name
+            for row, name in zip(members["index"], members["id"], strict=True)
+        ]
+        labels = listing(map(cards.called, members["label"].unique()), _MOST_MEMBERS)
+        rows.append([listing(names, _MOST_MEMBERS), labels, _kind_of(members)])
+    title = "Every group" if len(rows) == len(order) else f"The first {len(rows)} of the {len(order):,} groups"
+    return Table(Grid(["samples", "labels", "kind"], rows), title, folded=len(rows) > _MOST_IN_VIEW)
 
 
 def outliers_chapter(result: Result, cards: SampleCards) -> Chapter:
@@ -87,7 +126,7 @@ def outliers_chapter(result: Result, cards: SampleCards) -> Chapter:
         f"Far from every class, or nearly constant: {counted(count, 'sample')} (an estimate). Such a sample may be "
         "junk, or rare and worth keeping. The columns outlier and outlier_score in samples.parquet have them all."
     )
-    return Chapter("outliers", "Outliers", [Text(words), Groups(shown)])
+    return Chapter("outliers", "Outliers", [Text(words), *first_and_folded(Groups(shown), _MOST_IN_VIEW)])
 
 
 def held_out_chapter(result: Result, cards: SampleCards) -> Chapter:
@@ -103,9 +142,11 @@ def held_out_chapter(result: Result, cards: SampleCards) -> Chapter:
         "A held-out sample that is also in the training set, or nearly so, inflates test accuracy. The columns leak, "
         "leak_score and leak_of in against.parquet have them all."
     )
+    if not leaks:
+        words = "Every held-out sample seems to be new: the training set has no copy of any."
     if "steps_to_training" in table:
         words += (
             " Coverage is the share of held-out samples within n perceptual steps of the training set (an estimate)."
         )
-    blocks: list[Block] = [Text(words), Cards(leaks, "The clearest leaks"), Figures(["against", "coverage"])]
-    return Chapter("against", "Held-out set", blocks)
+    blocks: list[Block] = [Text(words), Groups(leaks, "The clearest leaks"), Figures(["against", "coverage"])]
+    return Chapter("against", "Leaks", blocks)

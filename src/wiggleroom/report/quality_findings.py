@@ -12,7 +12,7 @@ from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
-from wiggleroom.auditing.suspects import conflict_examples, ranked
+from wiggleroom.auditing.suspects import conflict_examples, in_conflict, ranked
 from wiggleroom.data.labelled import is_image_shape
 from wiggleroom.report.findings import Finding
 from wiggleroom.report.quality_statements import copy_groups, estimated_errors, labels_stand_out, leak_pairs
@@ -90,10 +90,9 @@ def _wrong_labels(result: Result) -> Finding | None:
 
 def _likeliest_wrong(result: Result, count: int, by_doubt: bool) -> list[str]:
     data = result[DataSummary]
+    undisputed = result.samples[~in_conflict(result.samples)]  # The others stand under copies.
     points: list[str] = []
-    for _, sample in (
-        ranked(result.samples, "doubt" if by_doubt else "label_score").head(min(count, _EXAMPLES)).iterrows()
-    ):
+    for _, sample in ranked(undisputed, "doubt" if by_doubt else "label_score").head(min(count, _EXAMPLES)).iterrows():
         if by_doubt and sample["doubt"] < _LIKELY and points:
             break
         name = sample_called(result.samples, sample["index"])

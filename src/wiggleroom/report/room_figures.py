@@ -12,7 +12,7 @@ from wiggleroom._core.types import Array, Arrays
 from wiggleroom.auditing.certifying import HULL, classifiers
 from wiggleroom.auditing.parts.floor import Floor, held_out_ceiling, proofs_of, share_interval
 from wiggleroom.auditing.parts.radii import Radii
-from wiggleroom.report.drawing import BLUE, GREEN, GREY, ORANGE, PALETTE, canvas, in_percent, legend, short
+from wiggleroom.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, canvas, in_percent, legend, short
 from wiggleroom.report.room_statements import attacked_models, set_size
 from wiggleroom.report.wording import NORMS
 from wiggleroom.results.result import Result
@@ -48,7 +48,7 @@ def _figure(result: Result, norm: str, which: str, curve: Arrays) -> Figure:
     exact = [found for found in radii.requested if found.norm == norm] if radii and which == "training" else []
     for number, found in enumerate(exact):
         label = None if number else "ceiling at --epsilon"
-        axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "k_-", label=label)
+        axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "_-", color=INK, label=label)
     for number, (name, points) in enumerate(attacked_models(result, which, norm).items()):
         axes.scatter(
             list(points),

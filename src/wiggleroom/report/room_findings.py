@@ -28,9 +28,8 @@ def room_findings(result: Result) -> Iterator[Finding]:
     if not sentences and not asked:
         return
     points = [_at_radius(ceiling, floor, result) for ceiling, floor in asked]
-    has_chapter = Floor in result or bool(result.arrays("ceiling-l2")) or bool(asked)
     text = " ".join(sentences) or "The best that any model can do under attack:"
-    yield Finding("Robustness", text, ["ceiling" if has_chapter else "margins"], points, points_are_examples=False)
+    yield Finding("Robustness", text, ["ceiling"], points, points_are_examples=False)
 
 
 def _reach(result: Result) -> Iterator[str]:

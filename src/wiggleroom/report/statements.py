@@ -35,7 +35,6 @@ _LEAST_TELLING_COVERAGE = 0.05
 def statements(result: Result) -> list[Statement]:
     """The first is about the data."""
     topics = (
-        _data,
         wrong_labels,
         _labels,
         _duplicates,
@@ -49,7 +48,7 @@ def statements(result: Result) -> list[Statement]:
         _perception,
         _coverage,
     )
-    return [statement for topic in topics for statement in topic(result)]
+    return [Statement("Data", about_data(result)), *(statement for topic in topics for statement in topic(result))]
 
 
 def details(result: Result) -> list[Statement]:
@@ -58,14 +57,13 @@ def details(result: Result) -> list[Statement]:
     return statements(result) + ([Statement("Notes", "\n".join(["", *notes]))] if notes else [])
 
 
-def _data(result: Result) -> Iterator[Statement]:
+def about_data(result: Result) -> str:
     data = result[DataSummary]
     left_out = {"skipped": data.skipped, "excluded": data.excluded}
     others = "".join(f", {count:,} {how}" for how, count in left_out.items() if count)
-    yield Statement(
-        "Data",
+    return (
         f"{counted(data.samples, 'sample')} in {counted(data.classes, 'class')}{others}. "
-        f"Distances are measured on {features_of(data)}.",
+        f"Distances are measured on {features_of(data)}."
     )
 
 

@@ -22,7 +22,7 @@ _FOR_EMBEDDING = {"embed": "auto", "size": None, "fit": None, "standardize": Non
 
 
 def verdict(result: Result, *, notes_are_above: bool = False, is_portable: bool = False) -> Verdict:
-    """A portable verdict, as in the report, names no path but the result folder's own name."""
+    """A portable verdict, as in the report, names no path, since the folder may move."""
     quality = list(quality_findings(result))
     findings = [
         *(finding for finding in quality if finding.chapters),
@@ -58,17 +58,19 @@ def _notes(result: Result, are_above: bool) -> Iterator[Finding]:
 
 def _next_step(result: Result, quality: Sequence[Finding], is_portable: bool) -> NextStep:
     first = ""
-    if result.folder is None:
+    if is_portable:
+        folder = "./"
+        first = "go to the result folder, and "
+    elif result.folder is None:
         folder = "RESULT"
         first = "save the result with .save(RESULT), and "
     else:
-        folder = result.folder.name if is_portable else nearby(result.folder)
-        if wants_embedding(result) and not is_portable:
-            again = audit_again(result, unused_folder(result.folder, "embedded"), _FOR_EMBEDDING)
-            if again is not None:
-                return NextStep("audit what the images show, in place of their pixels", again)
+        folder = nearby(result.folder)
+        out = unused_folder(result.folder, "embedded")
+        if wants_embedding(result) and (again := audit_again(result, out, _FOR_EMBEDDING)):
+            return NextStep("audit what the images show, in place of their pixels", again)
     if any(finding.tone == "problem" for finding in quality):
-        return NextStep(f"{first}look at the findings, and keep, relabel or drop each", command("review", folder))
+        return NextStep(f"{first}review the findings to keep, relabel or drop each", command("review", folder))
     proved = proved_reach(result)
     attack = ["--epsilon", f"l2:{rough_number(proved.radius, math.floor)}".replace(",", "")] if proved else []
     probe = command("probe", folder, "--model", "mine=model.onnx", *attack)

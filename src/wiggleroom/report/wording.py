@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from wiggleroom.results.schema.data import DataSummary
 NORMS = {"l2": "L2", "linf": "L∞"}
 _MOST_LETTERS = 60
 _MOST_QUOTED = 44
+_MOST_NAMED = 40
+_SHORT_NAME = 20
 
 
 class Statement(NamedTuple):
@@ -83,15 +86,27 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def shortened(name: str, most: int = 40) -> str:
+def shortened(name: str, most: int = _MOST_NAMED) -> str:
     """Without its middle, since long names often differ only at one end."""
     name = printable(name)
     head = (most - 1) // 2
     return name if len(name) <= most else f"{name[:head]}…{name[head + 1 - most :]}"
 
 
+def told_apart(names: Sequence[str], most: int) -> list[str]:
+    """Shortened. Long names first lose words with which they all begin."""
+    if len(names) > 1 and max(map(len, names)) > most:
+        word_starts = (gap.end() for gap in re.finditer(r"[ _/.:>-]+", min(names, key=len)[:-1]))
+        shared = [0, *(at for at in word_starts if len({name[:at] for name in names}) == 1)]
+        longest = max(map(len, names))
+        start = next((at for at in shared if longest - at < min(most, _SHORT_NAME)), shared[-1])
+        names = [f"…{name[start:]}" if start > 1 else name for name in names]
+    return [shortened(name, most) for name in names]
+
+
 def class_called(label: str, data: DataSummary) -> str:
-    return shortened((data.class_names or {}).get(label, label))
+    names = {one: (data.class_names or {}).get(one, one) for one in (*data.class_sizes, label)}
+    return told_apart(list(names.values()), _MOST_NAMED)[list(names).index(label)]
 
 
 def sample_called(samples: pd.DataFrame, row: int, *, with_text: bool = True) -> str:
@@ -135,6 +150,6 @@ def sample_named(samples: pd.DataFrame, row: int) -> str:
 def features_of(data: DataSummary) -> str:
     if found := data.embedding:
         return f"embeddings of the {found.inputs} by {found.model}: {counted(found.features, 'feature')}, of length 1"
-    shape = "×".join(map(str, data.shape)) if len(data.shape) > 1 else counted(data.shape[0], "feature")
+    shape = f"arrays of {'×'.join(map(str, data.shape))}" if len(data.shape) > 1 else counted(data.shape[0], "feature")
     low, high = data.range
     return f"{shape}, values in [{number(low)}, {number(high)}]"

@@ -13,7 +13,7 @@ from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.images.arrays import rgb_image
 from wiggleroom.data.images.decoding import decode
 from wiggleroom.data.images.resizing import resized
-from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts
+from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts, cell_text
 from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.result import Result
@@ -22,7 +22,9 @@ PREVIEWS = "evidence"  # the name of their arrays
 SHOWN = 12
 _SIDE = 72
 _PHOTO_SIDE = 96
-_MOST_CELLS = 12
+_MOST_CELLS = 60
+_MOST_UNNAMED_CELLS = 32
+_MOST_CELL_LETTERS = 60
 _MOST_LETTERS = 400
 _HELD = "held_"
 
@@ -30,6 +32,7 @@ _HELD = "held_"
 class Preview(NamedTuple):
     pixels: Array | None = None
     text: str = ""
+    cells: dict[str, str] | None = None  # a row of a table, by column
 
 
 def as_bytes(images: Array, data: LabelledData) -> Array:
@@ -74,9 +77,15 @@ def previews_of(owner: str, rows: Iterable[int], data: LabelledData, *, held_out
         texts = [data.inputs.texts[row][:_MOST_LETTERS] for row in chosen]
         return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
     if isinstance(data.inputs, TableRows):
-        texts = [_row_text(data.inputs.frame, row) for row in chosen]
-        return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
-    return {}
+        frame = data.inputs.frame.iloc[chosen, :_MOST_CELLS]
+    elif data.features.count <= _MOST_UNNAMED_CELLS:
+        values = data.features.take(data.positions(chosen), np.float64).reshape(len(chosen), -1)
+        frame = pd.DataFrame(values).add_prefix("feature ")
+    else:
+        return {}
+    cells = [[cell_text(cell)[:_MOST_CELL_LETTERS] for cell in column] for _, column in frame.items()]
+    names = np.array(list(map(str, frame.columns)), str)
+    return {f"{prefix}rows": chosen, f"{prefix}columns": names, f"{prefix}cells": np.array(cells, str)}
 
 
 def _photo_thumbnails(photos: Photos, rows: Array) -> Array:
@@ -98,16 +107,6 @@ def _in_square(image: Image.Image, side: int) -> Image.Image:
     return ImageOps.pad(image, (side, side), color="white")
 
 
-def _row_text(frame: pd.DataFrame, row: int) -> str:
-    cells = []
-    for number, name in enumerate(frame.columns[:_MOST_CELLS]):
-        cell = frame.iat[row, number]
-        if pd.api.types.is_scalar(cell):
-            cells.append(f"{name} = {cell:.6g}" if isinstance(cell, float | np.floating) else f"{name} = {cell!s}")
-    more = ", …" if cells and len(frame.columns) > _MOST_CELLS else ""
-    return ", ".join(cells)[:_MOST_LETTERS] + more
-
-
 class Previews:
     def __init__(self, result: Result) -> None:
         self.arrays = result.arrays(PREVIEWS)
@@ -127,8 +126,13 @@ class Previews:
         target = self._held if prefix.endswith(_HELD) else self._data
         pixels = self.arrays.get(f"{prefix}pixels")
         texts = self.arrays.get(f"{prefix}texts")
+        names = self.arrays.get(f"{prefix}columns", np.array([])).tolist()
         for place, row in enumerate(rows.tolist()):
-            target[row] = Preview(None if pixels is None else pixels[place], "" if texts is None else str(texts[place]))
+            target[row] = Preview(
+                None if pixels is None else pixels[place],
+                "" if texts is None else str(texts[place]),
+                dict(zip(names, self.arrays[f"{prefix}cells"][:, place].tolist(), strict=True)) if names else None,
+            )
 
 
 def closest_leaks(held: pd.DataFrame, most: int = SHOWN) -> pd.DataFrame:
