@@ -35,9 +35,9 @@ def test_labels_of_any_kind(labels, classes):
         (X, Y[:-1], {}, "30 samples but 29 labels"),
         (X, None, {}, "no labels"),
         (X, np.ones((30, 3)), {}, "multi-label"),
-        (np.where(np.arange(120).reshape(30, 4) == 9, np.nan, X), Y, {}, r"rows 2, columns 1\. Use --missing"),
-        (np.where(np.arange(120).reshape(30, 4) == 4, np.inf, X), Y, {}, "rows 1, columns 0"),
-        (X, [None, *Y[1:]], {}, r"rows 0\. Use --missing drop"),
+        (np.where(np.arange(120).reshape(30, 4) == 9, np.nan, X), Y, {}, r"row 2, column 1\. Use --missing"),
+        (np.where(np.arange(120).reshape(30, 4) == 4, np.inf, X), Y, {}, "row 1, column 0"),
+        (X, [None, *Y[1:]], {}, r"row 0\. Use --missing drop"),
         (X + 1j, Y, {}, "real numbers"),
         ([np.ones(2), np.ones(3)], [0, 1], {}, "differ in shape"),
         (X, Y, {"shape": "3x3"}, "makes 9 values"),
@@ -45,7 +45,7 @@ def test_labels_of_any_kind(labels, classes):
         (X, Y, {"scale": 0}, "--scale"),
         (X, Y, {"exclude": 30}, "row 30"),
         (X, Y, {"colour": 1}, "Unknown option colour"),
-        (X * (np.arange(30) > 0)[:, None], Y, {"unit_norm": True}, "rows 0 are all zero"),
+        (X * (np.arange(30) > 0)[:, None], Y, {"unit_norm": True}, "row 0 is all zero"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(x, y, options, cause):

@@ -69,7 +69,7 @@ def test_a_careless_workbook_reads_the_same(tmp_path):
         (CLEAN + "1,2,3,b\n", "Line 8 .* has 4 cells"),
         (CLEAN + "1243.9,210.5,Total\n", "totals.*--exclude 6"),
         (CLEAN.replace("-2.25", "oops"), "'width' has 'oops' in row 1"),
-        (CLEAN.replace("-2.25", ""), r"rows 1, columns 'width'\. Use --missing"),
+        (CLEAN.replace("-2.25", ""), r"row 1, column 'width'\. Use --missing"),
         (CLEAN.replace("label", "kind"), "--label-column. The columns are width, größe, kind"),
         (CLEAN.replace("width", "class"), "class, label"),
         (CLEAN.replace("größe", "width"), "more than one column named 'width'"),

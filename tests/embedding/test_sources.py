@@ -56,7 +56,7 @@ def test_a_table_needs_no_other_option():
     table = tickets().assign(minutes=lambda table: np.arange(len(table)) / 3)
     data = wr.load(table, embed=toy)
     assert data.classes == ("billing", "login", "shipping") and data.ids[0] == "T-0"
-    assert "Left out the columns minutes" in " ".join(data.notes)
+    assert "Left out the column minutes" in " ".join(data.notes)
     assert data_of(data).table["shown"].tolist() == table["message"].tolist()
     assert data_of(wr.load(table, embed=toy, show_column="message")).table.equals(data_of(data).table)
 

@@ -1,12 +1,18 @@
 import csv
+import io
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 import wiggleroom as wr
 from tests.cases import blobs
 from tests.data import formats
+from wiggleroom.report.drawing import styled
+from wiggleroom.report.heat_maps import MOST_MAPPED, class_map
 
 HOSTILE = ["<script>alert(1)<", "=1+1", "$\\frac{$", "_<img src=x onerror=alert(2)>"]
 
@@ -29,22 +35,41 @@ def test_the_page_works_offline_and_hostile_labels_stay_text(hostile, browser, t
         page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
         page.goto(address)
         sections = page.eval_on_selector_all("section", "all => all.map(section => section.id)")
-        assert sections == [
-            "answers",
-            "suspects",
-            "copies",
-            "outliers",
-            "against",
-            "ceiling",
-            "hulls",
-            "margins",
-            "perception",
-            "notes",
-        ]
+        expected = "answers suspects copies against outliers margins ceiling details hulls perception notes"
+        assert sections == expected.split()
+        page.eval_on_selector_all("details", "all => all.forEach(fold => fold.open = true)")
         assert all(label in page.inner_text("body") for label in HOSTILE) and not page.query_selector("script, i")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert events == [address]
+        assert page.eval_on_selector_all("td", "all => all.every(cell => cell.getBoundingClientRect().right <= 390)")
+        assert events == [address]
+        check_links(page)
+        check_dark_scheme(page)
+
+
+def check_links(page):
+    """Every link brings the section that it names to the top, and every finding has one."""
+    landings = page.eval_on_selector_all(
+        "a",
+        """all => all.map(link => {
+            link.click();
+            return [link.innerText, document.elementFromPoint(100, 5).closest("section").querySelector("h2").innerText];
+        })""",
+    )
+    assert len(landings) > 15 and all(name == heading for name, heading in landings)
+    findings = page.eval_on_selector_all(
+        ".verdict > div", "all => all.map(line => [...line.querySelectorAll('h3, a')].map(part => part.innerText))"
+    )
+    assert all(links == [topic] or (topic == "Fine" and links) for topic, *links in findings)
+
+
+def check_dark_scheme(page):
+    def brightness():
+        return np.median(Image.open(io.BytesIO(page.locator("#figure-ceiling-l2").screenshot())).convert("L"))
+
+    assert brightness() > 240
+    page.emulate_media(color_scheme="dark")
+    assert brightness() < 40
 
 
 def test_formulas_stay_text_in_csv_and_still_exclude(hostile, command, tmp_path):
@@ -61,12 +86,50 @@ def test_formulas_stay_text_in_csv_and_still_exclude(hostile, command, tmp_path)
 def test_a_table_gets_tables_for_any_parts(only, tmp_path):
     page = wr.write_report(wr.audit(*blobs(400, 5, 40), only=only), tmp_path / "r.html").read_text()
     assert "image/png" not in page and "<table>" in page and ("Hull margins" in page) == (only in (None, "hull"))
+    assert all(f'<section id="{target}">' in page for target in re.findall(r'href="#(.+?)"', page))
+
+
+def section(page, name):
+    return " ".join(re.sub(r"<.*?>", " ", page.split(f'<section id="{name}">')[1].split("</section>")[0]).split())
+
+
+def test_a_table_shows_rows_lists_duplicates_and_names_each_tiles_samples(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 14)).round(3)).add_prefix("size ")
+    table.iloc[[1, 12]] = table.iloc[[0, 10]].to_numpy()
+    table = table.assign(id=[f"s{row}" for row in range(40)], label=["a", "b"] * 20, note="seen twice")
+    result = wr.audit(table, show_column="note", only="labels,ceiling")
+    page = wr.write_report(result, tmp_path / "r.html").read_text()
+    worst = result.suspects["index"][2]
+    suspects = section(page, "suspects")
+    assert all(f"size {column} {table.iloc[worst, column]:g} " in suspects for column in range(14))
+    assert "seen twice" in suspects
+    assert "s0, s1 a, b 2 identical samples, with different labels s10, s12 a 2 identical" in section(page, "copies")
+    least = result.summary["without_conflicts"]["l2"]["min_distance"] / 2
+    tiles = section(page, "ceiling")
+    assert "L2: room for 100% below ε = 0 on all 40 samples, with the 2 conflicting duplicates" in tiles
+    assert f"L2: room for 100% below ε = {least:.4g} on 38 samples, without the 2 conflicting duplicates" in tiles
+
+
+@pytest.mark.parametrize("name", ["{}", "class {}", "Passeriformes Parulidae Setophaga species {}", "{} WWW wide" * 6])
+def test_a_maps_labels_differ_fit_and_keep_apart(name):
+    names = [name.replace("{}", str(100 + number)) for number in range(MOST_MAPPED)]
+    with styled():
+        figure = class_map("Map", np.eye(MOST_MAPPED), names, "YlOrRd", ("class", "class"))
+        figure.draw_without_rendering()
+    for labels in (figure.axes[0].get_xticklabels(), figure.axes[0].get_yticklabels()):
+        boxes = [label.get_window_extent() for label in labels]
+        assert len({label.get_text() for label in labels}) == MOST_MAPPED
+        assert all(box.x0 >= 0 and box.y0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_data_with_no_room_at_all_still_draws(tmp_path):
     result = wr.audit(np.zeros((4, 3, 3)), [0, 1, 0, 1])
     assert result.summary["without_conflicts"] is None
-    assert "Conflicting duplicates" in wr.write_report(result, tmp_path / "r.html").read_text()
+    page = wr.write_report(result, tmp_path / "r.html").read_text()
+    assert "Conflicting duplicates" in page and "Distance to another class: every value is 0." in page
+    drawn = re.findall(r'<img id="figure-(.+?)"', page)
+    assert not {"densities", "ratios", "margins-l2"} & set(drawn)
+    assert not re.search(r"(?<![\d.,])1 (sample|group|label|pair|step|row|note|conflict)s", page + repr(result))
 
 
 def test_a_named_data_sets_findings_name_its_classes(fashion, tmp_path):

@@ -142,5 +142,13 @@ def test_help_has_an_example_and_the_common_options_first(name, command):
     assert re.search(rf"Examples?:\s+wiggleroom {name} ", out)
 
 
+def test_notes_speak_of_one_as_one():
+    table = pets().assign(remark="none")
+    reading = {"label_column": "kind", "ignore_columns": "remark", "missing": "median"}
+    table.loc[0, "u"] = None
+    notes = " ".join(wr.load(table, rename_labels="eel=ray", **reading).notes)
+    assert all(words in notes for words in ("1 missing value ", "the label 'eel'", "The column 'id' looks like an id"))
+
+
 def test_probe_is_at_the_top_level():
     assert wr.probe is wr.models.probe and "probe" in dir(wr)

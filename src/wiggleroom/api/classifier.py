@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.errors import InputError, counted, whole_number
 from wiggleroom._core.exact import typed
 from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
@@ -189,7 +189,7 @@ class HullClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _positions(self, labels: object, count: int) -> Array:
         given = np.asarray(from_tensors(labels), object).ravel()
         if len(given) != count:
-            raise InputError(f"There are {count:,} samples but {len(given):,} labels.")
+            raise InputError(f"The data has {counted(count, 'sample')} but {counted(len(given), 'label')}.")
         position_of = {name: position for position, name in enumerate(self._names)}
         found = {label: position_of.get(class_named(label, position_of), -1) for label in set(given)}
         return np.array([found[label] for label in given])

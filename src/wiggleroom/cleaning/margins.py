@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.errors import InputError, counted, whole_number
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
@@ -48,7 +48,7 @@ def targets(result: Result, epsilons: tuple[Epsilon, ...], steps: int | None, me
         raise InputError("--steps needs images with values in [0, 1], and the audited data has none.")
     view = seen(features.values, features.scale, observer, memory)
     reach = Reach(math.inf, math.nextafter(steps - 1, 0), view.gaps)
-    return [*found, Target(f"fewer than {steps} steps from another class", view.values, reach)]
+    return [*found, Target(f"fewer than {counted(steps, 'step')} from another class", view.values, reach)]
 
 
 def reach_margin(

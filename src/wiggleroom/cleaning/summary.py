@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning.margins import MarginReached
@@ -59,7 +60,7 @@ def summarise(
 def _class_warnings(by_class: dict[str, ClassLoss], left: Counter[str], data: DataSummary) -> list[str]:
     warnings = []
     for name, loss in by_class.items():
-        loses = f"Class {data.called(name)!r} loses {loss.dropped:,} of its {loss.samples:,} samples"
+        loses = f"Class {data.called(name)!r} loses {loss.dropped:,} of its {counted(loss.samples, 'sample')}"
         if not left[name]:
             rest = " and the rest are relabelled" if loss.dropped < loss.samples else ""
             warnings.append(f"{loses}{rest}, which leaves it empty. --protect keeps rules from dropping any.")

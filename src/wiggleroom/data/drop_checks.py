@@ -9,7 +9,7 @@ from typing import NoReturn, TypeAlias
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
 from wiggleroom.data.embedder import inputs_only
@@ -18,6 +18,7 @@ from wiggleroom.data.id_lists import IdList, Listed, record_path
 from wiggleroom.data.inputs import TableRows
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import likeness, renames
+from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
@@ -107,7 +108,7 @@ def _confirmed_rows(
         lacking = [name for name in columns if name not in raw.samples.frame.columns]
         if lacking:
             reading.notes.append(
-                f"--exclude: {listed.name} was made with the columns {listing(lacking)}, which are no features now, "
+                f"--exclude: {listed.name} was made with the {itemised('column', lacking)}, no longer measured, "
                 "so it is checked by its labels alone."
             )
             return set()
@@ -124,7 +125,10 @@ def _confirmed_rows(
         with suppress(InputError):  # Whether resized pixels are rounded depends on all the samples.
             changed = _changed_ids(record, validate(raw, as_audited), rows, reading)
     if changed:
-        _refuse(listed, f"rows {listing(changed, 5)} now hold other samples or labels")
+        _refuse(
+            listed,
+            f"{itemised('row', changed, 5)} now {agreeing(len(changed), 'holds', 'hold')} other samples or labels",
+        )
     return set(rows)
 
 

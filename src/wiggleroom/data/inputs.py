@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Array
 
 MOST_SHOWN_COLUMNS = 200
@@ -59,7 +60,7 @@ Inputs: TypeAlias = Photos | Texts | TableRows | Numbers
 def cell_text(cell: object) -> str:
     """A cell of a table, for people."""
     if isinstance(cell, list | tuple | np.ndarray):
-        return f"{len(cell):,} values"
+        return counted(len(cell), "value")
     if cell is None or cell is pd.NA or cell != cell:
         return ""
     return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)

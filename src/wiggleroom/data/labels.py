@@ -15,6 +15,7 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.options.reading import ReadingOptions
 
@@ -135,7 +136,9 @@ def renames(options: ReadingOptions, present: Collection[str], noted_in: Reading
         if new_names.setdefault(old, new) != new:
             raise InputError(f"--rename-labels gives {old!r} two names, {new_names[old]!r} and {new!r}. Keep one.")
     if noted_in is not None and new_names:
-        noted_in.notes.append(f"Renamed the labels {listing(f'{old!r} to {new!r}' for old, new in new_names.items())}.")
+        noted_in.notes.append(
+            f"Renamed the {itemised('label', (f'{old!r} to {new!r}' for old, new in new_names.items()))}."
+        )
     if noted_in is not None and unmatched and noted_in.fitted is None:
         noted_in.notes.append(
             f"--rename-labels {listing(unmatched)} matches no label of the data, so it applies only to a held-out set."
@@ -180,7 +183,7 @@ def _looked_up(texts: list[str], class_names: Sequence[str]) -> list[str]:
     count = len(class_names)
     stray = [text for text in texts if text and not (is_integer(text) and -1 <= int(text) < count)]
     if stray:
-        raise InputError(f"The labels {listing(stray)} are not among the {count} classes that the data names.")
+        raise InputError(f"The {count} classes that the data names lack the {itemised('label', stray)}.")
     return ["" if text in ("", "-1") else _composed(class_names[int(text)]) for text in texts]
 
 
@@ -235,7 +238,7 @@ def _from_one_hot(array: Array) -> Array:
     counts = hot.sum(axis=1)
     if (counts > 1).any():
         raise InputError(
-            f"The data is multi-label: rows {listing(np.flatnonzero(counts > 1), 5)} have several classes. "
+            f"The data is multi-label: there are several classes in {itemised('row', np.flatnonzero(counts > 1), 5)}. "
             "Give one class for each sample."
         )
     return np.where(counts == 1, hot.argmax(axis=1), np.nan)

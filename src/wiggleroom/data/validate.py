@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.types import Array
 from wiggleroom.data.classes import Classes, check_classes, find_classes
 from wiggleroom.data.drop_checks import check_drop_lists
@@ -22,6 +22,7 @@ from wiggleroom.data.images.stacking import decode_all
 from wiggleroom.data.inputs import Inputs, Numbers, Photos, TableRows
 from wiggleroom.data.labelled import Features, LabelledData
 from wiggleroom.data.labels import label_texts, renamed_classes
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
@@ -133,7 +134,7 @@ def _label_of_each_row(raw: Raw, reading: Reading) -> Array:
         raise InputError("The data has no rows.")
     labels = label_texts(raw.labels, raw.class_names, reading)
     if len(labels) != raw.row_count:
-        raise InputError(f"There are {raw.row_count:,} samples but {len(labels):,} labels.")
+        raise InputError(f"The data has {counted(raw.row_count, 'sample')} but {counted(len(labels), 'label')}.")
     return labels
 
 
@@ -143,7 +144,7 @@ def _skip_unlabelled(labels: Array, status: RowStatus, reading: Reading) -> None
     if len(unlabelled) and reading.options.missing != "drop":
         where = "" if reading.fitted is None else " of the held-out set"
         raise UnlabelledError(
-            f"The label is missing in {counted(len(unlabelled), 'row')}{where}: rows {listing(unlabelled, 5)}. "
+            f"The label is missing in {counted(len(unlabelled), 'row')}{where}: {itemised('row', unlabelled, 5)}. "
             "Use --missing drop to leave them out.",
             tuple(unlabelled.tolist()),
         )

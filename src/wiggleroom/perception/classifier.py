@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wiggleroom._core.errors import InputError
+from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Classes
@@ -39,7 +39,7 @@ class NearestInSteps:
         values, scale = stored(X)
         y = np.asarray(y)
         if y.shape != (len(values),):
-            raise InputError(f"There are {len(values):,} images but labels of shape {y.shape}.")
+            raise InputError(f"Got {counted(len(values), 'image')} but labels of shape {y.shape}.")
         self._observer = Observer.parse(self.observer)
         self._values = values.copy()
         self._scale = scale

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wiggleroom._core.errors import InputError
+from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.types import Array
 
 
@@ -37,7 +37,7 @@ def testing_accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:
     predicted = np.asarray(predicted)
     labels = np.asarray(labels)
     if predicted.shape != labels.shape or not labels.size:
-        raise InputError(f"There are {predicted.size:,} predictions for {labels.size:,} labels.")
+        raise InputError(f"Got {counted(predicted.size, 'prediction')} for {counted(labels.size, 'label')}.")
     return float(np.mean(predicted == labels))
 
 

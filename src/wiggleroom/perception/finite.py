@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.errors import InputError, counted, whole_number
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.perception import coherence
@@ -226,7 +226,7 @@ class FiniteSpace:
         points = self._points(samples)
         labels = np.asarray(sample_labels)
         if labels.shape != points.shape or not points.size:
-            raise InputError(f"There are {points.size:,} samples and {labels.size:,} labels.")
+            raise InputError(f"Got {counted(points.size, 'sample')} and {counted(labels.size, 'label')}.")
         return points, labels
 
 

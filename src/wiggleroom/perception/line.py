@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.errors import InputError, counted, whole_number
 from wiggleroom._core.exact import typed
 from wiggleroom._core.types import Array
 from wiggleroom.perception import coherence, laws
@@ -91,7 +91,7 @@ class WeberLine:
         x = _stimuli(samples)
         labels = np.asarray(labels)
         if x.ndim != 1 or labels.shape != x.shape:
-            raise InputError(f"There are {x.size:,} samples and {labels.size:,} labels.")
+            raise InputError(f"Got {counted(x.size, 'sample')} and {counted(labels.size, 'label')}.")
         order = np.argsort(x)
         x = x[order]
         labels = labels[order]

@@ -18,8 +18,8 @@ _HEIGHT = 4.2  # inches
 _FONT_SIZE = 9
 _NO_VALUE = "#9ca3af80"  # Grey on light and on dark paper, and unlike either end of the scale.
 _MOST_WRITTEN = 6
-_MOST_ROW_LETTERS = 24
-_MOST_COLUMN_LETTERS = 11
+_WIDEST_ROW = 1.5  # inches, of a label
+_WIDEST_COLUMN = 0.85
 
 
 def heat_map(
@@ -29,7 +29,7 @@ def heat_map(
     figure, axes = canvas(title, *axis_names, height=_HEIGHT)
     scale = colormaps[colours].with_extremes(bad=_NO_VALUE)
     image = axes.imshow(np.ma.masked_invalid(values), cmap=scale, aspect="auto", interpolation="nearest")
-    row_labels, column_labels = told_apart(rows, _MOST_ROW_LETTERS), told_apart(columns, _MOST_COLUMN_LETTERS)
+    row_labels, column_labels = _fitted(rows, _WIDEST_ROW), _fitted(columns, _WIDEST_COLUMN)
     if list(rows) == list(columns) and column_labels != list(columns) and len(rows) <= len(ascii_uppercase):
         column_labels = list(ascii_uppercase[: len(rows)])
         row_labels = [f"{name} · {letter}" for name, letter in zip(row_labels, column_labels, strict=True)]
@@ -42,6 +42,14 @@ def heat_map(
     axes.set_xticks(range(len(columns)), column_labels, fontsize=_FONT_SIZE, rotation=0 if is_upright else 90)
     axes.set_yticks(range(len(rows)), row_labels, fontsize=_FONT_SIZE)
     return figure
+
+
+def _fitted(names: Sequence[str], inches: float) -> list[str]:
+    for most in range(28, 5, -2):
+        labels = told_apart(names, most)
+        if text_width(labels, _FONT_SIZE) <= inches:
+            break
+    return labels
 
 
 def class_map(title: str, values: Array, names: Sequence[str], colours: str, axis_names: tuple[str, str]) -> Figure:

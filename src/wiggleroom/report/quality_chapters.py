@@ -14,7 +14,7 @@ from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import conflict_examples, has_doubt, shown_suspects
 from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Figures, Grid, Groups, Table, Text
 from wiggleroom.report.cards import SampleCards, first_and_folded
-from wiggleroom.report.quality_statements import copy_groups, estimated_errors, leak_pairs
+from wiggleroom.report.quality_statements import copy_groups, estimated_errors, glaring_misfits, leak_pairs
 from wiggleroom.results.result import Result
 
 _ROW = 3  # cards
@@ -40,7 +40,7 @@ def suspects_chapter(result: Result, cards: SampleCards) -> Chapter:
     blocks: list[Block] = [Text(_ABOUT_DOUBT if by_doubt else _ABOUT_SCORE)]
     shown = Cards(_suspect_cards(result, cards), "The most doubtful")
     in_view = min(_ROW * math.ceil((wrong or 1) / _ROW), _MOST_IN_VIEW)
-    if by_doubt and result.samples["doubt"].max() < _LEAST_TELLING:
+    if by_doubt and result.samples["doubt"].max() < _LEAST_TELLING and not glaring_misfits(result):
         blocks.insert(0, Text("No label stands out as wrong."))
         in_view = 0
     blocks += first_and_folded(shown, in_view)

@@ -15,14 +15,19 @@ from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import conflict_examples, in_conflict, ranked
 from wiggleroom.data.labelled import is_image_shape
 from wiggleroom.report.findings import Finding
-from wiggleroom.report.quality_statements import copy_groups, estimated_errors, labels_stand_out, leak_pairs
+from wiggleroom.report.quality_statements import (
+    copy_groups,
+    estimated_errors,
+    glaring_misfits,
+    labels_stand_out,
+    leak_pairs,
+)
 from wiggleroom.report.wording import agreeing, class_called, joined, rough_percent, sample_called
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
 _EXAMPLES = 3
 _LIKELY = 0.5  # From this doubt on, a label is likelier wrong than right.
-_GLARING = 0.9  # At this label score another class is nine times as near as the own.
 
 
 class _Check(NamedTuple):
@@ -77,7 +82,7 @@ def _wrong_labels(result: Result) -> Finding | None:
         verb = f"{agreeing(count, 'is', 'are')} probably" if is_likely else "may be"
         text = f"About {counted(count, 'label')} ({rough_percent(count / data.samples)}) {verb} wrong."
     else:  # A result without doubt, or one that it finds clean: a glaring misfit must be named all the same.
-        count = result[Labels].suspects if errors is None else int((result.samples["label_score"] > _GLARING).sum())
+        count = result[Labels].suspects if errors is None else glaring_misfits(result)
         text = f"{counted(count, 'sample')} {agreeing(count, 'fits', 'fit')} another class better."
     if not labels_stand_out(result):
         remedy = "--embed auto does better" if wants_embedding(result) else "better features would help"

@@ -14,18 +14,24 @@ from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks, shown_leaks
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
-from wiggleroom.auditing.suspects import ranked
+from wiggleroom.auditing.suspects import in_conflict, ranked
 from wiggleroom.report.wording import Statement, percent, sample_named
 from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
 _EXAMPLES = 3
+_GLARING = 0.9  # At this label score another class is nine times as near as the own.
 
 
 def estimated_errors(result: Result) -> int | None:
     found = result.find(LabelErrors)
     return None if found is None else found.estimated_errors
+
+
+def glaring_misfits(result: Result) -> int:
+    """Conflicting duplicates aside, which count as copies."""
+    return int(((result.samples["label_score"] > _GLARING) & ~in_conflict(result.samples)).sum())
 
 
 def labels_stand_out(result: Result) -> bool:
@@ -55,7 +61,10 @@ def wrong_labels(result: Result) -> Iterator[Statement]:
         return
     data = result[DataSummary]
     if not errors:
-        yield Statement("Wrong labels", "No label stands out as wrong.", "estimate")
+        text = "No label stands out as wrong."
+        if misfits := glaring_misfits(result):
+            text = f"Doubt finds none, but the label score is above {_GLARING} for {counted(misfits, 'sample')}."
+        yield Statement("Wrong labels", text, "estimate")
         return
     text = f"About {counted(errors, 'label')} ({percent(errors / data.samples)}) may be wrong. The likeliest:"
     for _, sample in ranked(result.samples).head(min(errors, _EXAMPLES)).iterrows():

@@ -18,6 +18,7 @@ from wiggleroom.report.wording import agreeing, rough_number, shortened
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 
+_LONGEST_COMMAND = 400  # Many excluded rows would fill the screen.
 _FOR_EMBEDDING = {"embed": "auto", "size": None, "fit": None, "standardize": None, "unit_norm": None}
 
 
@@ -67,7 +68,8 @@ def _next_step(result: Result, quality: Sequence[Finding], is_portable: bool) ->
     else:
         folder = nearby(result.folder)
         out = unused_folder(result.folder, "embedded")
-        if wants_embedding(result) and (again := audit_again(result, out, _FOR_EMBEDDING)):
+        again = audit_again(result, out, _FOR_EMBEDDING) if wants_embedding(result) else None
+        if again and len(again) <= _LONGEST_COMMAND:
             return NextStep("audit what the images show, in place of their pixels", again)
     if any(finding.tone == "problem" for finding in quality):
         return NextStep(f"{first}review the findings to keep, relabel or drop each", command("review", folder))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from wiggleroom._core.errors import counted
+from wiggleroom.data.phrases import agreeing as agreeing
 from wiggleroom.results.schema.data import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}
@@ -67,13 +68,8 @@ def rough_percent(share: float, rounding: Callable[[Decimal], int] = round) -> s
     return f"{float(rounded):g}%"
 
 
-def agreeing(count: int, one: str, many: str) -> str:
-    """The form of a verb that goes with this count."""
-    return one if count == 1 else many
-
-
 def in_steps(count: float | None) -> str:
-    return f"{number(count)} step" + ("" if count == 1 else "s")
+    return f"{number(count)} {'step' if count == 1 else 'steps'}"
 
 
 def joined(items: Sequence[str], last: str = "and") -> str:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.hull.pairs import Pairs
@@ -68,7 +69,7 @@ class CriticalPoints:
         return len(self.samples)
 
     def __repr__(self) -> str:
-        return f"<CriticalPoints: {len(self):,} pairs>"
+        return f"<CriticalPoints: {counted(len(self), 'pair')}>"
 
     def __getitem__(self, which: Index) -> Array:
         return self.projections[which]

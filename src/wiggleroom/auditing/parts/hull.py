@@ -105,7 +105,7 @@ def _compute(audit: Audit, _: Runner) -> Output:
     notes = []
     if record.unconverged:
         notes.append(
-            f"{counted(record.unconverged, 'pair')} did not converge. Their hull distances are upper bounds; "
+            f"{counted(record.unconverged, 'pair')} did not converge. Such a hull distance is an upper bound; "
             "hull.npz has both bounds."
         )
     arrays = {"hull": pairs._asdict(), PREVIEWS: previews}

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning.edit import Edit, relabelled_array
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.readers import idx
 from wiggleroom.data.readers.array_keys import choose_keys
@@ -87,7 +88,7 @@ def _write_npz(archive: zipfile.ZipFile, target: Path, edit: Edit, reading: Read
             if is_per_row and name not in keys:
                 others.append(name)
     if others:
-        notes.append(f"These arrays have an entry for each row, and lose the same rows: {listing(others)}.")
+        notes.append(f"The same rows are dropped from the {itemised('array', others)}.")
 
 
 def _length(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> int | None:

@@ -11,6 +11,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.features.shared import chunks, column_listing
+from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.fixes import Fix, FixableError
 
@@ -37,10 +38,13 @@ def completed(x: Array, rows: Array, feature_names: list[str], reading: Reading)
     if reading.options.missing == "refuse":
         _refuse_empty_columns(x, feature_names, reading)
         examples = x[np.flatnonzero(incomplete)[:100]]
-        columns = column_listing(np.flatnonzero(_lacking(examples).any(axis=0)), feature_names)
+        features = np.flatnonzero(_lacking(examples).any(axis=0))
+        distinct = {feature_names[feature] if feature_names else feature for feature in features}
+        noun = agreeing(len(distinct), "column", "columns")
+        columns = f"{noun} {column_listing(features, feature_names)}"
         raise FixableError(
-            f"Values are missing, NaN or infinite in {counted(int(incomplete.sum()), 'row')}: rows "
-            f"{listing(rows[incomplete], 5)}, columns {columns}. Use --missing drop or --missing median.",
+            f"Values are missing, NaN or infinite in {counted(int(incomplete.sum()), 'row')}: "
+            f"{itemised('row', rows[incomplete], 5)}, {columns}. Use --missing drop or --missing median.",
             Fix(missing="drop" if incomplete.mean() <= _FEW_ROWS else "median"),
         )
     return Completed(x[~incomplete], rows[incomplete])

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
+from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
@@ -34,7 +35,10 @@ def normalised(values: Array, scale: float, rows: Array, reading: Reading) -> No
     if options.unit_norm:
         lengths = np.linalg.norm(values, axis=1, keepdims=True)
         if not lengths.all():
-            raise InputError(f"--unit-norm: rows {listing(rows[lengths[:, 0] == 0], 5)} are all zero. Use --exclude.")
+            zero = rows[lengths[:, 0] == 0]
+            raise InputError(
+                f"--unit-norm: {itemised('row', zero, 5)} {agreeing(len(zero), 'is', 'are')} all zero. Use --exclude."
+            )
         values /= lengths
         reading.notes.append("Each row is scaled to length 1.")
     return Normalised(values, 1.0, mean, std)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.inputs import ImageSource, Photos, TableRows
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.arrow_tables import as_table
@@ -34,7 +35,7 @@ def read(table: pa.Table, reading: Reading, labels: object, folder: Path) -> Raw
     (name,) = image_columns
     others = [column for column in frame.columns if column != name]
     if others:
-        reading.notes.append(f"The images in {name!r} are the samples. Left out the columns {listing(others)}.")
+        reading.notes.append(f"The images in {name!r} are the samples. Left out the {itemised('column', others)}.")
     return _with_images(raw, frame[name], folder)
 
 

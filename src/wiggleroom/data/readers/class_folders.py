@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wiggleroom._core.errors import counted, listing
 from wiggleroom.data.inputs import Photos
+from wiggleroom.data.phrases import agreeing
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers.walking import FolderContents, first_folder
 from wiggleroom.data.reading import Reading
@@ -20,6 +21,8 @@ def read(contents: FolderContents, prefix: str, reading: Reading) -> Raw:
     folders = dict.fromkeys(first_folder(name.removeprefix(prefix)) for name in contents.all_folders)
     empty = [folder for folder in folders if folder and folder not in classes]
     if empty:
-        reading.notes.append(f"These folders hold no images: {listing(empty)}.")
+        reading.notes.append(
+            f"{agreeing(len(empty), 'This folder holds', 'These folders hold')} no images: {listing(empty)}."
+        )
     skipped = {row: "not in a class folder" for row, label in enumerate(labels) if not label}
     return Raw(Photos(list(contents.images.values())), labels, ids=list(contents.images), skipped=skipped)

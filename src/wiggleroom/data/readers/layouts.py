@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom.data.labels import as_text
+from wiggleroom.data.phrases import agreeing
 from wiggleroom.data.readers.image_names import ImageNames
 from wiggleroom.data.readers.shards import is_columnar
 from wiggleroom.data.readers.walking import FolderContents, first_folder
@@ -204,7 +205,8 @@ def _split_folders(
                 f"or {reading.split_option} {labelled[0].lower()} to read that folder alone."
             )
         reading.notes.append(
-            f"Left out the folders {listing(others)}, which are not named as splits. "
+            f"Left out the {agreeing(len(others), 'folder', 'folders')} {listing(others)}, "
+            f"{agreeing(len(others), 'which is not named as a split', 'which are not named as splits')}. "
             f"If every folder is a class, give {reading.split_option} {NO_SPLITS}."
         )
     unlabelled = [folder for folder in named if folder not in labelled]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.memory import format_size, free_memory
 from wiggleroom._core.types import Array
 from wiggleroom.data.labels import MISSING, as_text
@@ -27,14 +27,14 @@ def one_hot(name: str, column: pd.Series, reading: Reading) -> tuple[Array, tupl
             f"Column {name!r} has categories that the training set lacks, read as none: {listing(unseen)}."
         )
     _check_count(name, len(column), len(categories), reading)
-    reading.notes.append(f"Column {name!r} is one-hot encoded as {len(categories):,} features.")
+    reading.notes.append(f"Column {name!r} is one-hot encoded as {counted(len(categories), 'feature')}.")
     positions = pd.Index(categories).get_indexer(pd.Index(texts))[codes]
     features = np.zeros((len(column), len(categories)), np.float32)
     known = np.flatnonzero(positions >= 0)
     features[known, positions[known]] = 1
     missing = (texts == "")[codes]
     if missing.any() and reading.options.missing == "median":
-        reading.notes.append(f"{missing.sum():,} missing cells of column {name!r} are read as no category.")
+        reading.notes.append(f"Read {counted(int(missing.sum()), 'missing cell')} of column {name!r} as no category.")
     else:
         features[missing] = np.nan
     return features, categories

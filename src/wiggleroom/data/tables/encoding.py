@@ -13,6 +13,7 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.labels import as_text
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.categories import one_hot
@@ -69,10 +70,10 @@ def _like_the_training_set(frame: pd.DataFrame, reading: Reading) -> pd.DataFram
     wanted = reading.fitted.columns
     absent = [column for column in wanted if column not in frame.columns]
     if absent:
-        raise InputError(f"The held-out table lacks the columns {listing(absent)}, which the training set has.")
+        raise InputError(f"The held-out table lacks the {itemised('column', absent)}, which the training set has.")
     extra = frame.columns.difference(list(wanted), sort=False).tolist()
     if extra:
-        reading.notes.append(f"Left out the columns {listing(extra)}, which the training set lacks.")
+        reading.notes.append(f"Left out the {itemised('column', extra)}, which the training set lacks.")
     return frame[list(wanted)]
 
 

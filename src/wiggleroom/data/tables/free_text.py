@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.reading import Reading
 
 FEW_CATEGORIES = 50
@@ -41,7 +42,7 @@ def choose_text_column(frame: pd.DataFrame, named: str | None, reading: Reading)
     reading.applied.add("text_column")
     note = f"The texts in column {name!r} are the samples."
     others = [column for column in frame.columns if column not in (name, reading.show_column)]
-    reading.notes.append(f"{note} Left out the columns {listing(others)}." if others else note)
+    reading.notes.append(f"{note} Left out the {itemised('column', others)}." if others else note)
     return name
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError
 from wiggleroom.data.labels import as_text
+from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import find_column, find_columns
 from wiggleroom.data.tables.table import Table
@@ -83,7 +84,8 @@ def _evident_columns(table: Table, spoken_for: set[str], reading: Reading) -> li
     if not (evident and leaves_features):
         return []
     reading.notes.append(
-        f"Column {listing(map(repr, evident))} looks like an id, and is left out of the features "
+        f"The {itemised('column', map(repr, evident))} "
+        f"{agreeing(len(evident), 'looks like an id, and is', 'look like ids, and are')} left out of the features "
         "(--id-column none keeps it)."
     )
     return sorted(evident, key=_is_saved_index)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
@@ -44,7 +44,7 @@ def unpacked(raw: Raw, reading: Reading, *, has_named_ids: bool = False) -> Raw:
         return raw
     frame = given.table.frame
     if len(frame) != raw.row_count:
-        raise InputError(f"There are {raw.row_count:,} samples but {len(frame):,} labels.")
+        raise InputError(f"The data has {counted(raw.row_count, 'sample')} but {counted(len(frame), 'label')}.")
     raw = replace(raw, labels=given.table.labels(given.label_column))
     reading.applied.update(("label_column", "id_column", "show_column"))
 

@@ -9,6 +9,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.inputs import TableRows
 from wiggleroom.data.labels import as_text
+from wiggleroom.data.phrases import itemised
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES, find_column, find_columns, find_label_column, has_column
@@ -26,7 +27,7 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
     reading.applied.update(("id_column", "show_column", "ignore_columns"))
     taken = find_columns(frame, reading.ignore_columns, "--ignore-columns")
     if taken:
-        reading.notes.append(f"Left out the columns {listing(taken)}.")
+        reading.notes.append(f"Left out the {itemised('column', taken)}.")
 
     text_column = None if reading.text_column is None else find_column(frame, reading.text_column, "--text-column")
     doubt = None
