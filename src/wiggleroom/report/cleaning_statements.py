@@ -24,10 +24,10 @@ def cleaning_verdict(summary: DropSummary, result: Result, drop_list: Path, move
     findings = [Finding("Dropped" if is_done else "To drop", text, points=reasons, points_are_examples=False)]
     if losses := _hardest_hit(summary)[:_NAMED]:
         first, *rest = (
-            f"{class_called(name, data)} loses {loss.dropped:,} of its {counted(loss.samples, 'sample')}"
+            f"class {class_called(name, data)} loses {loss.dropped:,} of its {counted(loss.samples, 'sample')}"
             for name, loss in losses
         )
-        findings.append(Finding("Hardest hit", f"Class {first}.", points=rest))
+        findings.append(Finding("Hardest hit", f"{first[0].upper()}{first[1:]}.", points=rest))
     if summary.relabelled:
         moves = [
             f"{class_called(move.old, data)} to {class_called(move.new, data)}: {move.samples:,}"

@@ -96,13 +96,14 @@ def _wrong_labels(result: Result) -> Finding | None:
 def _likeliest_wrong(result: Result, count: int, by_doubt: bool) -> list[str]:
     data = result[DataSummary]
     undisputed = result.samples[~in_conflict(result.samples)]  # The others stand under copies.
+    is_calibrated = by_doubt and labels_stand_out(result)
     points: list[str] = []
     for _, sample in ranked(undisputed, "doubt" if by_doubt else "label_score").head(min(count, _EXAMPLES)).iterrows():
         if by_doubt and sample["doubt"] < _LIKELY and points:
             break
         name = sample_called(result.samples, sample["index"])
         likely = class_called(sample["likely_label" if by_doubt else "suggested_label"], data)
-        chance = f" ({min(sample['doubt'], 0.99):.0%} likely wrong)" if by_doubt else ""
+        chance = f" ({min(sample['doubt'], 0.99):.0%} likely wrong)" if is_calibrated else ""
         points.append(f"{name}: labelled {class_called(sample['label'], data)}, looks like {likely}{chance}")
     return points
 

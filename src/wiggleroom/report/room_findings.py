@@ -49,11 +49,16 @@ def _reach(result: Result) -> Iterator[str]:
     if floor is not None:
         yield "Our proofs do no better here than always answering the largest class."
     if limit := _out_of_reach_from(curve, _GOAL):
-        attacks = "even with no attack" if limit == "0" else f"if an attacker may move each {_noun(result)} by {limit}"
-        yield f"{_GOAL:.0%} accuracy is out of reach {attacks}."
+        yield f"{_GOAL:.0%} accuracy is out of reach {_under_attack(limit, result)}."
     elif not curve and (closest := result.find(L2) or result.find(Linf)):
-        size = rough_number(closest.min_distance / 2, math.ceil)
-        yield f"100% accuracy is out of reach if an attacker may move each {_noun(result)} by {size}."
+        limit = rough_number(closest.min_distance / 2, math.ceil)
+        yield f"100% accuracy is out of reach {_under_attack(limit, result)}."
+
+
+def _under_attack(size: str, result: Result) -> str:
+    if size == "0":
+        return "even with no attack, as copies disagree on their label"
+    return f"if an attacker may move each {_noun(result)} by {size}"
 
 
 def _out_of_reach_from(curve: Arrays, accuracy: float) -> str | None:
