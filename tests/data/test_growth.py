@@ -1,6 +1,7 @@
 """Reading costs what the data is worth, whatever its shape. These count calls and bytes, never seconds."""
 
 import bz2
+import csv
 import gzip
 import io
 import struct
@@ -24,6 +25,7 @@ SAVERS = {
     "headerless.csv": lambda frame, path: frame.to_csv(path, index=False, header=False),
     "commas.csv": lambda frame, path: frame.to_csv(path, index=False, sep=";", decimal=","),
     "blank rows.csv": lambda frame, path: frame.reindex([*frame.index, -1]).to_csv(path, index=False),
+    "quoted.csv": lambda frame, path: frame.to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC),
     "t.parquet": lambda frame, path: frame.to_parquet(path),
 }
 
@@ -59,6 +61,16 @@ def test_a_wide_table_is_not_handled_column_by_column(name, tmp_path, monkeypatc
     assert len(series) < 100 and len(judged) < 10
     np.testing.assert_array_equal(data.x, frame.iloc[:, :-1])
     assert list(data.y) == list(frame["label"])
+
+
+def test_long_lines_are_found_below_many_titles_and_their_faults_are_placed(tmp_path):
+    frame = wide(1500, 60)
+    text = "A remark\n" * 40 + frame.to_csv(index=False)
+    (tmp_path / "t.csv").write_text(text)
+    np.testing.assert_array_equal(wr.load(tmp_path / "t.csv").x, frame.iloc[:, :-1])
+    (tmp_path / "t.csv").write_text(text + "1,2\n")
+    with pytest.raises(wr.InputError, match=r"Line 102 .* has 2 cells"):
+        wr.load(tmp_path / "t.csv")
 
 
 def test_columns_that_are_judged_together_keep_their_own_marks(tmp_path):

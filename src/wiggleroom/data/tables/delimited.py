@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.types import Array
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.header import TOP_ROWS, find_start
@@ -26,7 +27,9 @@ from wiggleroom.data.tables.tidying import tidied
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data")
 _SEPARATORS = "\t;|, "  # On a tie the earlier wins, since commas and spaces also occur inside cells.
 _DECLARATION = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_LINE = re.compile(r".*\n|.+")
 _TOP_CHARACTERS = 1 << 24
+_TITLE_CHARACTERS = 1 << 17
 _FEW_LONG_LINES = 16
 _SHORT_ROWS = 1000
 
@@ -74,7 +77,9 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
 
 
 def _first_lines(text: str) -> list[str]:
-    return list(islice(io.StringIO(text[:_TOP_CHARACTERS]), 10 * TOP_ROWS))
+    """Of very long lines few are enough, as long as they outnumber any titles."""
+    count = min(3 * text.count("\n", 0, _TITLE_CHARACTERS) + _FEW_LONG_LINES, 10 * TOP_ROWS)
+    return [line[0] for line in islice(_LINE.finditer(text, 0, _TOP_CHARACTERS), count)]
 
 
 def _without_alignment(text: str) -> tuple[str, Dialect] | None:
@@ -128,8 +133,11 @@ def _without_padding(body: str, separator: str) -> str:
 
 
 def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFrame:
-    enough_lines = max(_FEW_LONG_LINES, body.count("\n", 0, 1 << 18) + 1)
-    width, _ = _top(body[:_TOP_CHARACTERS].splitlines(True)[:enough_lines], separator).usual_width()
+    width, _ = _top(_first_lines(body), separator).usual_width()
+    is_short = body.count("\n") < min(width, _SHORT_ROWS)
+    cells = _split_plainly(body, separator, width) if is_short else None
+    if cells is not None:
+        return _one_block(cells)
     names = [str(number) for number in range(width)]
     ragged = []
 
@@ -153,19 +161,28 @@ def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFr
                 f"Line {line} of {path} has {row.actual_columns} cells, where the others have {width}: "
                 f"{row.text[:60]!r}. Mend or remove it."
             )
-        frame = _as_frame(table)
+        frame = _one_block(_cells_of(table)) if is_short else table.to_pandas()
     if width > 1 and body.count('"') % 2:
         _refuse_swallowed_rows(frame, separator, path)
     return frame
 
 
-def _as_frame(table: pa.Table) -> pd.DataFrame:
-    """pandas handles each column of Arrow's text on its own, so a short, wide table becomes one block of objects."""
-    if table.num_rows >= min(table.num_columns, _SHORT_ROWS):
-        return cast(pd.DataFrame, table.to_pandas())
+def _split_plainly(body: str, separator: str, width: int) -> Array | None:
+    """None unless there are no quotes and all rows are whole. Arrow's reader takes a long time over each column."""
+    lines = [line for line in body.split("\n") if line]
+    if '"' in body or any(line.count(separator) != width - 1 for line in lines):
+        return None
+    return np.array(separator.join(lines).split(separator), object).reshape(len(lines), width)
+
+
+def _cells_of(table: pa.Table) -> Array:
     chunks = [chunk for column in table.columns for chunk in column.chunks]
-    cells = pa.chunked_array(chunks, pa.string()).to_numpy().reshape(table.num_columns, table.num_rows)
-    return pd.DataFrame(cells.T, columns=table.column_names, dtype=object, copy=False)
+    return np.asarray(pa.chunked_array(chunks, pa.string()).to_numpy().reshape(table.num_columns, table.num_rows).T)
+
+
+def _one_block(cells: Array) -> pd.DataFrame:
+    """For a short, wide table. pandas would handle each column of Arrow's text on its own, in every operation."""
+    return pd.DataFrame(cells, columns=[str(number) for number in range(cells.shape[1])], dtype=object, copy=False)
 
 
 def _refuse_swallowed_rows(frame: pd.DataFrame, separator: str, path: Path) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
@@ -107,21 +108,11 @@ def _plain_columns(frame: pd.DataFrame, rows: Array) -> dict[str, Array | TextCo
             some = frame.iloc[:, alike[start : start + step]]
             if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
                 found.update(zip(some.columns.tolist(), some.to_numpy().T, strict=True))
-            elif texts := _only_text(some):
-                for name, cells in zip(texts, judged_together(list(texts.values())), strict=True):
-                    found[name] = TextColumn(name, cells, rows, _NO_NUMBERS)
+            elif pd.api.types.is_string_dtype(dtype):
+                with suppress(pa.ArrowException):  # Objects may be numbers or lists too.
+                    for name, cells in zip(some.columns.tolist(), judged_together(some), strict=True):
+                        found[name] = TextColumn(name, cells, rows, _NO_NUMBERS)
     return found
-
-
-def _only_text(alike: pd.DataFrame) -> Mapping[str, pd.Series | Array]:
-    """Among columns of one type."""
-    dtype = alike.dtypes.iloc[0]
-    if isinstance(dtype, pd.StringDtype):
-        return {str(name): column for name, column in alike.items()}
-    if dtype != np.dtype(object):
-        return {}
-    columns = zip(alike.columns.tolist(), alike.to_numpy().T, strict=True)
-    return {name: cells for name, cells in columns if pd.api.types.infer_dtype(cells, skipna=False) == "string"}
 
 
 def _numbers(name: str, column: pd.Series, rows: Array) -> Array | TextColumn:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import compress
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,14 @@ _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _WORDS = {"true": "1", "false": "0"}
 
 
-class _Spellings:
-    """The distinct cells of some columns, and what each decimal mark makes of them."""
+class _Batch:
+    """Some columns of text, and what each decimal mark makes of their distinct cells."""
 
-    def __init__(self, original: pa.StringArray) -> None:
-        self.original = original
+    def __init__(self, cells: pa.Array, shape: tuple[int, int], order: Literal["C", "F"]) -> None:
+        """The cells fill the shape (columns, rows) in this order."""
+        coded = pc.dictionary_encode(pc.fill_null(cells, ""))
+        self.codes = coded.indices.to_numpy().reshape(shape, order=order)  # positions among the distinct cells
+        self.original = original = coded.dictionary.cast(pa.string())
         text = pc.utf8_lower(pc.utf8_trim_whitespace(original))
         text = pc.replace_substring(text, "−", "-")
         self.missing = _mask(pc.is_in(text, pa.array(MISSING, text.type)))
@@ -33,6 +36,8 @@ class _Spellings:
             text = pc.if_else(pc.equal(text, word), digit, text)
         self._text = pc.if_else(self.missing, "0", text)
         self.readable = {mark: self._matching(_number_pattern(mark)) for mark in ".,"}
+        whole = [readable[self.codes].all(axis=1).tolist() for readable in self.readable.values()]
+        self.marks = [tuple(compress(self.readable, reads)) for reads in zip(*whole, strict=True)]
         self._read: dict[str, _Numbers] = {}
 
     @cached_property
@@ -49,7 +54,8 @@ class _Spellings:
             text = pc.if_else(self.readable[mark], self._text, "0")
             digits = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
             numbers = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy()
-            self._read[mark] = _Numbers(np.where(self.missing, np.nan, numbers), _mask(pc.not_equal(digits, text)))
+            grouped = _mask(pc.not_equal(digits, text))[self.codes].any(axis=1)
+            self._read[mark] = _Numbers(np.where(self.missing, np.nan, numbers)[self.codes], grouped)
         return self._read[mark]
 
     def _matching(self, pattern: str) -> Array:
@@ -57,27 +63,27 @@ class _Spellings:
 
 
 class _Numbers(NamedTuple):
-    values: Array
-    grouped: Array  # whether marks that group thousands were left out
+    values: Array  # (columns, rows)
+    grouped: Array  # for each column, whether marks that group thousands were left out
 
 
 class Cells(NamedTuple):
     """One column of text."""
 
-    spellings: _Spellings
-    codes: Array  # each cell's position among those
+    batch: _Batch
+    place: int
 
 
-def judged_together(columns: Sequence[pd.Series | Array]) -> list[Cells]:
-    """Columns of one length. Judging text has a fixed cost, which a wide table cannot pay for each column."""
-    chunks: list[pa.StringArray] = []
-    for column in columns:
-        cells = pa.array(column, pa.string(), from_pandas=True)
-        chunks += cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-    joined = pa.chunked_array(chunks, pa.string()).combine_chunks()
-    coded = pc.dictionary_encode(pc.fill_null(joined, ""))
-    spellings = _Spellings(coded.dictionary)
-    return [Cells(spellings, codes) for codes in coded.indices.to_numpy().reshape(len(columns), len(columns[0]))]
+def judged_together(columns: pd.DataFrame) -> list[Cells]:
+    """Judging text has a fixed cost, which a wide table cannot pay for each column. Arrow refuses other cells."""
+    rows, count = columns.shape
+    if columns.dtypes.iloc[0] == np.dtype(object):  # A file's cells lie in memory row by row.
+        batch = _Batch(pa.array(columns.to_numpy().ravel(), pa.large_string(), from_pandas=True), (count, rows), "F")
+    else:
+        parts = [pa.array(column.array, pa.large_string(), from_pandas=True) for _, column in columns.items()]
+        chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+        batch = _Batch(pa.chunked_array(chunks, pa.large_string()).combine_chunks(), (count, rows), "C")
+    return [Cells(batch, place) for place in range(count)]
 
 
 class TextColumn:
@@ -88,19 +94,19 @@ class TextColumn:
         self.name = name
         self._rows = rows
         self._stored_numbers = stored_numbers
-        self._spellings, self._codes = column if isinstance(column, Cells) else judged_together([column])[0]
-        # The decimal marks that read the whole column.
-        self.marks = tuple(mark for mark, readable in self._spellings.readable.items() if readable[self._codes].all())
+        self._batch, self._place = column if isinstance(column, Cells) else judged_together(column.to_frame())[0]
+        self._codes = self._batch.codes[self._place]
+        self.marks = self._batch.marks[self._place]  # the decimal marks that read the whole column
 
     @property
     def mostly_numbers(self) -> bool:
         readable = self._readable()
-        is_number = ~self._spellings.missing[self._codes] & (readable[0] | readable[1])
+        is_number = ~self._batch.missing[self._codes] & (readable[0] | readable[1])
         return bool(is_number.mean() > 0.5)
 
     @property
     def missing_share(self) -> float:
-        return float(self._spellings.missing[self._codes].mean())
+        return float(self._batch.missing[self._codes].mean())
 
     def odd_rows(self) -> list[int]:
         """Those that the likelier mark cannot read."""
@@ -112,20 +118,20 @@ class TextColumn:
 
     def read(self, table_mark: str | None, usual_mark: str | None, notes: list[str]) -> Array:
         """With the column's own decimal mark if it shows one, else the table's, else the usual one of its format."""
-        numbers = self._spellings.read(self._decimal_mark(table_mark, usual_mark))
-        if numbers.grouped[self._codes].any():
+        numbers = self._batch.read(self._decimal_mark(table_mark, usual_mark))
+        if numbers.grouped[self._place]:
             notes.append(f"In column {self.name!r}, marks that group thousands were left out.")
-        return np.asarray(numbers.values[self._codes] + self._stored_numbers)
+        return np.asarray(numbers.values[self._place] + self._stored_numbers)
 
     def _decimal_mark(self, table_mark: str | None, usual_mark: str | None) -> str:
         if len(self.marks) == 1:
             return self.marks[0]
         if table_mark is not None:
             return table_mark
-        ambiguous = self._spellings.ambiguous[self._codes]
+        ambiguous = self._batch.ambiguous[self._codes]
         if not ambiguous.any():
             return "."
-        has_comma = self._spellings.has_comma[self._codes].any()
+        has_comma = self._batch.has_comma[self._codes].any()
         if usual_mark is None or has_comma:
             raise FixableError(
                 f"Column {self.name!r} has {self._first_of(ambiguous)}, where the mark may be a decimal "
@@ -136,7 +142,7 @@ class TextColumn:
 
     def _readable(self) -> list[Array]:
         """For each mark, a mask of the cells."""
-        return [readable[self._codes] for readable in self._spellings.readable.values()]
+        return [readable[self._codes] for readable in self._batch.readable.values()]
 
     def _odd(self) -> Array:
         """The likelier mark is the one that reads more of the distinct cells."""
@@ -144,7 +150,7 @@ class TextColumn:
 
     def _first_of(self, among: Array) -> str:
         position = among.argmax()
-        cell = self._spellings.original[self._codes[position]].as_py()
+        cell = self._batch.original[self._codes[position]].as_py()
         return f"{cell[:40]!r} in row {self._rows[position]}"
 
 
