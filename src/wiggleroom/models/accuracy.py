@@ -1,4 +1,4 @@
-"""A model's accuracy on the test sample, clean and under attack."""
+"""A model's accuracy on the test sample."""
 
 from __future__ import annotations
 
@@ -8,11 +8,7 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import torch
-from wiggleroom.models.attacks.quick import ATTACK_STEPS, attack, ball
 from wiggleroom.models.plan import Probe
-from wiggleroom.results.epsilon import Epsilon
-from wiggleroom.results.schema.probe import AttackedAccuracy
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Tested:
 
 def classify_test_sample(probe: Probe) -> Tested:
     test_set = probe.plan.test_set
-    positions = probe.plan.choose(len(test_set))
+    positions = probe.plan.test_positions
     truth = test_set.labels_among(probe.plan.result.data.classes)[positions]
     batches = probe.batches(test_set, positions, "accuracy")
     columns = np.concatenate([probe.model.predict(x).columns for _, x in batches])
@@ -53,14 +49,3 @@ def refuse_near_chance(probe: Probe, tested: Tested) -> None:
             f"normalisation (--normalize), the layout (--layout, now {probe.model.caller.layout}) or untrained "
             "weights (--weights). --force goes on."
         )
-
-
-def attacked_accuracy(probe: Probe, tested: Tested, epsilon: Epsilon) -> AttackedAccuracy:
-    radius = float(epsilon.radius)
-    robust = tested.correct.copy()
-    for batch, x in probe.batches(probe.plan.test_set, tested.positions, f"attack at {epsilon}"):
-        start = probe.model.tensor(x)
-        columns = torch.as_tensor(tested.columns[batch]).to(start.device)
-        region = ball(start, epsilon.norm, radius, probe.plan.bounds)
-        robust[batch] &= ~attack(probe.model.logits, start, columns, region).found.cpu().numpy()
-    return AttackedAccuracy(norm=epsilon.norm, epsilon=radius, accuracy=robust.mean(), steps=ATTACK_STEPS)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.types import Arrays
 from wiggleroom.adapters.model import Model
 from wiggleroom.auditing.parts.hull import Hull
 from wiggleroom.auditing.parts.perception import observer_of
-from wiggleroom.models.accuracy import Tested, attacked_accuracy
+from wiggleroom.models.accuracy import Tested
 from wiggleroom.models.alignment import alignment_record, alignment_table
+from wiggleroom.models.attacking import attacked
 from wiggleroom.models.class_changes import critical_changes
 from wiggleroom.models.doppelgangers import Perceived, perceive
+from wiggleroom.models.intervals import balanced_interval, share_interval
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.result import Result
@@ -25,13 +26,13 @@ from wiggleroom.results.schema.probe import Preprocessing, ProbeRecord, Probes
 class Measurements:
     record: ProbeRecord
     table: pd.DataFrame  # rows for the test sample and then, with a `status`, rows for DeepFool's
-    example_chain: Arrays
+    examples: Arrays  # for the report
 
     def add_to(self, result: Result, name: str) -> None:
         entry = Entry(
             summary=Probes(models={name: self.record}).as_summary(),
             tables={f"probe-{name}": self.table},
-            arrays={f"probe-{name}": self.example_chain},
+            arrays={f"probe-{name}": self.examples},
             repeatable=False,
         )
         result.add(f"probe/{name}", entry)
@@ -45,12 +46,9 @@ def measure(probe: Probe, tested: Tested) -> Measurements:
 
     critical = critical_changes(probe) if has_hull else None
     perceived = None if observer is None else perceive(probe, tested, observer)
-    attacks = None
-    if model.differentiable:
-        attacks = tuple(attacked_accuracy(probe, tested, epsilon) for epsilon in plan.epsilons)
+    attacks = attacked(probe, tested)
     alignment = alignment_table(probe) if has_hull and model.differentiable else None
 
-    low, high = clopper_pearson(int(tested.correct.sum()), len(tested.correct))
     record = ProbeRecord(
         kind=model.backend.kind,
         sha256=model.backend.sha256,
@@ -59,16 +57,17 @@ def measure(probe: Probe, tested: Tested) -> Measurements:
         samples=len(tested.positions),
         seed=plan.seed,
         accuracy=tested.accuracy,
-        accuracy_interval=(low, high),
+        accuracy_interval=share_interval(tested.correct),
         balanced_accuracy=tested.balanced_accuracy,
+        balanced_accuracy_interval=balanced_interval(tested.correct, tested.truth),
         critical=critical,
         perception=None if perceived is None else perceived.record,
-        attacks=attacks,
+        attacks=attacks.records,
         deepfool=None if alignment is None else alignment_record(model, alignment),
-        left_out=_left_out(model, has_hull, perceived),
+        left_out=_left_out(probe, has_hull, perceived),
     )
-    table = pd.concat([_test_table(probe, tested, perceived), alignment], ignore_index=True)
-    return Measurements(record, table, {} if perceived is None else perceived.example_chain)
+    table = pd.concat([_test_table(probe, tested, perceived).assign(**attacks.columns), alignment], ignore_index=True)
+    return Measurements(record, table, attacks.examples | ({} if perceived is None else perceived.example_chain))
 
 
 def _preprocessing(model: Model) -> Preprocessing:
@@ -95,14 +94,16 @@ def _test_table(probe: Probe, tested: Tested, perceived: Perceived | None) -> pd
     return pd.DataFrame(columns if perceived is None else columns | perceived.columns)
 
 
-def _left_out(model: Model, has_hull: bool, perceived: Perceived | None) -> tuple[str, ...]:
+def _left_out(probe: Probe, has_hull: bool, perceived: Perceived | None) -> tuple[str, ...]:
     reasons = []
     if not has_hull:
         reasons.append("critical points and DeepFool alignment: the audit has no hull part")
     if perceived is None:
         reasons.append("flip rate and latent depth: the data is not images in [0, 1]")
-    if not model.differentiable:
+    if not probe.model.differentiable:
         has_depths = perceived is not None and perceived.record.latent_depth is not None
-        measures = "attacks, DeepFool" if has_depths else "attacks, DeepFool, the attacked share and latent depth"
+        measures = "DeepFool" if has_depths or perceived is None else "DeepFool, the attacked share and latent depth"
+        if probe.plan.attack == "quick":
+            measures = f"the quick attack, {measures}"
         reasons.append(f"{measures}: the model has no gradients")
     return tuple(reasons)

@@ -13,6 +13,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.adapters.model import Model
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.models.attacks.quick import UNIT_RANGE, Bounds
+from wiggleroom.models.attacks.threats import Budget, Threat
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
 
@@ -25,9 +26,12 @@ class Plan:
     held_out: LabelledData | None
     samples: int | None  # None for all
     epsilons: tuple[Epsilon, ...]
+    budget: Budget | None
+    attack: Literal["standard", "quick"]
     draws: int
     seed: int
     progress: Progress
+    baseline_positions: Array | None = None  # the samples of a baseline that was probed earlier
 
     @property
     def test_set(self) -> LabelledData:
@@ -36,6 +40,14 @@ class Plan:
     @property
     def test_set_name(self) -> Literal["training", "held-out"]:
         return "training" if self.held_out is None else "held-out"
+
+    @property
+    def test_positions(self) -> Array:
+        return self.choose(len(self.test_set)) if self.baseline_positions is None else self.baseline_positions
+
+    @property
+    def threats(self) -> tuple[Threat, ...]:
+        return self.epsilons if self.budget is None else (*self.epsilons, self.budget)
 
     @property
     def bounds(self) -> Bounds:

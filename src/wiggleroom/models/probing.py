@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TypeVar
+
+import numpy as np
 
 from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
@@ -15,7 +18,9 @@ from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.adapters.pytorch import torch_threads
 from wiggleroom.auditing.parts import sections
 from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
-from wiggleroom.models.measuring import measure
+from wiggleroom.models.baseline import Baseline
+from wiggleroom.models.features import parse_budget
+from wiggleroom.models.measuring import Measurements, measure
 from wiggleroom.models.names import check_names, probed_names
 from wiggleroom.models.plan import Plan, Probe
 from wiggleroom.options.declaring import flag_name, keywords_of
@@ -61,6 +66,9 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
     """Add a probe of each model to the result or, if one fails, none. Gates are left to the caller."""
     _check_models(result, models, options)
     plan = _plan(result, options)
+    baseline = _earlier_baseline(result, models, options)
+    if baseline is not None:
+        plan = _on_samples_of(baseline, plan)
     preparations = {name: _preparation(name, options) for name in models}
     data = result.data
     if embedding := data.transform.embedding:
@@ -88,6 +96,8 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
         for one, tested in started:
             with _errors_naming(one.name):
                 finished[one.name] = measure(one, tested)
+    if options.baseline is not None:
+        finished = _compared(finished, options.baseline, baseline, plan)
     for name, measurements in finished.items():
         measurements.add_to(result, name)
 
@@ -103,10 +113,51 @@ def _check_models(result: Result, models: Mapping[str, object], options: ProbeOp
             raise InputError(f"{flag} names {listing(sorted(stray))}, but the models are {listing(models)}.")
 
 
+def _earlier_baseline(result: Result, models: Mapping[str, object], options: ProbeOptions) -> Baseline | None:
+    name = options.baseline
+    if name is not None and not set(models) - {name}:
+        raise InputError(f"--baseline {name} needs another model to compare with it.")
+    if name is None or name in models:
+        return None
+    if name not in probed_names(result):
+        known = listing(list(dict.fromkeys([*models, *probed_names(result)])))
+        raise InputError(f"--baseline names {name!r}, but the models of this and earlier probes are {known}.")
+    return Baseline.probed_earlier(name, result)
+
+
+def _on_samples_of(baseline: Baseline, plan: Plan) -> Plan:
+    positions = baseline.positions_in(plan)
+    if np.array_equal(positions, plan.test_positions):
+        return plan
+    plan.progress.say(
+        f"Note: The baseline {baseline.name!r} was probed with --samples {len(positions)} "
+        f"--seed {baseline.record.seed}, so these hold here too."
+    )
+    return replace(plan, baseline_positions=positions, samples=len(positions), seed=baseline.record.seed)
+
+
+def _compared(
+    finished: dict[str, Measurements], name: str, earlier: Baseline | None, plan: Plan
+) -> dict[str, Measurements]:
+    baseline = earlier or Baseline.of(name, finished[name].record, finished[name].table)
+    compared = dict(finished)
+    for other in finished.keys() - {name}:
+        with _errors_naming(other):
+            record, table = baseline.compare(finished[other].record, finished[other].table, plan)
+        compared[other] = replace(finished[other], record=record, table=table)
+    return compared
+
+
 def _plan(result: Result, options: ProbeOptions) -> Plan:
+    if options.attack not in ("standard", "quick"):
+        raise InputError(f"--attack is standard or quick, not {options.attack!r}.")
+    if options.attack == "quick" and options.budget is not None:
+        raise InputError("--budget needs --attack standard, which is the default.")
     return Plan(
         samples=None if options.samples == "all" else whole_number(options.samples, "--samples, unless it is 'all',"),
         epsilons=Epsilon.parse_all(options.epsilon),
+        budget=parse_budget(options.budget, result.data),
+        attack="quick" if options.attack == "quick" else "standard",
         draws=whole_number(options.draws, "--draws"),
         seed=whole_number(options.seed, "--seed", 0),
         progress=Progress(options.quiet),

@@ -20,9 +20,31 @@ class Preprocessing(Record):
 
 
 class AttackedAccuracy(AtRadius):
-    accuracy: Annotated[float, "The accuracy under a projected-gradient attack."]
-    bound: Annotated[Literal["upper"], "A stronger attack may lower it."] = "upper"
-    steps: Annotated[int, "The attack's steps."]
+    norm: Annotated[str, "l2 or linf, or budget for --budget."]
+    epsilon: Annotated[float, "The radius; 1 for --budget."]
+    budget: Annotated[dict[str, float] | None, "How far each feature may move, in its own units."] = None
+    attack: Annotated[str, "standard or quick."] = "quick"
+    accuracy: Annotated[float, "The share that the model gets right, and keeps right under the attack."]
+    interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
+    bound: Annotated[Literal["upper"], "A stronger attack may lower it, unless it is exact."] = "upper"
+    exact: Annotated[bool, "Whether no attack can lower it, as for a linear model."] = False
+    steps: Annotated[int, "The most steps of one gradient attack; 0 if there was none."]
+    masked: Annotated[bool | None, "Whether the model's gradients mislead an attack."] = None
+    masking: Annotated[str | None, "The sign that they do."] = None
+    broken_by: Annotated[dict[str, int] | None, "How many samples each search broke."] = None
+
+
+class Difference(Record):
+    difference: Annotated[float, "The model's accuracy less the baseline's, on the same samples."]
+    interval: Annotated[tuple[float, float], "Its paired 95% interval."]
+    regressed: Annotated[int, "How many samples only the baseline gets right."]
+    improved: Annotated[int, "How many only the model gets right."]
+
+
+class Comparison(Record):
+    baseline: Annotated[str, "The baseline's name."]
+    accuracy: Annotated[Difference, "With no attack."]
+    attacks: Annotated[tuple[Difference, ...], "Under each of the model's attacks."]
 
 
 class PairGroup(Record):
@@ -90,9 +112,11 @@ class ProbeRecord(Record):
     accuracy: Annotated[float, "The share that the model gets right."]
     accuracy_interval: Annotated[tuple[float, float], "Its 95% interval."]
     balanced_accuracy: Annotated[float, "The accuracy with the classes weighted alike."]
+    balanced_accuracy_interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
     critical: Annotated[CriticalChanges | None, "Class changes from samples to their critical points."] = None
     perception: Annotated[ModelPerception | None, "The model under the audit's observer."] = None
-    attacks: Annotated[tuple[AttackedAccuracy, ...] | None, "One for each --epsilon."] = None
+    attacks: Annotated[tuple[AttackedAccuracy, ...] | None, "One for each --epsilon, then one for --budget."] = None
+    versus_baseline: Annotated[Comparison | None, "The model against --baseline."] = None
     deepfool: Annotated[DeepFoolAlignment | None, "DeepFool's perturbations against the projections."] = None
     left_out: Annotated[tuple[str, ...], "What was not measured, and why."]
 

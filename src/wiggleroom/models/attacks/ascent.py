@@ -1,0 +1,130 @@
+"""Gradient attacks with adaptive steps, after *Reliable Evaluation of Adversarial Robustness with an Ensemble of
+Diverse Parameter-free Attacks*.
+
+Every loss is a difference of scores and every step has a set length, so neither the scale nor the offset of a model's
+scores matters. Each rival class gets a short run, and only the most promising get long ones.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from wiggleroom._core.types import Array
+from wiggleroom.models.attacks.gradients import Gradients
+from wiggleroom.models.attacks.trial import Trial
+
+MOST_STEPS = 100
+
+_OPENING_STEPS = 20
+_RIVALS = 9
+_SCOUTING_STEPS = 8
+_FOLLOWED_RIVALS = 3
+_FOLLOWING_STEPS = 30
+_RESTARTS = 3
+_PROMISING = 0.5  # A run is worth following once no more than this share of the right class's margin is left.
+_CLOSE = 0.2
+_MOMENTUM = 0.25
+_REVIEWS = 8  # how often in a run the step may be halved
+_SHARPNESS = 4.0
+
+
+class Peak(NamedTuple):
+    """The best that a run reached for each sample."""
+
+    losses: Array
+    points: Array
+
+
+def untargeted(trial: Trial, gradients: Gradients) -> None:
+    climb(trial, gradients, trial.rows, trial.region.centres[trial.rows], _OPENING_STEPS)
+
+
+def targeted(trial: Trial, gradients: Gradients) -> None:
+    rows = trial.rows
+    region = trial.region.take(rows)
+    scores = gradients.at(region.centres, lambda _, scores: np.zeros_like(scores)).scores
+    margins = -trial.leads(rows, scores)
+    rivals = trial.rivals(rows, scores, _RIVALS)
+
+    losses = np.transpose(
+        [climb(trial, gradients, rows, region.centres, _SCOUTING_STEPS, one).losses for one in rivals.T]
+    )
+    order = np.argsort(-losses, axis=1, kind="stable")[:, :_FOLLOWED_RIVALS]
+    rivals = np.take_along_axis(rivals, order, axis=1)
+    losses = np.take_along_axis(losses, order, axis=1)
+
+    def run_again(chosen: Array, places: Array, steps: int) -> None:
+        starts = region.take(chosen).random(trial.random)
+        peak = climb(trial, gradients, rows[chosen], starts, steps, rivals[chosen, places])
+        losses[chosen, places] = np.maximum(losses[chosen, places], peak.losses)
+
+    for place in range(rivals.shape[1]):
+        chosen = np.flatnonzero((losses[:, place] >= -_PROMISING * margins) | (place == 0))
+        run_again(chosen, np.full(len(chosen), place), _FOLLOWING_STEPS)
+    for restart in range(_RESTARTS):
+        chosen = np.flatnonzero(losses.max(axis=1) >= -_CLOSE * margins)
+        run_again(chosen, losses[chosen].argmax(axis=1), _FOLLOWING_STEPS if restart else MOST_STEPS)
+
+
+def climb(
+    trial: Trial, gradients: Gradients, rows: Array, starts: Array, steps: int, targets: Array | None = None
+) -> Peak:
+    """One run for each row that stands. Where the loss stops rising, it goes back to its peak with half the step."""
+    peak = Peak(np.full(len(rows), -np.inf), starts.copy())
+    points = starts.copy()
+    before = starts.copy()
+    strides = np.full(len(rows), 2.0 if steps > _SCOUTING_STEPS else 1.0)
+    rises = np.zeros(len(rows), int)
+    peak_slopes = np.zeros_like(starts)
+    period = max(2, steps // _REVIEWS)
+    for step in range(steps + 1):
+        live = np.flatnonzero(trial.standing[rows])
+        if not len(live):
+            break
+        weigh = partial(loss_weights, trial, rows[live], None if targets is None else targets[live])
+        here = points[live]
+        scores, slopes = gradients.at(here, weigh)
+        leads = trial.leads(rows[live], scores)
+        trial.confirm(rows[live][leads >= 0], here[leads >= 0])
+
+        losses = leads if targets is None else (weigh(slice(None), scores) * scores).sum(axis=1)
+        higher = losses > peak.losses[live]
+        peak.losses[live[higher]] = losses[higher]
+        peak.points[live[higher]] = here[higher]
+        peak_slopes[live[higher]] = slopes[higher]
+        rises[live] += higher
+        if step and step % period == 0:
+            stalled = rises[live] < 0.75 * period
+            strides[live[stalled]] /= 2
+            here[stalled] = before[live[stalled]] = peak.points[live[stalled]]
+            slopes[stalled] = peak_slopes[live[stalled]]
+            rises[:] = 0
+
+        region = trial.region.take(rows[live])
+        ahead = region.project(here + strides[live, None] * region.step(here, slopes))
+        if step:
+            ahead = region.project(ahead + _MOMENTUM * (2 * here - before[live] - ahead))
+        before[live] = here
+        points[live] = ahead
+    return peak
+
+
+def loss_weights(trial: Trial, rows: Array, targets: Array | None, batch: slice, scores: Array) -> Array:
+    """The target's score less the right class's. With no target, a soft maximum over the wrong classes stands in."""
+    each = np.arange(len(scores))
+    own = trial.own[rows[batch]]
+    if targets is None:
+        spread = scores.max(axis=1) - np.median(scores, axis=1)
+        behind = scores - np.where(own, -np.inf, scores).max(axis=1, keepdims=True)
+        weights = softmax(
+            np.where(own, -np.inf, _SHARPNESS * behind / np.where(spread > 0, spread, 1)[:, None]), axis=1
+        )
+    else:
+        weights = np.zeros_like(scores)
+        weights[each, targets[batch]] = 1
+    weights[each, trial.own_columns(rows[batch], scores)] = -1
+    return np.asarray(weights)

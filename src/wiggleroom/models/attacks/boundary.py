@@ -1,0 +1,115 @@
+"""A search that needs only labels: start from a wrongly labelled point far away, and bring it nearer.
+
+Two moves take turns. One estimates the boundary's normal from the labels around a point on it, and shoots that way,
+which suits smooth models. The other puts features back where they were, which suits trees.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wiggleroom._core.types import Array
+from wiggleroom.models.attacks.tiles import Tiles
+from wiggleroom.models.attacks.trial import Trial
+
+_ROUNDS = 12
+_BISECTIONS = 10
+_MOST_TILES = 256
+_JITTER = 0.1  # of the distance to the sample
+_RETURNS = 24
+
+
+def walk(trial: Trial, starts: Array) -> None:
+    """`starts` is (candidates, samples, features). Each sample starts from its nearest that is labelled wrongly."""
+    walker = _Walker(trial)
+    for points in starts:
+        walker.offer(trial.rows, np.where(trial.region.reach > 0, points, trial.region.centres)[trial.rows])
+    for round_number in range(_ROUNDS):
+        walker.put_features_back()
+        walker.shoot_along_normal()
+        if round_number >= _ROUNDS // 3:
+            walker.give_up_beyond(1 + 0.25 * (_ROUNDS - round_number))
+
+
+class _Walker:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._tiles = Tiles.of(trial.shape, trial.region.reach, _MOST_TILES)
+        self._points = trial.region.centres.copy()  # the nearest that is known to be labelled wrongly
+        self._sizes = np.full(len(self._points), np.inf)  # its distance, in units of the region
+        self._normals = np.zeros_like(self._points)
+
+    @property
+    def _rows(self) -> Array:
+        return np.flatnonzero(self._trial.standing & np.isfinite(self._sizes))
+
+    def give_up_beyond(self, size: float) -> None:
+        self._sizes[self._sizes > size] = np.inf
+
+    def offer(self, rows: Array, points: Array) -> None:
+        """Follow the way to each wrongly labelled point back to the boundary, and keep that place if it is nearer."""
+        trial = self._trial
+        wrong = trial.is_wrong(rows, points)
+        rows, points = rows[wrong], points[wrong]
+        if not len(rows):
+            return
+        region = trial.region.take(rows)
+        trial.confirm(rows, region.project(points))
+        inner = np.zeros(len(rows))
+        outer = region.size_of(points)
+        for _ in range(_BISECTIONS):
+            middle = (inner + outer) / 2
+            wrong = trial.is_wrong(rows, region.grown(points, middle))
+            inner, outer = np.where(wrong, inner, middle), np.where(wrong, middle, outer)
+        nearer = outer < self._sizes[rows]
+        self._keep(rows[nearer], region.grown(points, outer)[nearer])
+
+    def put_features_back(self) -> None:
+        random = self._trial.random
+        for share in np.geomspace(0.3, 0.01, _RETURNS):
+            rows = self._rows
+            centres = self._trial.region.centres[rows]
+            moves = self._points[rows] - centres
+            draws = np.where(self._tiles.sums(np.abs(moves)) > 0, random.random((len(rows), self._tiles.count)), 2)
+            chosen = (draws <= np.maximum(share, draws.min(axis=1, keepdims=True)))[:, self._tiles.of_feature]
+            kept_share = random.choice([0, 0, 0.5, 0.8, 0.95], (len(rows), 1))
+            points = centres + np.where(chosen, kept_share * moves, moves)
+            wrong = self._trial.is_wrong(rows, points)
+            self._keep(rows[wrong], points[wrong])
+        self.offer(self._rows, self._points[self._rows])
+
+    def shoot_along_normal(self) -> None:
+        rows = self._rows
+        if not len(rows):
+            return
+        self._normals[rows] = 0.8 * self._normals[rows] + self._normals_at(rows)
+        region = self._trial.region.take(rows)
+        shot = region.farthest(self._normals[rows]) - region.centres
+        for share in (1, 0.5, 0.2):
+            moves = self._points[rows] - region.centres
+            turned = share * self._sizes[rows, None] * shot + (1 - share) * moves
+            live = self._trial.standing[rows]
+            self.offer(rows[live], region.within_bounds(region.centres + 1.2 * turned)[live])
+
+    def _normals_at(self, rows: Array) -> Array:
+        """Random moves that lead to a wrong label point, on average, across the boundary."""
+        trial = self._trial
+        region = trial.region.take(rows)
+        lengths = _JITTER * self._sizes[rows, None] * region.reach
+        signs = trial.random.choice([-1.0, 1.0], (max(16, self._tiles.count), len(rows), self._tiles.count))
+        points = self._points[rows]
+        wrong = np.array(
+            [
+                trial.is_wrong(rows, region.within_bounds(points + one[:, self._tiles.of_feature] * lengths))
+                for one in signs
+            ]
+        )
+        normals = np.einsum("qr,qrt->rt", wrong - wrong.mean(axis=0), signs)
+        return np.asarray(normals[:, self._tiles.of_feature])
+
+    def _keep(self, rows: Array, points: Array) -> None:
+        region = self._trial.region.take(rows)
+        self._points[rows] = points
+        self._sizes[rows] = region.size_of(points)
+        inside = self._sizes[rows] <= 1
+        self._trial.confirm(rows[inside], region.project(points)[inside])

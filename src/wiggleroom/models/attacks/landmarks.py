@@ -1,0 +1,64 @@
+"""What the data tells an attacker: where the other classes are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wiggleroom._core.types import Array
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.geometry.l2.projection import project
+from wiggleroom.models.attacks.trial import Trial
+
+_NEIGHBORS = 32
+_VISITED = 4
+_VALUES_PER_BLOCK = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    data: LabelledData
+
+    def near(self, samples: Array, truth: Array) -> Array:
+        """Points of other classes: (landmarks, samples, features).
+
+        The first is the projection on the hull of the nearest class's nearest samples. The rest are samples.
+        """
+        neighbors = self._nearest_of_other_classes(samples, truth)
+        projections = [self._projection(sample, own) for sample, own in zip(samples, neighbors, strict=True)]
+        return np.stack([np.array(projections), *map(self._points, neighbors.T[:_VISITED])])
+
+    def _points(self, positions: Array | slice) -> Array:
+        return np.asarray(self.data.features.values[positions] / np.float64(self.data.features.scale))
+
+    def _projection(self, sample: Array, neighbors: Array) -> Array:
+        labels = self.data.labels[neighbors]
+        return project(sample, self._points(neighbors[labels == labels[0]])).point
+
+    def _nearest_of_other_classes(self, samples: Array, truth: Array) -> Array:
+        """Positions, nearest first. They only guide a search, so float32 will do."""
+        origin = samples.mean(axis=0)
+        queries = (samples - origin).astype(np.float32)
+        count = min(_NEIGHBORS, len(self.data) - int(np.bincount(self.data.labels).max()))
+        positions = np.empty((len(samples), 0), int)
+        distances = np.empty((len(samples), 0), np.float32)
+        size = max(count, _VALUES_PER_BLOCK // max(samples.shape))
+        for start in range(0, len(self.data), size):
+            block = (self._points(slice(start, start + size)) - origin).astype(np.float32)
+            found = np.einsum("ij,ij->i", block, block) - 2 * queries @ block.T
+            found[truth[:, None] == self.data.labels[start : start + size]] = np.inf
+            distances = np.hstack([distances, found])
+            positions = np.hstack([positions, np.broadcast_to(start + np.arange(len(block)), found.shape)])
+            kept = np.argpartition(distances, count - 1, axis=1)[:, :count]
+            distances = np.take_along_axis(distances, kept, axis=1)
+            positions = np.take_along_axis(positions, kept, axis=1)
+        return np.take_along_axis(positions, np.argsort(distances, axis=1, kind="stable"), axis=1)
+
+
+def head_for(trial: Trial, landmarks: Array) -> None:
+    """Try the region's nearest point to each landmark, its farthest point that way, and halfway to each."""
+    for landmark in landmarks:
+        for goals in (trial.region.project(landmark), trial.region.farthest(landmark - trial.region.centres)):
+            for points in (goals, trial.region.project((goals + trial.region.centres) / 2)):
+                trial.attempt(trial.rows, points[trial.rows])

@@ -1,0 +1,82 @@
+"""Some samples under attack. Only `Trial.confirm` lets one fall, so no search can claim a success by itself."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.types import Array
+from wiggleroom.adapters.model import Model
+from wiggleroom.models.attacks.regions import Region
+
+_LOWEST_SCORE = -1e30  # stands for a log-probability of minus infinity
+
+
+class Answer(NamedTuple):
+    wrong: Array
+    leads: Array  # of the best wrong class over the right one; 0 for a model that gives only labels
+
+
+class Trial:
+    """*Rows* count its samples."""
+
+    def __init__(
+        self, model: Model, shape: tuple[int, ...], region: Region, truth: Array, random: np.random.Generator
+    ) -> None:
+        self.model = model
+        self.shape = shape  # of one sample
+        self.region = region
+        self.truth = truth
+        self.random = random
+        self.own = model.classes_of == truth[:, None]  # which of the model's outputs are right
+        self.standing = np.ones(len(truth), bool)
+        self.points = region.centres.copy()  # where each fell
+
+    @property
+    def rows(self) -> Array:
+        """Those still standing."""
+        return np.flatnonzero(self.standing)
+
+    def scores(self, points: Array) -> Array:
+        return self.model.scores(points.reshape(-1, *self.shape)).clip(min=_LOWEST_SCORE)
+
+    def is_wrong(self, rows: Array, points: Array) -> Array:
+        if not len(rows):
+            return np.zeros(0, bool)
+        columns = self.model.predict(points.reshape(-1, *self.shape)).columns
+        return np.asarray(~self.own[rows, columns])
+
+    def leads(self, rows: Array, scores: Array) -> Array:
+        own = self.own[rows]
+        return np.asarray(np.where(own, -np.inf, scores).max(axis=1) - np.where(own, scores, -np.inf).max(axis=1))
+
+    def rivals(self, rows: Array, scores: Array, most: int) -> Array:
+        """The wrong outputs with the highest scores, best first."""
+        count = min(most, int((~self.own[rows]).sum(axis=1).min()))
+        return np.argsort(np.where(self.own[rows], np.inf, -scores), axis=1, kind="stable")[:, :count]
+
+    def own_columns(self, rows: Array, scores: Array) -> Array:
+        return np.asarray(np.where(self.own[rows], scores, -np.inf).argmax(axis=1))
+
+    def ask(self, rows: Array, points: Array) -> Answer:
+        """The model's answer at points that may be outside the region."""
+        if not self.model.has_scores or not len(rows):
+            return Answer(self.is_wrong(rows, points), np.zeros(len(rows)))
+        scores = self.scores(points)
+        wrong = ~self.own[rows, scores.argmax(axis=1)] if self.model.scores_decide else self.is_wrong(rows, points)
+        return Answer(wrong, self.leads(rows, scores))
+
+    def attempt(self, rows: Array, points: Array) -> Array:
+        """Try points of the region, and give the leads there."""
+        answer = self.ask(rows, points)
+        self.confirm(rows[answer.wrong], points[answer.wrong])
+        return answer.leads
+
+    def confirm(self, rows: Array, points: Array) -> None:
+        """A sample falls if its point is in its region, and a fresh call of the model labels that point wrongly."""
+        if not len(rows):
+            return
+        fallen = self.standing[rows] & self.region.take(rows).holds(points) & self.is_wrong(rows, points)
+        self.standing[rows[fallen]] = False
+        self.points[rows[fallen]] = points[fallen]

@@ -1,0 +1,54 @@
+"""Adversarial examples beside their originals, as the report shows them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.models.attacks.target import Outcome, Target
+from wiggleroom.models.features import named_features
+from wiggleroom.results.previews import thumbnails
+
+_MOST_CHANGES = 6
+
+
+def example_arrays(target: Target, outcome: Outcome) -> Arrays:
+    """Pictures for images, and for other data the largest changes in words."""
+    if not outcome.examples:
+        return {}
+    data = target.data
+    numbers = np.array(list(outcome.examples))
+    originals = target.test_set.features.take(target.positions[numbers], np.float64)
+    changed = np.array(list(outcome.examples.values())).reshape(originals.shape)
+    arrays = {
+        "rows": target.test_set.rows[target.positions[numbers]],
+        "labels": np.array(data.classes)[target.truth[numbers]],
+        "answers": np.array(target.model.labels)[target.model.predict(changed).columns],
+    }
+    if not is_image_shape(data.features.shape):
+        return arrays | {"changes": np.array([_in_words(*pair, data) for pair in zip(originals, changed, strict=True)])}
+    return arrays | {
+        "originals": thumbnails(originals, data),
+        "changed": thumbnails(changed, data),
+        "differences": thumbnails(_magnified(changed - originals, data), data),
+    }
+
+
+def _magnified(differences: Array, data: LabelledData) -> Array:
+    """Each stretched over the range of the pictures, with no change in its middle."""
+    low, high = (0.0, 1.0) if data.is_picture else data.features.range
+    largest = np.abs(differences).max(axis=tuple(range(1, differences.ndim)), keepdims=True).clip(min=1e-300)
+    return np.asarray(low + (high - low) * (1 + differences / largest) / 2)
+
+
+def _in_words(original: Array, changed: Array, data: LabelledData) -> str:
+    features = named_features(data)
+    moves = np.abs(changed - original).ravel()
+    moved = np.argsort(-moves, kind="stable")[: np.count_nonzero(moves)]
+    before = features.in_own_units(original.ravel())
+    after = features.in_own_units(changed.ravel())
+    changes = [f"{features.names[one]}: {before[one]:.5g} → {after[one]:.5g}" for one in moved[:_MOST_CHANGES]]
+    if len(moved) > _MOST_CHANGES:
+        changes.append(f"and {len(moved) - _MOST_CHANGES:,} more")
+    return "; ".join(changes)
