@@ -7,7 +7,7 @@ from typing import Annotated
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.cli.declaring import AsJson, Details, Moved, NoReport, ResultFolder, option, switch, with_flags
-from wiggleroom.options.declaring import OUTPUT
+from wiggleroom.options.declaring import OUTPUT, flag_name
 from wiggleroom.options.probe import ProbeOptions
 
 _MODEL = (
@@ -39,16 +39,17 @@ def probe(
     from wiggleroom.cli.ending import end, location
     from wiggleroom.cli.results import changing, opened
     from wiggleroom.models.probing import gated_summary, gates_for, probe_models
-    from wiggleroom.report.findings import Verdict
-    from wiggleroom.report.model_findings import model_findings
+    from wiggleroom.report.model_findings import probe_verdict
     from wiggleroom.report.model_statements import probe_statements
     from wiggleroom.report.room_statements import models_against_floor
     from wiggleroom.report.verdict import headline
     from wiggleroom.results.gates import enforce
+    from wiggleroom.results.schema.data import DataSummary
     from wiggleroom.results.schema.probe import Probes
     from wiggleroom.results.store import Store
 
     models = _named(model, "--model")
+    call = _words(options, model or [], data)
     options = _by_model(options, models)
     target = Store(out or result)
     with ExitStack() as stack:
@@ -63,11 +64,24 @@ def probe(
         probe_models(audited, models, options)
         save(audited, target, overwrite=overwrite, report=not no_report)
     probed = {name: audited[Probes].models[name] for name in models}
-    statements = [*probe_statements(probed), *models_against_floor(audited, list(models))]
-    said = Verdict(headline(audited), list(model_findings(audited, list(models))))
+    statements = [*probe_statements(probed, audited[DataSummary]), *models_against_floor(audited, list(models))]
+    said = probe_verdict(audited, list(models), headline(audited), call)
     figures = statements if details else None
     end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
     enforce(gates, gated_summary(audited, models), None)
+
+
+def _words(typed: ProbeOptions, models: list[str], data: str | None) -> list[str]:
+    """The flags that probe the same models in the same way, with no gate and with the standard attack."""
+    given: dict[str, object] = {"model": models, "data": data}
+    for name, default in vars(ProbeOptions()).items():
+        if name not in ("require", "attack") and getattr(typed, name) != default:
+            given[name] = getattr(typed, name)
+    words = []
+    for name, value in given.items():
+        for one in value if isinstance(value, list) else [value] if value is not None else []:
+            words += [flag_name(name)] if one is True else [flag_name(name), str(one)]
+    return words
 
 
 def _by_model(typed: ProbeOptions, models: dict[str, str]) -> ProbeOptions:

@@ -9,13 +9,40 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wiggleroom.report.drawing import canvas, density, in_percent, legend, short
+from wiggleroom.report.model_statements import threat_words
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.probe import Probes
+from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema.probe import ProbeRecord, Probes
 
 
 def model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
     if probes := result.find(Probes):
+        yield "models-accuracy", _accuracies(probes.models, result[DataSummary])
         yield from _probe_figures({short(name, 30): result.table(f"probe-{name}") for name in probes.models})
+
+
+def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
+    """A group of bars for each attack, with a bar for each model that met it."""
+    shares = {name: {"no attack": (model.accuracy, model.accuracy_interval)} for name, model in models.items()}
+    for name, model in models.items():
+        for attack in model.attacks or ():
+            interval = attack.interval or (attack.accuracy, attack.accuracy)
+            shares[name][threat_words(attack, data)] = (attack.accuracy, interval)
+    groups = list(dict.fromkeys(group for own in shares.values() for group in own))
+    figure, axes = canvas("The models side by side", "", "accuracy", 3.5 + 0.1 * len(models))
+    width = 0.8 / max(2, len(models))
+    for number, (name, own) in enumerate(shares.items()):
+        middles = np.array([groups.index(group) for group in own]) + (number - (len(models) - 1) / 2) * width
+        heights, intervals = zip(*own.values(), strict=True)
+        bars = axes.bar(middles, heights, 0.9 * width, color=f"C{number}")
+        bars[0].set_label(short(name, 24))
+        axes.vlines(middles, *np.transpose(intervals), color="black", linewidth=1)
+    axes.set_xticks(range(len(groups)), [short(group, max(8, 48 // len(groups))) for group in groups])
+    axes.set(xlim=(-0.6, len(groups) - 0.4), ylim=(0, 1.02))
+    in_percent(axes)
+    axes.grid(visible=False, axis="x")
+    legend(axes, loc="below")
+    return figure
 
 
 def _probe_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:

@@ -4,28 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from wiggleroom._core.errors import counted
 from wiggleroom.report.blocks import Grid
-from wiggleroom.report.wording import NORMS, Statement, number, percent
-from wiggleroom.results.schema.probe import ClassChanges, DeepFoolAlignment, ModelPerception, PairGroup, ProbeRecord
-from wiggleroom.results.schema.section import AtRadius
+from wiggleroom.report.wording import Statement, number, percent, shortened, typed_radius
+from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema.probe import AttackedAccuracy, ClassChanges, DeepFoolAlignment, Difference, ModelPerception, PairGroup, ProbeRecord
+
+MASKING_REMEDY = {
+    "quick": "This figure cannot be trusted, and passes no gate.",
+    "standard": "Other searches took over, but may leave too much standing. For a tight figure, probe it without the "
+    "step that rounds, detaches or saturates.",
+}
 
 
-def probe_statements(models: Mapping[str, ProbeRecord]) -> list[Statement]:
+def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
+    """As it is typed: l2:0.5, or age=2,income=500."""
+    if attack.budget is None:
+        return typed_radius(attack.norm, attack.epsilon, data)
+    return shortened(",".join(f"{name}={limit:g}" for name, limit in attack.budget.items()), 60)
+
+
+def probe_statements(models: Mapping[str, ProbeRecord], data: DataSummary) -> list[Statement]:
     return [
         Statement(f"{name}: {statement.topic}", statement.text, statement.kind)
         for name, model in models.items()
-        for statement in _about_model(model)
+        for statement in _about_model(model, data)
     ]
 
 
-def probe_grid(models: Mapping[str, ProbeRecord]) -> Grid:
+def probe_grid(models: Mapping[str, ProbeRecord], data: DataSummary) -> Grid:
     """A column for each model. The one with the most to say sets the order of the rows."""
-    columns = [{statement.topic: _cell(statement) for statement in _about_model(model)} for model in models.values()]
+    columns = [{statement.topic: _cell(statement) for statement in _about_model(model, data)} for model in models.values()]
     topics = dict.fromkeys(topic for column in sorted(columns, key=len, reverse=True) for topic in column)
     return Grid(["", *models], [[topic, *(column.get(topic, "") for column in columns)] for topic in topics])
 
 
-def _about_model(model: ProbeRecord) -> Iterator[Statement]:
+def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
     used = model.preprocessing
     accuracy = _with_interval(model.accuracy, model.accuracy_interval)
     raw = "raw input, " if used.model_input == "raw" else ""
@@ -33,9 +47,17 @@ def _about_model(model: ProbeRecord) -> Iterator[Statement]:
     yield Statement("Read as", f"{model.kind}, {raw}layout {used.layout}, giving {used.outputs}{cut}", "")
     if used.notes:
         yield Statement("Notes", " ".join(used.notes), "")
-    yield Statement("Accuracy", f"{accuracy} on {model.samples:,} {model.set} samples", "estimate")
-    for attack in model.attacks or ():
-        yield Statement(f"Accuracy under attack, {_radius(attack)}", percent(attack.accuracy), "upper bound")
+    yield Statement("Accuracy", f"{accuracy} on {counted(model.samples, f'{model.set} sample')}", "estimate")
+    balanced = _with_interval(model.balanced_accuracy, model.balanced_accuracy_interval)
+    yield Statement("With the classes weighted alike", balanced, "estimate")
+    versus = model.versus_baseline
+    if versus:
+        yield Statement(f"Against {versus.baseline}", _difference(versus.accuracy), "estimate")
+    for place, attack in enumerate(model.attacks or ()):
+        threat = threat_words(attack, data)
+        yield from _about_attack(attack, threat)
+        if versus:
+            yield Statement(f"Against {versus.baseline}, {threat}", _difference(versus.attacks[place]), "estimate")
     if model.critical:
         yield Statement("Locally critical points", _class_changes(model.critical.local), "")
         yield Statement("Globally critical points", _class_changes(model.critical.global_), "")
@@ -45,6 +67,24 @@ def _about_model(model: ProbeRecord) -> Iterator[Statement]:
         yield from _about_perception(model.perception)
     if model.left_out:
         yield Statement("Left out", "; ".join(model.left_out), "")
+
+
+def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
+    accuracy = _with_interval(attack.accuracy, attack.interval)
+    yield Statement(f"Accuracy under attack, {threat}", accuracy, "exact" if attack.exact else "upper bound")
+    if attack.broken_by:
+        searches = (f"{name.replace('_', ' ')} {count:,}" for name, count in attack.broken_by.items())
+        yield Statement(f"Broken by, {threat}", ", ".join(searches), "")
+    if attack.masked:
+        yield Statement(f"Masked gradients, {threat}", f"Yes: {attack.masking}. {MASKING_REMEDY[attack.attack]}", "")
+
+
+def _difference(difference: Difference) -> str:
+    low, high = difference.interval
+    return (
+        f"{100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f}); "
+        f"{difference.regressed:,} regressed, {difference.improved:,} improved"
+    )
 
 
 def _class_changes(changes: ClassChanges) -> str:
@@ -91,10 +131,8 @@ def _cell(statement: Statement) -> str:
     return f"{statement.text} [{statement.kind}]" if statement.kind else statement.text
 
 
-def _radius(at: AtRadius) -> str:
-    return f"{NORMS[at.norm]} ε = {number(at.epsilon)}"
-
-
-def _with_interval(share: float, interval: tuple[float, float]) -> str:
+def _with_interval(share: float, interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return percent(share)
     low, high = interval
     return f"{percent(share)} ({percent(low)} to {percent(high)})"

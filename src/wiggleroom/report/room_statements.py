@@ -36,6 +36,21 @@ class Reach(NamedTuple):
     radius: float
 
 
+class Proved(NamedTuple):
+    share: float
+    interval: tuple[float, float]
+
+
+def proved_at(result: Result, which: str, norm: str, epsilon: float) -> Proved | None:
+    """The floor at any radius, if it was measured on this set."""
+    floor = result.find(Floor)
+    if floor is None or floor.set != which or norm not in NORMS:
+        return None
+    hits = max(int(np.sum(one.radii > epsilon)) for one in _classifiers(result, norm))
+    low, high = share_interval(hits, floor.samples, set_size(result))
+    return Proved(hits / floor.samples, (low, high))
+
+
 def proved_reach(result: Result) -> Reach | None:
     """Up to where the floor loses little. None if it does no better there than the largest class."""
     floor = result.find(Floor)
@@ -112,9 +127,10 @@ def models_against_floor(result: Result, names: list[str]) -> Iterator[Statement
         assert floor is not None
         for name, accuracies in attacked_models(result, floor.set, norm).items():
             for epsilon, accuracy in list(accuracies.items())[1:] if name in names else ():
-                hits = max(int(np.sum(one.radii > epsilon)) for one in _classifiers(result, norm))
-                low, high = share_interval(hits, floor.samples, set_size(result))
-                proved = f"{percent(hits / floor.samples)} ({percent(low)} to {percent(high)})"
+                found = proved_at(result, floor.set, norm, epsilon)
+                assert found is not None
+                low, high = found.interval
+                proved = f"{percent(found.share)} ({percent(low)} to {percent(high)})"
                 text = f"It keeps at most {percent(accuracy)}, and {proved} is proved to be within reach"
                 text += (
                     ", so the model is the limit."

@@ -46,7 +46,7 @@ def untargeted(trial: Trial, gradients: Gradients) -> None:
 def targeted(trial: Trial, gradients: Gradients) -> None:
     rows = trial.rows
     region = trial.region.take(rows)
-    scores = gradients.at(region.centres, lambda _, scores: np.zeros_like(scores)).scores
+    scores = gradients.scores(region.centres)
     margins = -trial.leads(rows, scores)
     rivals = trial.rivals(rows, scores, _RIVALS)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.tiles import Tiles
-from wiggleroom.models.attacks.trial import Trial
+from wiggleroom.models.attacks.trial import Trial, queries_at_once
 
 _ROUNDS = 12
 _BISECTIONS = 10
@@ -98,12 +98,11 @@ class _Walker:
         lengths = _JITTER * self._sizes[rows, None] * region.reach
         signs = trial.random.choice([-1.0, 1.0], (max(16, self._tiles.count), len(rows), self._tiles.count))
         points = self._points[rows]
-        wrong = np.array(
-            [
-                trial.is_wrong(rows, region.within_bounds(points + one[:, self._tiles.of_feature] * lengths))
-                for one in signs
-            ]
-        )
+        at_once = queries_at_once(points)
+        wrong = np.empty(signs.shape[:2], bool)
+        for start in range(0, len(signs), at_once):
+            tried = region.within_bounds(points + signs[start : start + at_once, :, self._tiles.of_feature] * lengths)
+            wrong[start : start + at_once] = trial.is_wrong(np.tile(rows, len(tried)), tried).reshape(len(tried), -1)
         normals = np.einsum("qr,qrt->rt", wrong - wrong.mean(axis=0), signs)
         return np.asarray(normals[:, self._tiles.of_feature])
 

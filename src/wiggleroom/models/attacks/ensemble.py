@@ -52,15 +52,14 @@ class _Ensemble:
         outcome.masking = outcome.masking or target.flaw_of_gradients
         if target.gradients is not None:
             self._follow(target.gradients, "gradient", "targeted")
-        if target.gradients is not None and not outcome.masking:
-            missed = self.run("landmarks", self._head_for_landmarks)
-            missed += self.run("random_search", partial(random_search.search, queries=_CHECKING_QUERIES))
-            missed += self.try_midpoints()
-            outcome.masking = masking.missed_by_gradients(missed, int(target.correct.sum()))
+            if not outcome.masking:
+                outcome.masking = self._check_without_gradients()
             if not outcome.masking:
                 return
-        if target.hidden_gradients is not None:
+        if outcome.standing.any() and target.hidden_gradients is not None:
             self._follow(target.hidden_gradients, "see_through", "see_through")
+            if target.hidden_gradients_work and not self._check_without_gradients():
+                return
         self._search_without_gradients()
 
     def run(self, name: str, search: Callable[[Trial], None]) -> int:
@@ -93,6 +92,13 @@ class _Ensemble:
         self.outcome.steps = ascent.MOST_STEPS
         self.run(untargeted_name, partial(ascent.untargeted, gradients=gradients))
         self.run(targeted_name, partial(ascent.targeted, gradients=gradients))
+
+    def _check_without_gradients(self) -> str | None:
+        """A short search. Gives the sign of masking, if it finds much that the gradients missed."""
+        missed = self.run("landmarks", self._head_for_landmarks)
+        missed += self.run("random_search", partial(random_search.search, queries=_CHECKING_QUERIES))
+        missed += self.try_midpoints()
+        return masking.missed_by_gradients(missed, int(self.target.correct.sum()))
 
     def _search_without_gradients(self) -> None:
         features = self.target.data.features.count

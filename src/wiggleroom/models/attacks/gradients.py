@@ -32,6 +32,9 @@ class Gradients:
         batches = [self._batch(points, slice(start, start + size), weigh) for start in range(0, len(points), size)]
         return Slopes(*map(np.concatenate, zip(*batches, strict=True)))
 
+    def scores(self, points: Array) -> Array:
+        return self.at(points, lambda _, scores: np.zeros_like(scores)).scores
+
     def _batch(self, points: Array, batch: slice, weigh: Weigh) -> Slopes:
         inputs = self.model.tensor(points[batch].reshape(-1, *self.shape)).requires_grad_()
         with torch.enable_grad():

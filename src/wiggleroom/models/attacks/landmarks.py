@@ -29,7 +29,7 @@ class Landmarks:
         projections = [self._projection(sample, own) for sample, own in zip(samples, neighbors, strict=True)]
         return np.stack([np.array(projections), *map(self._points, neighbors.T[:_VISITED])])
 
-    def _points(self, positions: Array | slice) -> Array:
+    def _points(self, positions: Array) -> Array:
         return np.asarray(self.data.features.values[positions] / np.float64(self.data.features.scale))
 
     def _projection(self, sample: Array, neighbors: Array) -> Array:
@@ -38,14 +38,15 @@ class Landmarks:
 
     def _nearest_of_other_classes(self, samples: Array, truth: Array) -> Array:
         """Positions, nearest first. They only guide a search, so float32 will do."""
-        origin = samples.mean(axis=0)
-        queries = (samples - origin).astype(np.float32)
+        features = self.data.features
+        origin = samples.mean(axis=0) * features.scale
+        queries = (samples * features.scale - origin).astype(np.float32)
         count = min(_NEIGHBORS, len(self.data) - int(np.bincount(self.data.labels).max()))
         positions = np.empty((len(samples), 0), int)
         distances = np.empty((len(samples), 0), np.float32)
         size = max(count, _VALUES_PER_BLOCK // max(samples.shape))
         for start in range(0, len(self.data), size):
-            block = (self._points(slice(start, start + size)) - origin).astype(np.float32)
+            block = np.subtract(features.values[start : start + size], origin, dtype=np.float32)
             found = np.einsum("ij,ij->i", block, block) - 2 * queries @ block.T
             found[truth[:, None] == self.data.labels[start : start + size]] = np.inf
             distances = np.hstack([distances, found])

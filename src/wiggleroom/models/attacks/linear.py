@@ -8,13 +8,12 @@ from wiggleroom._core.types import Array
 from wiggleroom.adapters.affine import Affine
 from wiggleroom.models.attacks.regions import Box, Region
 from wiggleroom.models.attacks.tiles import Tiles
-from wiggleroom.models.attacks.trial import Trial
+from wiggleroom.models.attacks.trial import Trial, queries_at_once
 
 _RIVALS = 9
 _ROUNDS = 8
 _SHARES = (1.0, 0.5, 0.25, 0.1)  # of the way to the point that the slopes promise most of
 _HOPE = 2.0  # A sample is given up once this many times the promised gain would not do.
-_VALUES_PER_CALL = 1 << 21
 
 
 def solve(trial: Trial, affine: Affine) -> None:
@@ -94,7 +93,7 @@ def _nudges(region: Region, points: Array, tiles: Tiles, random: np.random.Gener
 def _changes(trial: Trial, points: Array, nudges: Array, tiles: Tiles, columns: Array) -> Array:
     """The scores in these columns with one tile nudged at a time: (points, tiles, columns)."""
     found = []
-    at_once = max(1, _VALUES_PER_CALL // points.size)
+    at_once = queries_at_once(points)
     for start in range(0, tiles.count, at_once):
         chosen = tiles.of_feature == np.arange(start, min(start + at_once, tiles.count))[:, None]
         nudged = points[:, None] + nudges[:, None] * chosen

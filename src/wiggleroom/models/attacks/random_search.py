@@ -16,25 +16,29 @@ from wiggleroom.models.attacks.trial import Trial
 
 _FIRST_SHARE = 0.4  # of the features in a patch
 _LAST_SHARE = 0.002
+_FEATURES_PER_STEP = 512
+_MOST_TRIES = 6
 _INSIDE = 0.2  # the share of a table's changes that stop short of the edge
 
 
 def search(trial: Trial, queries: int) -> None:
+    """With few features a call of the model costs more than its points do, so each call tries several changes."""
     rows = trial.rows
-    region = trial.region.take(rows)
-    points = region.centres.copy()
+    points = trial.region.centres[rows]
     leads = np.full(len(rows), -np.inf)
-    for query, share in enumerate(np.geomspace(_FIRST_SHARE, _LAST_SHARE, queries)):
-        tried = _changed(region, points, _patches(trial, region, share if query else 1.0), trial.random)
-        found = trial.attempt(rows, tried)
-        points[found >= leads] = tried[found >= leads]
-        leads = np.maximum(leads, found)
-        live = np.flatnonzero(trial.standing[rows])
-        if not len(live):
+    tries = int(np.clip(_FEATURES_PER_STEP // points.shape[1], 1, _MOST_TRIES))
+    for step, share in enumerate(np.geomspace(_FIRST_SHARE, _LAST_SHARE, queries // tries)):
+        region = trial.region.take(rows.repeat(tries))
+        tried = _changed(region, points.repeat(tries, axis=0), _patches(trial, region, share if step else 1.0), trial.random)
+        found = trial.attempt(rows.repeat(tries), tried)
+        best = tries * np.arange(len(rows)) + found.reshape(-1, tries).argmax(axis=1)
+        kept = found[best] >= leads
+        points[kept] = tried[best[kept]]
+        leads[kept] = found[best[kept]]
+        live = trial.standing[rows]
+        if not live.any():
             return
-        if len(live) < len(rows):
-            rows, points, leads = rows[live], points[live], leads[live]
-            region = region.take(live)
+        rows, points, leads = rows[live], points[live], leads[live]
 
 
 def _patches(trial: Trial, region: Region, share: float) -> Array:

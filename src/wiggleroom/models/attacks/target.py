@@ -22,6 +22,8 @@ from wiggleroom.results.epsilon import Epsilon
 
 _KEPT_EXAMPLES = 6
 _CHECKED_SAMPLES = 64
+_SMALL_STEP = 0.005  # of each feature's spread
+_STEP_OVER_ROUNDING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +73,17 @@ class Target:
             return None
         if self.gradients is None:
             return masking.NO_GRADIENT
+        return self._flaw_of(self.gradients, _SMALL_STEP)
+
+    @cached_property
+    def hidden_gradients_work(self) -> bool:
+        return self.hidden_gradients is not None and self._flaw_of(self.hidden_gradients, _STEP_OVER_ROUNDING) is None
+
+    def _flaw_of(self, gradients: Gradients, step: float) -> str | None:
         numbers = np.flatnonzero(self.correct)[:_CHECKED_SAMPLES]
         trial = self.trial(numbers, Epsilon.parse("linf:0"), np.random.default_rng(self.seed))
         some = self.data.features.take(slice(None, None, max(1, len(self.data) // _CHECKED_SAMPLES)), np.float64)
-        return masking.misleading_slopes(trial, self.gradients, some.std(axis=0).ravel())
+        return masking.misleading_slopes(trial, gradients, step * some.std(axis=0).ravel())
 
 
 @dataclass(eq=False)

@@ -11,6 +11,12 @@ from wiggleroom.adapters.model import Model
 from wiggleroom.models.attacks.regions import Region
 
 _LOWEST_SCORE = -1e30  # stands for a log-probability of minus infinity
+_VALUES_PER_CALL = 1 << 20
+
+
+def queries_at_once(points: Array) -> int:
+    """How many variants of these points to put into one call of the model."""
+    return max(1, _VALUES_PER_CALL // points.size)
 
 
 class Answer(NamedTuple):
