@@ -42,7 +42,9 @@ def test_a_pipeline_on_named_and_categorical_columns_goes_from_file_to_gate(comm
     assert status == 0 and found["accuracy"] == fitted.score(frame, frame["label"])
     assert found["preprocessing"]["model_input"] == "raw"
     assert "runs code" in notes and "Its columns are matched by name." in found["preprocessing"]["notes"]
-    assert command(*arguments, "probe.models.m.accuracy<=0.5")[0] == 1
+    attack = ["--epsilon", "linf:3", "--samples", 30]
+    status, _, message = command(*arguments, "probe.models.m.attacks.0.accuracy>=0.5", *attack)
+    assert status == 1 and "attacks.0.accuracy is 0.0" in message
     assert "--model-input names n" in command("probe", "r", "--model", "m=m.joblib", "--model-input", "n=raw")[2]
 
 

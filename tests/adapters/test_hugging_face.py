@@ -60,6 +60,10 @@ def test_a_folder_goes_from_file_to_gate(classifier, command, tmp_path):
     attacked = ["--epsilon", "linf:0.6", "--require", "probe.models.m.attacks.0.accuracy>=0.1"]
     assert command(*arguments, *attacked)[0] == 1
     assert "'Red fox, Vulpes vulpes' for 'red_fox'" in notes
+    status, _, message = command(
+        *arguments, "--epsilon", "linf:1", "--require", "probe.models.m.attacks.0.accuracy>=0.5"
+    )
+    assert status == 1 and "attacks.0.accuracy is 0.0" in message
 
 
 @pytest.mark.parametrize("options", [{}, {"standardize": True}])

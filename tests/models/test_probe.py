@@ -64,6 +64,7 @@ def test_one_network_gives_the_same_tables_in_every_form(network, result, tmp_pa
     first = found["module"]
     assert first["set"] == "held-out" and first["accuracy"] > first["attacks"][0]["accuracy"] > 0
     assert "no gradients" in found["onnx"]["left_out"][0] and "deepfool" not in found["onnx"]
+    assert [other["attacks"][0]["accuracy"] for other in found.values()] == [first["attacks"][0]["accuracy"]] * 5
     for name, other in found.items():
         assert (other["accuracy"], other["perception"]["flip_rate"]) == (
             first["accuracy"],

@@ -27,7 +27,9 @@ def example_arrays(target: Target, outcome: Outcome) -> Arrays:
         "answers": np.array(target.model.labels)[target.model.predict(changed).columns],
     }
     if not is_image_shape(data.features.shape):
-        return arrays | {"changes": np.array([_in_words(*pair, data) for pair in zip(originals, changed, strict=True)])}
+        return arrays | {
+            "changes": np.array([_in_words(*pair, target) for pair in zip(originals, changed, strict=True)])
+        }
     return arrays | {
         "originals": thumbnails(originals, data),
         "changed": thumbnails(changed, data),
@@ -42,13 +44,20 @@ def _magnified(differences: Array, data: LabelledData) -> Array:
     return np.asarray(low + (high - low) * (1 + differences / largest) / 2)
 
 
-def _in_words(original: Array, changed: Array, data: LabelledData) -> str:
-    features = named_features(data)
-    moves = np.abs(changed - original).ravel()
-    moved = np.argsort(-moves, kind="stable")[: np.count_nonzero(moves)]
+def _in_words(original: Array, changed: Array, target: Target) -> str:
+    """A model that is given categories sees no change in a one-hot group until another member is the largest."""
+    moves = np.abs(changed - original)
+    changes = []
+    columns = target.model.caller.columns
+    for group in columns.groups if columns else ():
+        moves[group.features] = 0
+        was, becomes = group.cells(target.model.caller.units.of(np.array([original, changed])))
+        if was != becomes:
+            changes.append(f"{group.name}: {was} → {becomes}")
+    features = named_features(target.data)
     before = features.in_own_units(original.ravel())
     after = features.in_own_units(changed.ravel())
-    changes = [f"{features.names[one]}: {before[one]:.5g} → {after[one]:.5g}" for one in moved[:_MOST_CHANGES]]
-    if len(moved) > _MOST_CHANGES:
-        changes.append(f"and {len(moved) - _MOST_CHANGES:,} more")
-    return "; ".join(changes)
+    for one in np.argsort(-moves, axis=None, kind="stable")[: np.count_nonzero(moves)]:
+        changes.append(f"{features.names[one]}: {before[one]:.5g} → {after[one]:.5g}")
+    more = len(changes) - _MOST_CHANGES
+    return "; ".join(changes[:_MOST_CHANGES]) + (f"; and {more:,} more" if more > 0 else "")

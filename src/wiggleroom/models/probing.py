@@ -33,6 +33,9 @@ from wiggleroom.results.schema.probe import Probes
 H = TypeVar("H", bound=ResultHandle)
 T = TypeVar("T")
 
+_ESTIMATOR_ROWS = 8192
+_ESTIMATOR_VALUES = 1 << 19
+
 
 @keywords_of(ProbeOptions)
 def probe(result: H, models: Mapping[str, object], options: ProbeOptions) -> H:
@@ -83,7 +86,11 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
                 backend = backends.load(spec, (options.weights or {}).get(name), options.threads)
                 if backend.module is not None:
                     stack.enter_context(torch_threads(options.threads))
-                model = stack.enter_context(Model.ready(backend, data, preparations[name]))
+                preparation = preparations[name]
+                if backend.kind == "scikit-learn":  # A call costs it far more than a row does.
+                    rows = min(_ESTIMATOR_ROWS, _ESTIMATOR_VALUES // data.features.count)
+                    preparation = replace(preparation, batch_size=max(preparation.batch_size, rows))
+                model = stack.enter_context(Model.ready(backend, data, preparation))
                 for note in model.notes:
                     plan.progress.say(f"Note: Model {name!r}: {note}")
                 one = Probe(str(name), model, plan)

@@ -43,7 +43,9 @@ def _one_line(name: str, model: ProbeRecord, result: Result) -> str:
 def _about(name: str, model: ProbeRecord, result: Result) -> Iterator[Finding]:
     attacks = model.attacks or ()
     samples = counted(model.samples, "test sample" if model.set == "held-out" else "training sample")
-    text = f"{shortened(name)} gets {rough_percent(model.accuracy)} of {samples} right{_likely(model.accuracy_interval)}."
+    text = (
+        f"{shortened(name)} gets {rough_percent(model.accuracy)} of {samples} right{_likely(model.accuracy_interval)}."
+    )
     points = [_under_attack(attack, model, result) for attack in attacks]
     yield Finding("Model", text + (" Under attack:" if points else ""), ["models"], points, points_are_examples=False)
     if masked := next((attack for attack in attacks if attack.masked), None):
@@ -75,7 +77,9 @@ def _kept(attack: AttackedAccuracy) -> str:
 def _likely(interval: tuple[float, float] | None) -> str:
     if interval is None:
         return ""
-    return f" ({rough_percent(interval[0], math.floor)} to {rough_percent(interval[1], math.ceil)} on more such samples)"
+    return (
+        f" ({rough_percent(interval[0], math.floor)} to {rough_percent(interval[1], math.ceil)} on more such samples)"
+    )
 
 
 def _change(difference: Difference) -> str:

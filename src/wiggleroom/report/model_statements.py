@@ -8,7 +8,15 @@ from wiggleroom._core.errors import counted
 from wiggleroom.report.blocks import Grid
 from wiggleroom.report.wording import Statement, number, percent, shortened, typed_radius
 from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.probe import AttackedAccuracy, ClassChanges, DeepFoolAlignment, Difference, ModelPerception, PairGroup, ProbeRecord
+from wiggleroom.results.schema.probe import (
+    AttackedAccuracy,
+    ClassChanges,
+    DeepFoolAlignment,
+    Difference,
+    ModelPerception,
+    PairGroup,
+    ProbeRecord,
+)
 
 MASKING_REMEDY = {
     "quick": "This figure cannot be trusted, and passes no gate.",
@@ -34,7 +42,9 @@ def probe_statements(models: Mapping[str, ProbeRecord], data: DataSummary) -> li
 
 def probe_grid(models: Mapping[str, ProbeRecord], data: DataSummary) -> Grid:
     """A column for each model. The one with the most to say sets the order of the rows."""
-    columns = [{statement.topic: _cell(statement) for statement in _about_model(model, data)} for model in models.values()]
+    columns = [
+        {statement.topic: _cell(statement) for statement in _about_model(model, data)} for model in models.values()
+    ]
     topics = dict.fromkeys(topic for column in sorted(columns, key=len, reverse=True) for topic in column)
     return Grid(["", *models], [[topic, *(column.get(topic, "") for column in columns)] for topic in topics])
 

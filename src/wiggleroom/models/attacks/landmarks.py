@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import nnls
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.geometry.l2.projection import project
 from wiggleroom.models.attacks.trial import Trial
 
 _NEIGHBORS = 32
@@ -33,8 +33,15 @@ class Landmarks:
         return np.asarray(self.data.features.values[positions] / np.float64(self.data.features.scale))
 
     def _projection(self, sample: Array, neighbors: Array) -> Array:
+        """Non-negative least squares with a row of ones gives the weights, up to their sum."""
         labels = self.data.labels[neighbors]
-        return project(sample, self._points(neighbors[labels == labels[0]])).point
+        offsets = self._points(neighbors[labels == labels[0]]) - sample
+        system = np.vstack([offsets.T / (np.abs(offsets).max() or 1), np.ones(len(offsets))])
+        try:
+            weights, _ = nnls(system, np.append(np.zeros(len(sample)), 1))
+        except RuntimeError:  # It did not converge.
+            weights = np.ones(len(offsets))
+        return np.asarray(sample + weights @ offsets / weights.sum())
 
     def _nearest_of_other_classes(self, samples: Array, truth: Array) -> Array:
         """Positions, nearest first. They only guide a search, so float32 will do."""

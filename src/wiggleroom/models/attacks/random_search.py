@@ -29,7 +29,9 @@ def search(trial: Trial, queries: int) -> None:
     tries = int(np.clip(_FEATURES_PER_STEP // points.shape[1], 1, _MOST_TRIES))
     for step, share in enumerate(np.geomspace(_FIRST_SHARE, _LAST_SHARE, queries // tries)):
         region = trial.region.take(rows.repeat(tries))
-        tried = _changed(region, points.repeat(tries, axis=0), _patches(trial, region, share if step else 1.0), trial.random)
+        tried = _changed(
+            region, points.repeat(tries, axis=0), _patches(trial, region, share if step else 1.0), trial.random
+        )
         found = trial.attempt(rows.repeat(tries), tried)
         best = tries * np.arange(len(rows)) + found.reshape(-1, tries).argmax(axis=1)
         kept = found[best] >= leads
