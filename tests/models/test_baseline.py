@@ -40,7 +40,7 @@ def test_the_comparison_is_that_of_the_same_samples(result, models):
 def test_an_earlier_baseline_lends_its_samples_and_its_attacks(result, models, tmp_path):
     together = probe(result, models, baseline="old", epsilon=["linf:0.1", "l2:0.4"], samples=80, seed=3, quiet=True)
     expected = together.summary["probe"]["models"]["new"]["versus_baseline"]
-    result.save(tmp_path / "r", report=False)
+    result.save(tmp_path / "r")
     opened = wr.open_audit(tmp_path / "r", data=result.data)
     with pytest.raises(wr.RequirementError, match="regressed is"):
         gate = "probe.models.next.versus_baseline.attacks.0.regressed<=0"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from wiggleroom._core.errors import counted
 from wiggleroom.report.commands import command, nearby
 from wiggleroom.report.findings import Finding, NextStep, Verdict
-from wiggleroom.report.model_statements import MASKING_REMEDY, threat_words
+from wiggleroom.report.model_statements import masking_remedy, threat_words
 from wiggleroom.report.room_statements import proved_at, proved_reach
 from wiggleroom.report.wording import joined, rough_number, rough_percent, sample_called, shortened
 from wiggleroom.results.result import Result
@@ -49,7 +49,7 @@ def _about(name: str, model: ProbeRecord, result: Result) -> Iterator[Finding]:
     points = [_under_attack(attack, model, result) for attack in attacks]
     yield Finding("Model", text + (" Under attack:" if points else ""), ["models"], points, points_are_examples=False)
     if masked := next((attack for attack in attacks if attack.masked), None):
-        text = f"The gradients of {shortened(name)} mislead attacks: {masked.masking}. {MASKING_REMEDY[masked.attack]}"
+        text = f"The gradients of {shortened(name)} mislead attacks: {masked.masking}. {masking_remedy(masked)}"
         yield Finding("Warning", text, ["models"], tone="problem")
     if versus := model.versus_baseline:
         changes = [f"with no attack: {_change(versus.accuracy)}{_regressed(name, model, result)}"]

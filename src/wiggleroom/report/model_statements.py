@@ -18,11 +18,14 @@ from wiggleroom.results.schema.probe import (
     ProbeRecord,
 )
 
-MASKING_REMEDY = {
-    "quick": "This figure cannot be trusted, and passes no gate.",
-    "standard": "Other searches took over, but may leave too much standing. For a tight figure, probe it without the "
-    "step that rounds, detaches or saturates.",
-}
+
+def masking_remedy(attack: AttackedAccuracy) -> str:
+    if attack.attack == "quick":
+        return "This figure cannot be trusted, and passes no gate."
+    return (
+        "Other searches took over, but may leave too much standing. For a tight figure, probe it without the step that "
+        "rounds, detaches or saturates."
+    )
 
 
 def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
@@ -86,7 +89,7 @@ def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
         searches = (f"{name.replace('_', ' ')} {count:,}" for name, count in attack.broken_by.items())
         yield Statement(f"Broken by, {threat}", ", ".join(searches), "")
     if attack.masked:
-        yield Statement(f"Masked gradients, {threat}", f"Yes: {attack.masking}. {MASKING_REMEDY[attack.attack]}", "")
+        yield Statement(f"Masked gradients, {threat}", f"Yes: {attack.masking}. {masking_remedy(attack)}", "")
 
 
 def _difference(difference: Difference) -> str:

@@ -23,11 +23,11 @@ class AttackedAccuracy(AtRadius):
     norm: Annotated[str, "l2 or linf, or budget for --budget."]
     epsilon: Annotated[float, "The radius; 1 for --budget."]
     budget: Annotated[dict[str, float] | None, "How far each feature may move, in its own units."] = None
-    attack: Annotated[str, "standard or quick."] = "quick"
+    attack: Annotated[str | None, "standard or quick."] = None
     accuracy: Annotated[float, "The share that the model gets right, and keeps right under the attack."]
     interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
     bound: Annotated[Literal["upper"], "A stronger attack may lower it, unless it is exact."] = "upper"
-    exact: Annotated[bool, "Whether no attack can lower it, as for a linear model."] = False
+    exact: Annotated[bool | None, "Whether no attack can lower it, as for a linear model."] = None
     steps: Annotated[int, "The most steps of one gradient attack; 0 if there was none."]
     masked: Annotated[bool | None, "Whether the model's gradients mislead an attack."] = None
     masking: Annotated[str | None, "The sign that they do."] = None
