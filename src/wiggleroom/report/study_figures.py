@@ -61,7 +61,7 @@ def _accuracy_by_radius(study: RadiusStudy, norm: str) -> Figure:
         attacks = sorted((at for at in condition.attacks if at.norm == norm), key=lambda at: at.epsilon)
         curve = _as_series([condition.test_accuracy, *(attack.accuracy for attack in attacks)])
         _plot_with_range(axes, [0, *(attack.epsilon for attack in attacks)], curve, name)
-    ceilings = sorted((at.epsilon, at.at_most) for at in study.test_ceiling if at.norm == norm)
+    ceilings = sorted((at.epsilon, at.at_most) for at in study.test_ceiling or () if at.norm == norm)
     if ceilings:  # A ceiling holds at every larger radius, and says nothing of smaller ones.
         radii, shares = zip((0, 1), *ceilings, strict=True)
         axes.step(radii, shares, "k.--", where="post", label="ceiling (same images)")

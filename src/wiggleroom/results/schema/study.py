@@ -119,7 +119,7 @@ class RadiusStudy(StudyRecord):
     ]
     class_radii: Annotated[dict[str, float], "Each class's least hull distance, conflicting duplicates aside."]
     ceiling: Annotated[tuple[TrainingCeiling, ...], "The best possible robust accuracy in training, at each radius."]
-    test_ceiling: Annotated[tuple[AttackedCeiling, ...], "The same on the test samples that were attacked."] = ()
+    test_ceiling: Annotated[tuple[AttackedCeiling, ...] | None, "The same on the attacked test samples."] = None
 
 
 class Studies(Section):
