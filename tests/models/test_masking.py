@@ -98,7 +98,7 @@ def test_a_binary_network_that_ends_in_a_sigmoid_fares_as_its_logits(rows):
 def test_a_masked_model_passes_no_gate_on_gradients_alone(rows, network):
     models = {"m.1": Disguised(network, **DISGUISES["rounded"])}
     gate = "probe.models.m.1.attacks.0.accuracy>=0.5"
-    with pytest.raises(wr.RequirementError, match="mislead.*--attack standard") as raised:
+    with pytest.raises(wr.RequirementError, match=r"mislead.*--attack standard") as raised:
         attacks(rows, models, epsilon="linf:1", attack="quick", require=gate)
     assert raised.value.result.summary["probe"]["models"]["m.1"]["attacks"][0]["accuracy"] > 0.9
     with pytest.raises(wr.RequirementError, match=r"accuracy is 0\.0"):

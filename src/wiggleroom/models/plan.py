@@ -26,8 +26,8 @@ class Plan:
     held_out: LabelledData | None
     samples: int | None  # None for all
     epsilons: tuple[Epsilon, ...]
-    budget: Budget | None
-    attack: Literal["standard", "quick"]
+    budget: Budget | None = None
+    attack: Literal["standard", "quick"] = "quick"
     draws: int
     seed: int
     progress: Progress

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from wiggleroom._core.errors import counted
 from wiggleroom.report.blocks import Grid
-from wiggleroom.report.wording import Statement, number, percent, shortened, typed_radius
+from wiggleroom.report.wording import Statement, in_steps, number, percent, shortened, typed_radius
 from wiggleroom.results.schema.data import DataSummary
 from wiggleroom.results.schema.probe import (
     AttackedAccuracy,
@@ -105,7 +105,7 @@ def _class_changes(changes: ClassChanges) -> str:
         return "the set is empty"
     return (
         f"no class change {_pair_group(changes.same_class)}; class change {_pair_group(changes.other_class)} "
-        f"({changes.probed:,} of {changes.pairs:,} pairs)"
+        f"({changes.probed:,} of {counted(changes.pairs, 'pair')})"
     )
 
 
@@ -118,7 +118,7 @@ def _pair_group(group: PairGroup) -> str:
 def _about_deepfool(deepfool: DeepFoolAlignment) -> Iterator[Statement]:
     cosines = (
         f"median {number(deepfool.median_cosine)}, positive for {percent(deepfool.positive_share)}; a random "
-        f"direction gives {number(deepfool.median_random_cosine)} ({deepfool.ok:,} training samples; "
+        f"direction gives {number(deepfool.median_random_cosine)} ({counted(deepfool.ok, 'training sample')}; "
         f"{deepfool.misclassified:,} misclassified, {deepfool.failed:,} failed)"
     )
     distances = (
@@ -135,7 +135,7 @@ def _about_perception(perception: ModelPerception) -> Iterator[Statement]:
     yield Statement("Flip rate", f"{flip_rate} under {perception.observer}", "estimate")
     yield Statement("Relative failure rate", failure_rate, "estimate")
     if depth := perception.latent_depth:
-        steps = f"median {number(depth.median)} steps, least {number(depth.min)}"
+        steps = f"median {in_steps(depth.median)}, least {number(depth.min)}"
         yield Statement("Attacked share", percent(perception.attacked_share), "exact" if depth.exact else "lower bound")
         yield Statement("Latent depth", steps, "exact" if depth.exact else "upper bound")
 
