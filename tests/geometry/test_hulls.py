@@ -6,9 +6,8 @@ import wiggleroom as wr
 from tests import naive
 from tests.cases import CASES, blobs, case
 from wiggleroom.geometry import tree
-from wiggleroom.geometry.l2 import plan
+from wiggleroom.geometry.l2 import ordering, plan
 from wiggleroom.geometry.products import byte_product
-from wiggleroom.geometry.products.points import Points
 
 
 def check_against_reference(x, y, neighbors=None, **options):
@@ -53,6 +52,8 @@ def test_hulls_agree_with_an_independent_solver(name, neighbors):
 @pytest.mark.parametrize("path", ["mirrored panels", "no gram matrix", "tree", "float product"])
 def test_every_plan_is_exact(name, path, monkeypatch):
     monkeypatch.setattr(plan, "PANEL_SIZE", 1)
+    monkeypatch.setattr(ordering, "LEAST_MEMBERS", 2)
+    monkeypatch.setattr(ordering, "_LEAF", 2)
     if path == "no gram matrix":
         monkeypatch.setattr(plan, "_LARGEST_SHARED_PANEL", 0)
         monkeypatch.setattr(plan, "_worth_a_gram", lambda sizes, *_: sizes < 0)
@@ -94,19 +95,6 @@ def test_geometry_follows_shuffled_rows():
     order = np.random.default_rng(0).permutation(len(x))
     plain, shuffled = wr.audit(x, y).samples, wr.audit(x[order], y[order]).samples
     np.testing.assert_allclose(shuffled["hull_distance"], plain["hull_distance"][order], atol=1e-10)
-
-
-@pytest.mark.parametrize("features", [1, 67, 1025, 33025, 40000])
-@pytest.mark.parametrize("integer_kernel", [False, byte_product.AVAILABLE])
-def test_byte_blocks_hold_at_the_extremes(features, integer_kernel, monkeypatch):
-    monkeypatch.setattr(byte_product, "AVAILABLE", integer_kernel)
-    x = np.random.default_rng(0).integers(0, 256, (71, features), np.uint8)
-    x[0], x[1] = 0, 255
-    points = Points.of(x, 1 << 30)
-    expected = [((x.astype(np.int64) - row) ** 2).sum(axis=1) for row in x[:7]]
-    block = points.block(np.arange(7), np.arange(71))[:7, :71] / points.unit**2
-    np.testing.assert_allclose(block, expected, rtol=0, atol=points.rounding * 2 * features * 255**2)
-    assert (points.rounding == 0) == (features <= 33025)
 
 
 def test_project_certifies_itself():

@@ -2,74 +2,63 @@
 
 With δ_i the squared distance from the sample q to vertex i, and D the class's own squared distances,
 (x_i - q)·(x_j - q) = (δ_i + δ_j - D_ij) / 2. For any point p of the hull, min_i (x_i - q)·(p - q) / |p - q|
-bounds the hull distance from below, so a pair is dropped as soon as that passes the `cutoff`.
+bounds the hull distance from below, so a pair is dropped as soon as that passes the `cutoff`. These products, the
+slopes, are taken in float32, and `refinement` certifies what is not dropped.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from wiggleroom._core.jit import ZERO, inner, reduction
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.hull.active_set import ActiveSet, dot, settle, subtract, total_weight
-from wiggleroom.geometry.products.select import argmin
+from wiggleroom.geometry.hull.active_set import ActiveSet, dot, settle, total_weight
+from wiggleroom.geometry.products.lanes import lesser
+from wiggleroom.geometry.products.select import first_up_to, minimum
 
-_SCREEN_STEPS = 12
-_SCREEN_ROUNDING = 8 * _SCREEN_STEPS * 2.0**-24
-SOLVED = 1e-11  # of r: well inside the 1e-9 within which a pair ties with a threshold
+
+class Scratch(NamedTuple):
+    rows: Array  # float32, one for each vertex of the support
+    picked: Array  # of the Gram matrix's type
+    slopes: Array  # float32
+
+
+class Rough(NamedTuple):
+    """A projection as far as a block shows it, in the block's units. The active set holds its weights."""
+
+    size: int
+    lower: float
+    slack: float  # the error of the slopes
+    nearest: float  # δ of the nearest vertex, by which the active set is scaled
+    farthest: float
 
 
 @reduction
-def _blend(slopes: Array, keep: np.float32, shrink: np.float32, row: Array, between: Array) -> None:
-    take = np.float32(1) - keep
-    for i in range(len(row)):
-        slopes[i] = keep * slopes[i] + take * (shrink * np.float32(row[i]) - np.float32(between[i]))
+def _extremes(near: Array) -> tuple[float, float]:
+    least = near[0]
+    negated = -near[0]
+    for i in range(len(near)):
+        least = lesser(near[i], least)
+        negated = lesser(-near[i], negated)
+    return least, -negated
 
 
 @inner
-def clears(
-    row: Array, gram: Array, start: int, vertex: int, cutoff: float, error: float, rounding: float, slopes: Array
+def _append(
+    active: ActiveSet, size: int, vertex: int, near: Array, positions: Array, between: Array, nearest: float
 ) -> bool:
-    """Whether a few Frank-Wolfe steps from `vertex` prove the whole class's hull farther than `cutoff`.
-
-    That holds for every k, and costs one pass over one Gram row a step, in float32 with its error counted.
-    """
-    count = len(row)
-    rounding += _SCREEN_ROUNDING
-    shrink = np.float32(1 - 4 * rounding)
-    keep = np.float32(0)
-    mean = length = float(row[vertex])  # Σ w_i δ_i, and |p - q|²
-    for _ in range(_SCREEN_STEPS):
-        if length <= cutoff * cutoff:
-            break
-        _blend(slopes, keep, shrink, row, gram[start + vertex, start:])
-        vertex = argmin(slopes[:count])
-        own = float(row[vertex])
-        slack = 5 * error + 4 * rounding * mean
-        least = (slopes[vertex] + mean) / 2
-        if least - slack > cutoff * math.sqrt(length + slack + 4 * rounding * own):
-            return True
-        least += (1 - shrink) * own / 2
-        if least >= length or least >= own:
-            break
-        keep = np.float32((own - least) / (length - 2 * least + own))
-        take = np.float64(np.float32(1) - keep)
-        length = np.float64(keep) ** 2 * length + 2 * keep * take * least + take * take * own
-        mean = keep * mean + take * own
-    return False
-
-
-@inner
-def _append(active: ActiveSet, size: int, vertex: int, near: Array, between: Array, radius2: float) -> bool:
     """Extend the Cholesky factor. False if the vertex depends on the support, as far as a Gram matrix shows."""
     column = active.factor[size]
     for t in range(size):
         other = active.support[t]
-        product = (near[other] + near[vertex] - between[other]) / (2 * radius2) + 1
-        column[t] = (product - dot(active.factor[t], column, t)) / active.factor[t, t]
-    diagonal = near[vertex] / radius2 + 1
+        if other == vertex:
+            return False
+        product = (near[other] + near[vertex] - between[positions[other]]) / (2 * nearest) + 1
+        column[t] = (product - dot(active.factor[t], column, t)) * (1 / active.factor[t, t])
+    diagonal = near[vertex] / nearest + 1
     pivot = diagonal - dot(column, column, size)
     if not pivot > 1e-9 * diagonal:
         return False
@@ -78,6 +67,36 @@ def _append(active: ActiveSet, size: int, vertex: int, near: Array, between: Arr
     active.support[size] = vertex
     active.weights[size] = 0.0
     return True
+
+
+@reduction
+def _gather(near: Array, positions: Array, between: Array, picked: Array, out: Array) -> None:
+    """Write δ_i - D_ij for one vertex j. The first loop waits on memory, so it does nothing else."""
+    for i in range(len(near)):
+        picked[i] = between[np.uint64(positions[i])]
+    for i in range(len(near)):
+        out[i] = near[i] - picked[i]
+
+
+@reduction
+def _combine(rows: Array, active: ActiveSet, size: int, half: float, mean: float, slopes: Array) -> None:
+    """The slopes of the active weights, from four rows at a time."""
+    for i in range(len(slopes)):
+        slopes[i] = mean
+    slots = active.slots
+    for t in range(0, size - 3, 4):
+        a, b, c, d = rows[slots[t]], rows[slots[t + 1]], rows[slots[t + 2]], rows[slots[t + 3]]
+        of_a = np.float32(half * active.weights[t])
+        of_b = np.float32(half * active.weights[t + 1])
+        of_c = np.float32(half * active.weights[t + 2])
+        of_d = np.float32(half * active.weights[t + 3])
+        for i in range(len(slopes)):
+            slopes[i] += of_a * a[i] + of_b * b[i] + of_c * c[i] + of_d * d[i]
+    for t in range(size - size % 4, size):
+        a = rows[slots[t]]
+        of_a = np.float32(half * active.weights[t])
+        for i in range(len(slopes)):
+            slopes[i] += of_a * a[i]
 
 
 @inner
@@ -90,50 +109,40 @@ def solve(
     error: float,
     rounding: float,
     active: ActiveSet,
-    rows: Array,
-    slopes: Array,
-) -> tuple[int, float, float, float]:
-    """Project on the hull of the class's members at `positions`, whose squared distances are `near`.
-
-    Returns the support's size, the two bounds, and the error of the products (x_i - q)·(p - q), which are
-    left in `slopes`. With inexact blocks the upper bound is only an estimate.
-    """
-    count = len(near)
-    vertex = argmin(near)
-    radius2 = near[vertex]
-    farthest = 0.0
-    for i in range(count):
-        farthest = max(farthest, near[i])
-    slack = 5 * error + (4 * rounding + 1e-15) * farthest
+    scratch: Scratch,
+) -> Rough:
+    """Project on the hull of the class's members at `positions`, whose squared distances are `near`."""
+    rows = scratch.rows
+    slopes = scratch.slopes[: len(near)]
+    nearest, farthest = _extremes(near)
+    vertex = first_up_to(near, nearest)
+    slack = block_slack = 5 * error + 4 * rounding * farthest
     size = ZERO
     lower = 0.0
-    upper = np.inf
+    weight = 0.0  # Σu = 1 / (1 + |p - q|² / nearest), which grows with every step that gains anything
     no_basis = active.factor[:0]
-    while size < len(rows) and radius2 > 4 * slack:
-        between = rows[active.slots[size]]
-        source = gram[start + positions[vertex], start:]
-        for i in range(count):
-            between[i] = source[np.uint64(positions[i])]
-        if not _append(active, size, vertex, near, between, radius2):
+    while size < len(rows) and nearest > 4 * block_slack:
+        between = gram[start + positions[vertex], start:]
+        _gather(near, positions, between, scratch.picked, rows[active.slots[size]])
+        if not _append(active, size, vertex, near, positions, between, nearest):
             break
         size = settle(active, size + 1, no_basis)
-        half = 0.5 / total_weight(active, size)
+        previous = weight
+        weight = total_weight(active, size)
+        if weight > 1 - 1e-6:  # Squares have lost too many digits; the QR solver takes over.
+            return Rough(size, 0.0, slack, nearest, farthest)
         mean = 0.0
         for t in range(size):
-            mean += half * active.weights[t] * near[active.support[t]]
-        for i in range(count):
-            slopes[i] = near[i] / 2 + mean
+            mean += active.weights[t] * near[active.support[t]]
+        _combine(rows, active, size, 0.5 / weight, 0.5 * mean / weight, slopes)
+        slack = block_slack + (size + 4) * 2.0**-23 * farthest
         length = 0.0
         for t in range(size):
-            subtract(slopes, half * active.weights[t], rows[active.slots[t]], count)
-        for t in range(size):
-            length += 2 * half * active.weights[t] * slopes[active.support[t]]
-        vertex = argmin(slopes[:count])
-        previous = upper
-        upper = math.sqrt(max(length, 0.0))
-        if length < 1e-6 * radius2:  # Squares have lost too many digits; the QR solver takes over.
-            return size, 0.0, upper, slack
-        lower = max(0.0, (slopes[vertex] - slack) / math.sqrt(length + slack))
-        if lower > cutoff or upper >= previous or length - slopes[vertex] <= SOLVED * upper * math.sqrt(radius2):
+            length += active.weights[t] * slopes[active.support[t]]
+        length = max(length / weight, 0.0)
+        least = float(minimum(slopes))
+        lower = max(0.0, (least - slack) / math.sqrt(length + slack))
+        if lower > cutoff or weight <= previous or least >= length:
             break
-    return size, lower, upper, slack
+        vertex = first_up_to(slopes, least)
+    return Rough(size, lower, slack, nearest, farthest)

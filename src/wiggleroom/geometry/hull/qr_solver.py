@@ -1,7 +1,7 @@
 """The careful hull solver: float64, from differences, with an orthogonal factorisation.
 
 It squares no condition number, so it copes with samples inside the hull, dependent vertices and mixed scales.
-It finishes what the Gram solver starts on inexact blocks, and works alone where no Gram matrix is held.
+It finishes what `refinement` cannot certify, and works alone where no Gram matrix is held.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class Scratch(NamedTuple):
 
 
 @reduction
-def _along(values: Array, query: int, vertex: int, direction: Array) -> float:
+def along(values: Array, query: int, vertex: int, direction: Array) -> float:
     q = values[query]
     x = values[vertex]
     total = 0.0
@@ -116,7 +116,7 @@ def _price(
     least = np.inf
     entering = -1
     for i in range(len(vertices)):
-        slopes[i] = _along(values, query, vertices[i], direction)
+        slopes[i] = along(values, query, vertices[i], direction)
         least = min(least, slopes[i])
     for t in range(size):
         slopes[active.support[t]] = np.inf

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,21 +14,17 @@ from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
 from wiggleroom.geometry.hull.pairs import Pairs
-from wiggleroom.geometry.l2.plan import Plan, Task, make_plan
-from wiggleroom.geometry.l2.sweep import (
-    Measurements,
-    Output,
-    Panel,
-    Request,
-    Workspace,
-    sweep_block,
-    sweep_listed,
-    transpose,
-)
+from wiggleroom.geometry.hull.screen import Centroids
+from wiggleroom.geometry.l2 import ordering
+from wiggleroom.geometry.l2.plan import Bounds, Plan, Task, make_plan
+from wiggleroom.geometry.l2.sweep import Measurements, Output, Panel, Request, Workspace, sweep_block, sweep_listed
+from wiggleroom.geometry.products.lanes import aligned
 from wiggleroom.geometry.products.points import Points
+from wiggleroom.geometry.products.transposing import transpose
 from wiggleroom.geometry.tree import Tree
 
 _BACK = "back_"  # marks the results of a block's second direction
+_SWEPT_ENTRIES = 200_000  # of a block in one call, so that its transposed strip stays in the cache
 _SPARE_OUTPUT = np.array([1 << 14, 1 << 17])  # pairs, and weights
 
 
@@ -69,11 +66,12 @@ class _Job:
         if task.mirror < 0:
             return self._one_way(queries, task, panel)
         mirror = self._panel(task.mirror)  # Building its Gram matrix may use the buffer that the block will.
+        queries = mirror.members
         block = self.points.block(queries, panel.members)
         forth = _Sweep(self, queries, task.bounds[0], panel)
         forth.rows(0, len(queries), lambda top, _: block[top:])
         back = _Sweep(self, panel.members, task.bounds[1], mirror)
-        strip = np.empty((back.step, len(queries)), block.dtype)
+        strip = aligned(back.step * len(queries)).view(block.dtype).reshape(back.step, -1)
 
         def columns(first: int, count: int) -> Array:
             transpose(block, len(queries), first, count, strip)
@@ -84,11 +82,12 @@ class _Job:
         return forth.arrays() | backwards
 
     def _one_way(self, queries: Array, task: Task, panel: Panel) -> Arrays:
-        sweep = _Sweep(self, queries, task.bounds[0], panel)
-        if len(panel.gram) and np.array_equal(queries, panel.members):
+        if len(panel.gram) and np.array_equal(queries, self._members(task.panel)):
+            sweep = _Sweep(self, panel.members, task.bounds[0], panel)
             sweep.rows(0, len(queries), lambda top, _: panel.gram[top:])
             return sweep.arrays()
-        row_bytes = 4 * len(panel.members) + self.points.values.shape[1]
+        sweep = _Sweep(self, queries, task.bounds[0], panel)
+        row_bytes = 4 * len(panel.members) + 3 * self.points.values.shape[1]
         step = int(np.clip(self.plan.strip_bytes // row_bytes, 1, 1024))
         for top in range(0, len(queries), step):
             sweep.strip(top, min(top + step, len(queries)))
@@ -96,7 +95,7 @@ class _Job:
 
     def _by_tree(self, queries: Array, task: Task) -> Arrays:
         values = self.points.values
-        panel = self._panel(task.panel)
+        panel = self._build_panel(task.panel)
         k = max(self.request.neighbors, 1)
         if self.request.own:
             k += 1  # A query finds itself too.
@@ -109,37 +108,55 @@ class _Job:
                 sweep_listed(rows[some], listed[some], values, task.panel, self.request, sweep.found, sweep.work, out)
         return sweep.arrays()
 
+    def _members(self, panel: int) -> Array:
+        start, stop = self.classes.starts[self.plan.edges[panel : panel + 2]]
+        return self.classes.members[start:stop]
+
     def _panel(self, number: int) -> Panel:
+        return self.cache.get(number, lambda: self._build_panel(number))
+
+    def _build_panel(self, number: int) -> Panel:
         first, last = self.plan.edges[number : number + 2].tolist()
-        starts = self.classes.starts[first : last + 1]
-        members = self.classes.members[starts[0] : starts[-1]]
+        starts = self.classes.starts[first : last + 1] - self.classes.starts[first]
+        members = self._members(number)
         gram = np.empty((0, 0), self.points.block_type)
         if self.plan.with_gram[number]:
-            gram = self.cache.get(number, lambda: self.points.gram(members))
-        return Panel(members, starts - starts[0], first, gram)
+            members = members.copy()
+            for start, stop in pairwise(starts):
+                if stop - start >= ordering.LEAST_MEMBERS:
+                    members[start:stop] = ordering.alike_together(self.points, members[start:stop])
+            gram = self.points.gram(members)
+        return Panel(members, starts, first, gram, Centroids.of(gram, starts))
 
 
 class _Sweep:
-    """Some queries against one panel: owns the buffers, and calls the kernel a few rows at a time."""
+    """Some queries against one panel: owns the buffers, and calls the kernel a few rows at a time.
 
-    def __init__(self, job: _Job, queries: Array, bounds: Array, panel: Panel) -> None:
+    The queries may come in any order within their classes. The bounds and the results go by class and index.
+    """
+
+    def __init__(self, job: _Job, queries: Array, bounds: Bounds, panel: Panel) -> None:
         self._job = job
         self._panel = panel
         count = len(queries)
         labels = job.classes.labels[queries]
         sizes = np.diff(panel.starts)
         features = job.points.values.shape[1]
+        self._by_index = np.lexsort((queries, labels))
+        rank = np.argsort(self._by_index)
         self.found = Measurements(
             queries=queries,
             labels=labels,
             other=Nearest.unknown(count),
             own=Nearest.unknown(count),
-            hull=bounds.copy(),
+            reach=bounds.reach[rank],
+            hull=bounds.hull[rank],
             own_hull=np.full(count, np.nan),
             margins=Margins.corner(job.classes, labels, len(sizes)),
         )
-        self.work = Workspace.allocate(int(sizes.max()), job.request.neighbors, features, job.points.block_type)
-        self.step = int(np.clip(4e8 // (len(panel.members) * features), 1, 64))
+        self.work = Workspace.allocate(sizes, job.request.neighbors, features, job.points.block_type)
+        rows = min(int(4e8) // features, _SWEPT_ENTRIES) // len(panel.members)
+        self.step = min(rows - rows % 16, 256) or max(rows, 1)
         weights_per_row = np.minimum(sizes, len(self.work.active.support)).sum()
         self._row_needs = np.array([len(sizes), weights_per_row])  # pairs, and weights
         self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))
@@ -181,6 +198,7 @@ class _Sweep:
         pairs = Pairs.join(self._solved)
         arrays = {"other": found.other.distance, "other_neighbor": found.other.neighbor, "own_hull": found.own_hull}
         arrays |= {"own": found.own.distance, "own_neighbor": found.own.neighbor}
+        arrays = {name: array[self._by_index] for name, array in arrays.items()}
         return arrays | found.margins.arrays() | pairs._asdict()
 
 
@@ -217,7 +235,9 @@ class _Total:
         return sides
 
     def hint(self, task: Task) -> Task:
-        bounds = tuple(self._hull[side.queries] for side in self._sides(task))
+        bounds = tuple(
+            Bounds(self._other.distance[side.queries], self._hull[side.queries]) for side in self._sides(task)
+        )
         return task._replace(bounds=bounds)
 
     def merge(self, task: Task, result: Arrays) -> None:

@@ -19,9 +19,16 @@ from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.products.points import MOST_EXACT_FEATURES, SCRATCH_BYTES
 
-PANEL_SIZE = 1024  # Small classes are grouped up to this many samples.
+PANEL_SIZE = 2048  # Small classes are grouped up to this many samples, or half as many where memory is short.
 _LARGEST_SHARED_PANEL = 8192
 _TASK_PRODUCTS = 3e10
+
+
+class Bounds(NamedTuple):
+    """For each of a task's queries, what earlier tasks found."""
+
+    reach: Array  # the least squared distance to another class
+    hull: Array
 
 
 class Task(NamedTuple):
@@ -31,7 +38,7 @@ class Task(NamedTuple):
     cost: float
     mirror: int = -1  # the panel that the queries form, if the block is to be used in both directions
     prepares: int = -1  # a panel whose Gram matrix to build ahead, so that no thread has to wait for it
-    bounds: tuple[Array, ...] = ()
+    bounds: tuple[Bounds, ...] = ()  # for each direction
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +61,14 @@ def make_plan(values: Array, classes: Classes, request: Request, memory: int) ->
     if tree.suits(classes, features, request.neighbors):
         return _tree_plan(classes, features, request)
 
-    edges = _panel_edges(classes.sizes)
+    roomy = 4 * PANEL_SIZE * len(classes.members) <= memory // 4
+    edges = _panel_edges(classes.sizes, PANEL_SIZE if roomy else PANEL_SIZE // 2)
     sizes = np.diff(classes.starts[edges])
     with_gram = _worth_a_gram(sizes, request.neighbors, features) & (4 * sizes**2 <= memory // 3)
     gram_bytes = 4 * sizes**2 * with_gram
     largest = int(sizes.max())
     scratch_bytes = SCRATCH_BYTES + 256 * 8 * features + 512 * largest
-    mirror_bytes = scratch_bytes + largest * (4 * largest + min(features, MOST_EXACT_FEATURES))
+    mirror_bytes = scratch_bytes + largest * (4 * largest + 3 * min(features, MOST_EXACT_FEATURES))
     mirrors_fit = largest <= _LARGEST_SHARED_PANEL and gram_bytes.sum() + 2 * mirror_bytes <= memory
     if classes.queries is classes.members and mirrors_fit:
         return Plan(
@@ -119,11 +127,11 @@ def _worth_a_gram(sizes: Array, k: int, features: int) -> Array:
     return (sizes <= max(1024, k * features)) & (k > 0)
 
 
-def _panel_edges(sizes: Array) -> Array:
+def _panel_edges(sizes: Array, most: int) -> Array:
     edges = [0]
     held = 0
     for number, size in enumerate(sizes):
-        if held and size and held + size > PANEL_SIZE:
+        if held and size and held + size > most:
             edges.append(number)
             held = 0
         held += size

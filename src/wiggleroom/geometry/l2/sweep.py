@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.jit import ZERO, inner, kernel
+from wiggleroom._core.jit import ZERO, inlined, inner, kernel
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
-from wiggleroom.geometry.hull import gram_solver, qr_solver
+from wiggleroom.geometry.hull import gram_solver, qr_solver, screen
 from wiggleroom.geometry.hull.active_set import ActiveSet, Solution, total_weight
 from wiggleroom.geometry.hull.pairs import CERTIFIED, Pairs
+from wiggleroom.geometry.hull.refinement import SOLVED, refine
 from wiggleroom.geometry.products.points import Space, error_scale, squared_distance
-from wiggleroom.geometry.products.select import TIE, k_nearest, keep_least, nearest
+from wiggleroom.geometry.products.select import TIE, k_nearest, keep_least, minimum, nearest, widened
 
 _MOST_GRAM_SUPPORT = 512
 _MOST_SUPPORT = 4097
@@ -34,6 +35,7 @@ class Panel(NamedTuple):
     starts: Array
     first_class: int
     gram: Array  # may be empty
+    centroids: screen.Centroids
 
 
 class Measurements(NamedTuple):
@@ -43,6 +45,7 @@ class Measurements(NamedTuple):
     labels: Array
     other: Nearest
     own: Nearest
+    reach: Array  # an upper bound on the distance to another class
     hull: Array  # starts as an upper bound on the least hull distance
     own_hull: Array
     margins: Margins
@@ -58,31 +61,31 @@ class Workspace(NamedTuple):
 
     active: ActiveSet
     qr: qr_solver.Scratch
-    gram_rows: Array  # squared distances from the support to the hull's vertices
+    survey: screen.Survey
+    gram: gram_solver.Scratch
     row: Array  # a block's row, with the query itself put out of reach
     positions: Array  # of the hull's vertices within their class
     vertices: Array  # their sample numbers
     near: Array  # their squared distances from the query
-    slopes: Array
-    screen: Array  # the slopes of `gram_solver.clears`
-    rough_offset: Array  # from the query to the Gram solver's projection
+    screen_slopes: Array
 
     @classmethod
-    def allocate(cls, members: int, k: int, features: int, block_type: type[np.generic]) -> Workspace:
+    def allocate(cls, sizes: Array, k: int, features: int, block_type: type[np.generic]) -> Workspace:
         """Mostly address space: only the rows that a support reaches are ever touched."""
+        members = int(sizes.max())
         k = max(1, min(k, members))
         most = min(k, features + 1, _MOST_SUPPORT)
+        gram_rows = np.empty((min(most, _MOST_GRAM_SUPPORT), k), np.float32)
         return cls(
             active=ActiveSet.allocate(most),
             qr=qr_solver.Scratch(np.empty((most, features + 1)), np.empty(features + 1), np.empty(k)),
-            gram_rows=np.empty((min(most, _MOST_GRAM_SUPPORT), k), block_type),
+            survey=screen.Survey(*np.zeros((3, len(sizes)))),
+            gram=gram_solver.Scratch(gram_rows, np.empty(k, block_type), np.empty(k, np.float32)),
             row=np.empty(members, block_type),
             positions=np.empty(members + 1, np.int64),
             vertices=np.empty(members, np.int64),
             near=np.empty(members),
-            slopes=np.empty(members),
-            screen=np.zeros(members, np.float32),
-            rough_offset=np.empty(features + 1),
+            screen_slopes=np.zeros(members, np.float32),
         )
 
 
@@ -93,20 +96,23 @@ def _note_nearest(found: Measurements, i: int, number: int, column: int, distanc
     if distance < held.distance[i] or (distance == held.distance[i] and neighbor < held.neighbor[i]):
         held.distance[i] = distance
         held.neighbor[i] = neighbor
+    if own:
+        return
+    found.reach[i] = min(found.reach[i], distance)
     margins = found.margins
-    row = found.labels[i] - found.labels[0]
-    if not own and len(margins.distance) and distance < margins.distance[row, column]:
-        margins.distance[row, column] = distance
-        margins.sample[row, column] = found.queries[i]
-        margins.neighbor[row, column] = neighbor
+    if len(margins.distance):
+        row = found.labels[i] - found.labels[0]
+        margin = margins.distance[row, column]
+        if distance < margin or (distance == margin and found.queries[i] < margins.sample[row, column]):
+            margins.distance[row, column] = distance
+            margins.sample[row, column] = found.queries[i]
+            margins.neighbor[row, column] = neighbor
 
 
-@inner
-def _cutoff(found: Measurements, i: int, number: int, radius: float, request: Request) -> float:
-    """The hull distance beyond which a pair is neither critical nor its sample's nearest."""
-    if request.all_pairs or number == found.labels[i]:
-        return np.inf
-    return float(max(radius / 2, found.hull[i]) * (1 + CERTIFIED))
+@inlined
+def _cutoff(radius: float, hull: float, every: bool) -> float:
+    """The hull distance beyond which a pair is neither critical nor nearer than `hull`, unless every one counts."""
+    return np.inf if every else max(radius / 2, hull) * (1 + CERTIFIED)
 
 
 @inner
@@ -156,41 +162,50 @@ def _start_at(neighbor: int, k: int, work: Workspace) -> int:
 
 
 @inner
-def _shortlist(k: int, size: int, threshold: float, work: Workspace) -> int:
-    """Move to the front the support and the vertices whose slope is under the threshold; return how many."""
-    support = work.active.support
-    front = ZERO
-    for t in range(size):
-        work.slopes[support[t]] = -np.inf
-    for i in range(k):
-        if work.slopes[i] < threshold:
-            work.vertices[front], work.vertices[i] = work.vertices[i], work.vertices[front]
-            for t in range(size):
-                if support[t] == i:
-                    support[t] = front
-            front += 1
-    return front
-
-
-@inner
-def _polish(
-    values: Array, query: int, k: int, radius: float, rough: Solution, slack: float, unit: float, work: Workspace
+def _project(
+    row: Array,
+    least: float,
+    query: int,
+    members: Array,
+    k: int,
+    neighbor: int,
+    radius: float,
+    cutoff: float,
+    error: float,
+    space: Space,
+    gram: Array,
+    start: int,
+    work: Workspace,
 ) -> Solution:
-    """Finish a solution from inexact blocks on the few vertices that matter, and prove that they suffice."""
-    size, _, upper = rough
-    threshold = upper * upper + 2 * slack + 1e-3 * (radius * unit) ** 2
-    farthest = slack
-    for i in range(k):
-        farthest = max(farthest, work.near[i] + slack)
-    qr_solver.offset(values, query, work.vertices, work.active, size, work.rough_offset)
-    few = work.vertices[: _shortlist(k, size, threshold, work)]
-    size, lower, upper = qr_solver.solve(values, query, few, radius, np.inf, size, work.active, work.qr)
-    moved = 0.0
-    for f in range(values.shape[1]):
-        moved += ((work.qr.direction[f] - work.rough_offset[f]) * unit) ** 2
-    if upper == 0 or threshold - slack - math.sqrt(farthest * moved) >= (upper * unit) ** 2:
-        return Solution(size, lower, upper)
-    return qr_solver.solve(values, query, work.vertices[:k], radius, np.inf, size, work.active, work.qr)
+    """Project a query on the hull of its k nearest members, unless that proves to lie beyond `cutoff`."""
+    values, _, unit, rounding = space
+    positions = work.positions
+    if k < len(members):
+        k_nearest(row, least, values, query, members, error, rounding, k, positions, work.near)
+    else:
+        for t in range(k):
+            positions[t] = t
+    vertices = work.vertices[:k]
+    near = work.near[:k]
+    for t in range(k):
+        position = np.uint64(positions[t])
+        vertices[t] = members[position]
+        near[t] = row[position]
+
+    size = ZERO
+    if len(gram) and radius > 0:
+        rough = gram_solver.solve(near, positions, gram, start, cutoff * unit, error, rounding, work.active, work.gram)
+        size = rough.size
+        if rough.lower > cutoff * unit:
+            return Solution(size, np.inf, np.inf)
+        if rough.lower > 0:
+            solved = refine(values, query, vertices, radius, unit, rough, work.gram.slopes, work.active, work.qr)
+            if solved.upper - solved.lower <= 10 * SOLVED * radius:
+                return solved
+            size = solved.size
+    if size == 0:
+        size = _start_at(neighbor, k, work)
+    return qr_solver.solve(values, query, vertices, radius, cutoff, size, work.active, work.qr)
 
 
 @kernel
@@ -207,68 +222,57 @@ def sweep_block(
 ) -> None:
     """Measure queries `first` to `first + count` against a panel, given their rows of a block."""
     values, centre, unit, rounding = space
+    margins = found.margins.distance
     for i in range(first, first + count):
         query = found.queries[i]
         error = error_scale(values, query, centre, unit, rounding)
+        screen.survey(block[i - first], panel.starts, panel.centroids, error, rounding, work.survey)
         for column in range(len(panel.starts) - 1):
             number = panel.first_class + column
             start = panel.starts[column]
             stop = panel.starts[column + 1]
+            own = number == found.labels[i]
+            if start == stop or not (request.own if own else request.others):
+                continue
+
+            # Most classes hold no nearest sample, and the screen shows that their hulls do not matter either.
+            least = work.survey.least[column]
+            every = own or request.all_pairs
+            needs_hull = request.neighbors > 0
+            if needs_hull and len(panel.gram) and not every:
+                cutoff = _cutoff(math.sqrt(widened(least, error, rounding)), found.hull[i] * unit, every)
+                needs_hull = work.survey.room[column] <= cutoff * cutoff and not screen.clears(
+                    block[i - first, start:stop], panel.gram, start, column, panel.centroids, work.survey,
+                    cutoff, error, rounding, work.screen_slopes,
+                )  # fmt: skip
+            reach = found.reach[i]
+            if len(margins):
+                reach = max(reach, margins[found.labels[i] - found.labels[0], column])
+            if not (needs_hull or own or least <= widened(reach * unit * unit, error, rounding)):
+                continue
+
             members = panel.members[start:stop]
             row = block[i - first, start:stop]
             available = len(members)
-            own = number == found.labels[i]
-            if not (request.own if own else request.others):
-                continue
             if own:
                 for t in range(len(row)):
                     work.row[t] = 2**31 - 1 if members[t] == query else row[t]
                     available -= members[t] == query
                 row = work.row[: len(row)]
+                least = minimum(row)
             if available == 0:
                 continue
-            position, squared = nearest(row, values, query, members, error, rounding, work.positions)
-            _note_nearest(found, i, number, column, squared, members[position])
-            if not request.neighbors:
-                continue
-
-            radius = math.sqrt(squared)
-            k = min(request.neighbors, available)
-            cutoff = _cutoff(found, i, number, radius, request)
-            use_gram = len(panel.gram) > 0 and radius > 0
-            if use_gram and gram_solver.clears(
-                row, panel.gram, start, position, cutoff * unit, error, rounding, work.screen
-            ):
-                continue
-            if k < len(members):
-                k_nearest(row, values, query, members, error, rounding, k, work.positions, work.near)
-            else:
-                for t in range(k):
-                    work.positions[t] = t
-            for t in range(k):
-                work.vertices[t] = members[work.positions[t]]
-                work.near[t] = row[work.positions[t]]
-
-            size = ZERO
-            lower = 0.0
-            upper = np.inf
-            slack = 0.0
-            if use_gram:
-                size, lower, upper, slack = gram_solver.solve(
-                    work.near[:k], work.positions, panel.gram, start, cutoff * unit, error, rounding,
-                    work.active, work.gram_rows, work.slopes,
-                )  # fmt: skip
-            if lower > cutoff * unit:
-                continue
-            if size == 0:
-                size = _start_at(members[position], k, work)
-                solved = qr_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.qr)
-            elif rounding or upper - lower > 10 * gram_solver.SOLVED * radius:
-                solved = _polish(values, query, k, radius, Solution(size, lower, upper), slack, unit, work)
-            else:
-                solved = Solution(size, lower, upper)
-            if solved.lower <= cutoff:
-                _note_hull(found, i, number, members[position], radius, solved, work, out)
+            neighbor, squared = nearest(row, least, values, query, members, error, rounding, work.positions)
+            _note_nearest(found, i, number, column, squared, neighbor)
+            if needs_hull:
+                radius = math.sqrt(squared)
+                k = min(request.neighbors, available)
+                cutoff = _cutoff(radius, found.hull[i], every)
+                solved = _project(
+                    row, least, query, members, k, neighbor, radius, cutoff, error, space, panel.gram, start, work
+                )
+                if solved.lower <= cutoff:
+                    _note_hull(found, i, number, neighbor, radius, solved, work, out)
 
 
 @kernel
@@ -303,20 +307,9 @@ def sweep_listed(
         if request.neighbors:
             radius = math.sqrt(squared)
             k = min(request.neighbors, count)
-            cutoff = _cutoff(found, i, number, radius, request)
+            cutoff = _cutoff(radius, found.hull[i], request.all_pairs or number == found.labels[i])
             keep_least(work.near[:count], k, work.vertices)
             size = _start_at(neighbor, k, work)
             solved = qr_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.qr)
             if solved.lower <= cutoff:
                 _note_hull(found, i, number, neighbor, radius, solved, work, out)
-
-
-@kernel
-def transpose(block: Array, rows: int, first: int, count: int, out: Array) -> None:
-    """Copy columns `first` to `first + count` of a block into the rows of `out`."""
-    for top in range(0, rows, 32):
-        for j in range(count):
-            target = out[j, top:]
-            column = np.uint64(first + j)
-            for i in range(min(32, rows - top)):
-                target[i] = block[np.uint64(top + i), column]

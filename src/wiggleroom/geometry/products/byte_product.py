@@ -1,11 +1,16 @@
 """Exact squared distances between byte vectors, with the processor's integer multiply-add.
 
-AVX-512's `vpdpbusd` does four times the products of a float32 instruction of its width, and AVX2's `vpmaddwd`
-twice. NumPy has no product that uses either, so the innermost tile is written here as LLVM instructions. Other
-processors take the float32 product, with identical results.
+VNNI's `vpdpbusd` does four times the products of a float32 instruction of its width, and `vpmaddwd` twice. NumPy
+has no product that uses either, so the innermost tile is written here as LLVM instructions. It passes over the
+features in which all of its rows or all of its columns are zero, such as the background of images. Other processors
+take the float32 product, with identical results.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -16,127 +21,184 @@ from numba.extending import intrinsic
 from wiggleroom._core.jit import CPU_FEATURES, Untyped, kernel
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
+from wiggleroom.geometry.products.lanes import aligned, data_of, spread, vector_at
 
-_FEATURES = CPU_FEATURES.split(",")
-VNNI = "+avx512vnni" in _FEATURES
-AVAILABLE = VNNI or ("+avx2" in _FEATURES and "+avx512f" not in _FEATURES)  # 512-bit floats match AVX2's integers.
 
-# A tile's sums fill 24 of AVX-512's 32 registers, or 12 of AVX2's 16. Each 32-bit lane takes 4 bytes or 2 shorts.
+class Tile(NamedTuple):
+    """How one kind of processor multiplies. The sums fill 24 of AVX-512's 32 registers, or 12 of AVX2's 16."""
+
+    feature: str
+    instruction: str
+    element: type[np.integer]  # A word, which is one 32-bit lane, takes 4 bytes or 2 shorts.
+    lanes: int
+    vectors: int
+
+    @property
+    def columns(self) -> int:
+        return self.lanes * self.vectors
+
+
+TILES = (  # the fastest first
+    Tile("+avx512vnni", "llvm.x86.avx512.vpdpbusd.512", np.uint8, lanes=16, vectors=4),
+    Tile("+avx512bw", "llvm.x86.avx512.pmaddw.d.512", np.int16, lanes=16, vectors=4),
+    Tile("+avx2", "llvm.x86.avx2.pmadd.wd", np.int16, lanes=8, vectors=2),
+)
+SUPPORTED = [tile for tile in TILES if tile.feature in CPU_FEATURES.split(",")]
+AVAILABLE = bool(SUPPORTED)
+VNNI = TILES[0] in SUPPORTED
+
+_TILE = SUPPORTED[0] if SUPPORTED else TILES[-1]
 _ROWS = 6
-_VECTORS, _LANES, _PER_WORD = (4, 16, 4) if VNNI else (2, 8, 2)
-_ELEMENT = np.uint8 if VNNI else np.int16
-_COLUMNS = _VECTORS * _LANES
 _CACHED_BYTES = 300_000  # of rows, to stay in the second-level cache
 _PACKED_BYTES = 4 << 20  # of columns at a time
 
 
+class _Packed(NamedTuple):
+    """Samples in groups of a tile's height or width."""
+
+    words: Array  # (groups, words, samples of a group)
+    in_use: Array  # (groups, words / 64): a bit for each word that is not zero in the whole group
+    terms: Array  # what each sample adds to its distances
+
+
 def padded(rows: int, columns: int) -> tuple[int, int]:
     """A block's shape in whole tiles."""
-    return -(-rows // _ROWS) * _ROWS, -(-columns // _COLUMNS) * _COLUMNS
+    return -(-rows // _ROWS) * _ROWS, -(-columns // _TILE.columns) * _TILE.columns
 
 
 def squared_distances(values: Array, rows: Array, columns: Array, out: Array) -> Array:
     """Fill an int32 array of the padded shape with |x - y|²."""
-    words = -(-values.shape[1] // _PER_WORD)
-    height, width = out.shape
-    left = np.zeros((height, _PER_WORD * words), _ELEMENT)
-    left_terms = np.zeros(height, np.int32)
-    _gather(values, rows, 0, left, left_terms)
-    panels_per_step = max(1, _PACKED_BYTES // (4 * words * _COLUMNS))
-    step = min(width, panels_per_step * _COLUMNS)
-    right = np.zeros((step, _PER_WORD * words), _ELEMENT)
-    right_terms = np.zeros(step, np.int32)
-    for start in range(0, width, step):
+    # VNNI takes unsigned x and signed y - s. Then |x - y|² = Σx(x - 2s) + Σy² - 2x·(y - s).
+    shift = 128 if _TILE.element is np.uint8 else 0
+    left = _packed(values, rows, _ROWS, 0, 2 * shift)
+    sample_bytes = 4 * left.words.shape[1]
+    band = max(1, _CACHED_BYTES // (sample_bytes * _ROWS))
+    step = _TILE.columns * max(1, _PACKED_BYTES // (sample_bytes * _TILE.columns))
+    for start in range(0, len(columns), step):
         stop_if_asked()
-        _gather(values, columns[start : start + step], 128, right, right_terms)
-        panels = right.view(np.int32).reshape(-1, _COLUMNS, words)[: (width - start) // _COLUMNS]
-        packed = np.ascontiguousarray(panels.transpose(0, 2, 1))
-        _multiply(left.view(np.int32), left_terms, packed, right_terms, out, start)
+        _multiply(left, _packed(values, columns[start : start + step], _TILE.columns, shift, 0), band, out, start)
     return out
 
 
-@kernel
-def _gather(values: Array, rows: Array, shift: int, out: Array, terms: Array) -> None:
-    """VNNI takes unsigned x and signed y - 128. Then |x - y|² = Σx(x - 256) + Σy² - 2x·(y - 128)."""
-    offset = np.int16(0 if shift else 256)
-    for i in range(len(rows)):
-        source = values[rows[i]]
-        target = out[i]
-        total = np.int32(0)
-        for f in range(len(source)):
-            target[f] = source[f] - shift
-            total = np.int32(total + np.int32(source[f]) * np.int32(source[f] - offset))
-        terms[i] = total
+def _packed(values: Array, rows: Array, group: int, shift: int, offset: int) -> _Packed:
+    groups = -(-len(rows) // group)
+    words = -(-values.shape[1] * np.dtype(_TILE.element).itemsize // 4)
+    packed = _Packed(
+        aligned(groups * words * group).reshape(groups, words, group),
+        np.zeros((groups, -(-words // 64)), np.int64),
+        np.empty(groups * group, np.int32),
+    )
+    row, union = np.zeros((2, words), np.int32)
+    _pack(values, rows, shift, offset, row.view(_TILE.element), row, union, packed)
+    return packed
 
 
 @kernel
-def _multiply(left: Array, left_terms: Array, packed: Array, right_terms: Array, out: Array, start: int) -> None:
-    words = left.shape[1]
-    band = max(1, _CACHED_BYTES // (4 * words * _ROWS)) * _ROWS
-    for top in range(0, len(left), band):
-        for panel in range(len(packed)):
-            column = panel * _COLUMNS
-            for row in range(top, min(top + band, len(left)), _ROWS):
-                corner = out[row, start + column :]
-                _tile(left[row], packed[panel], left_terms[row:], right_terms[column:], corner, words, out.shape[1])
+def _pack(
+    values: Array, rows: Array, shift: int, offset: int, elements: Array, words: Array, union: Array, out: _Packed
+) -> None:
+    """`elements` and `words` are two views of one buffer. The last sample fills up the last group."""
+    size = out.words.shape[2]
+    for group in range(len(out.words)):
+        for place in range(size):
+            source = values[rows[min(group * size + place, len(rows) - 1)]]
+            total = np.int32(0)
+            for f in range(len(source)):
+                elements[f] = source[f] - shift
+                total = np.int32(total + np.int32(source[f]) * np.int32(source[f] - offset))
+            out.terms[group * size + place] = total
+            for word in range(len(words)):
+                union[word] |= words[word]
+            for word in range(len(words)):
+                out.words[group, word, place] = words[word]
+        for word in range(len(words)):
+            out.in_use[group, word >> 6] |= np.int64(union[word] != 0) << (word & 63)
+            union[word] = 0
 
 
-def _type_tile(
-    _: Untyped,
-    left: Untyped,
-    right: Untyped,
-    row_terms: Untyped,
-    terms: Untyped,
-    out: Untyped,
-    words: Untyped,
-    stride: Untyped,
-) -> Untyped:
-    return types.void(left, right, row_terms, terms, out, types.intp, types.intp), _emit_tile
+@kernel
+def _multiply(left: _Packed, right: _Packed, band: int, out: Array, start: int) -> None:
+    for top in range(0, len(left.words), band):
+        for j in range(len(right.words)):
+            column = j * right.words.shape[2]
+            columns = (right.words[j], right.in_use[j], right.terms[column:])
+            for i in range(top, min(top + band, len(left.words))):
+                rows = (left.words[i], left.in_use[i], left.terms[i * _ROWS :])
+                _tile(rows, columns, out[i * _ROWS, start + column :], left.in_use.shape[1], out.shape[1])
+
+
+def _type_tile(_: Untyped, rows: Untyped, columns: Untyped, out: Untyped, runs: Untyped, stride: Untyped) -> Untyped:
+    return types.void(rows, columns, out, types.intp, types.intp), _emit_tile
 
 
 def _multiply_add(builder: Untyped, total: Untyped, row: Untyped, column: Untyped) -> Untyped:
-    if VNNI:
-        name = "llvm.x86.avx512.vpdpbusd.512"
+    accumulates = _TILE.element is np.uint8
+    if accumulates:
         operands = [total, row, column]
     else:
-        shorts = ir.VectorType(ir.IntType(16), 2 * _LANES)
-        name = "llvm.x86.avx2.pmadd.wd"
+        shorts = ir.VectorType(ir.IntType(16), 2 * _TILE.lanes)
         operands = [builder.bitcast(row, shorts), builder.bitcast(column, shorts)]
     signature = ir.FunctionType(total.type, [operand.type for operand in operands])
-    result = builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
-    return result if VNNI else builder.add(total, result)
+    result = builder.call(cgutils.get_or_insert_function(builder.module, signature, _TILE.instruction), operands)
+    return result if accumulates else builder.add(total, result)
+
+
+@contextmanager
+def _common_bits(builder: Untyped, first: Untyped, second: Untyped, runs: Untyped) -> Iterator[Untyped]:
+    """A loop over the numbers of the bits that are set in both of two arrays of 64-bit runs."""
+    number = runs.type
+    left = cgutils.alloca_once(builder, number)
+    with cgutils.for_range(builder, runs) as run:
+        builder.store(builder.and_(*(builder.load(builder.gep(bits, [run.index])) for bits in (first, second))), left)
+        test, body, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        bits = builder.load(left)
+        builder.cbranch(builder.icmp_unsigned("!=", bits, number(0)), body, done)
+        builder.position_at_end(body)
+        yield builder.add(builder.mul(run.index, number(64)), builder.cttz(bits, cgutils.true_bit))
+        builder.store(builder.and_(bits, builder.sub(bits, number(1))), left)
+        builder.branch(test)
+        builder.position_at_end(done)
 
 
 def _emit_tile(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> None:
-    vector = ir.VectorType(ir.IntType(32), _LANES)
-    arrays = zip(signature.args[:5], args[:5], strict=True)
-    pointers = [context.make_array(kind)(context, builder, value).data for kind, value in arrays]
-    left, right, row_terms, column_terms, out = pointers
-    words, stride = args[5:]
+    vector = ir.VectorType(ir.IntType(32), _TILE.lanes)
+    runs, stride = args[3:]
+    number = runs.type
 
-    def at(base: Untyped, index: Untyped, times: int, plus: Untyped) -> Untyped:
-        return builder.gep(base, [builder.add(builder.mul(index, index.type(times)), plus)])
+    def group(at: int) -> list[Untyped]:
+        arrays = zip(signature.args[at], cgutils.unpack_tuple(builder, args[at]), strict=True)
+        return [data_of(context, builder, kind, array) for kind, array in arrays]
 
-    def lanes(base: Untyped, index: Untyped, times: int, v: int) -> Untyped:
-        return builder.bitcast(at(base, index, times, index.type(v * _LANES)), vector.as_pointer())
+    left, left_in_use, row_terms = group(0)
+    right, right_in_use, column_terms = group(1)
+    out = data_of(context, builder, signature.args[2], args[2])
 
-    def spread(pointer: Untyped) -> Untyped:
-        one = builder.insert_element(vector(None), builder.load(pointer), ir.IntType(32)(0))
-        return builder.shuffle_vector(one, one, vector(None))
+    def entry(data: Untyped, at: int) -> Untyped:
+        return builder.load(builder.gep(data, [number(at)]))
 
-    sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(_VECTORS)] for _ in range(_ROWS)]
-    with cgutils.for_range(builder, words) as loop:
-        columns = [builder.load(lanes(right, loop.index, _COLUMNS, v), align=4) for v in range(_VECTORS)]
+    def vectors(data: Untyped) -> list[Untyped]:
+        return [vector_at(builder, vector, data, number(v * _TILE.lanes)) for v in range(_TILE.vectors)]
+
+    def row_of(data: Untyped, row: Untyped, width: Untyped) -> Untyped:
+        return builder.gep(data, [builder.mul(row, width)])
+
+    sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(_TILE.vectors)] for _ in range(_ROWS)]
+    with _common_bits(builder, left_in_use, right_in_use, runs) as word:
+        step = row_of(left, word, number(_ROWS))
+        columns = [builder.load(at, align=4) for at in vectors(row_of(right, word, number(_TILE.columns)))]
         for r, totals in enumerate(sums):
-            row = spread(at(left, words, r, loop.index))
+            row = spread(builder, vector, entry(step, r))
             for total, column in zip(totals, columns, strict=True):
                 builder.store(_multiply_add(builder, builder.load(total), row, column), total)
     for r, totals in enumerate(sums):
-        row_term = spread(builder.gep(row_terms, [words.type(r)]))
-        for v, total in enumerate(totals):
+        row_term = spread(builder, vector, entry(row_terms, r))
+        targets = vectors(row_of(out, number(r), stride))
+        for total, column_term, target in zip(totals, vectors(column_terms), targets, strict=True):
             dot = builder.load(total)
-            terms = builder.add(row_term, builder.load(lanes(column_terms, words, 0, v), align=4))
-            builder.store(builder.sub(terms, builder.add(dot, dot)), lanes(out, stride, r, v), align=4)
+            terms = builder.add(row_term, builder.load(column_term, align=4))
+            builder.store(builder.sub(terms, builder.add(dot, dot)), target, align=4)
 
 
 _tile = intrinsic(_type_tile)

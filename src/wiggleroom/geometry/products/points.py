@@ -20,9 +20,12 @@ from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.products import byte_product
+from wiggleroom.geometry.products.lanes import aligned
+from wiggleroom.geometry.products.transposing import transpose
 
 _FEATURE_CHUNK = 1024  # So many products of bytes shifted by 128 sum exactly in float32.
 _TILE = 1024
+_MIRRORED = 64  # columns of a strip at a time
 MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
 _EXTREME = 2.0**200
 SCRATCH_BYTES = 4 * _TILE * (2 * _FEATURE_CHUNK + _TILE)
@@ -90,15 +93,13 @@ class Points:
 
     def gram(self, rows: Array) -> Array:
         """All squared distances among `rows`, in an array of its own."""
-        if not self.rounding and byte_product.AVAILABLE and byte_product.VNNI:  # Mirroring would cost more.
-            out = np.empty(byte_product.padded(len(rows), len(rows)), np.int32)
-            return byte_product.squared_distances(self.values, rows, rows, out)
-        out = np.empty((len(rows), len(rows)), self.block_type)
+        out = aligned(len(rows) ** 2).view(self.block_type).reshape(len(rows), len(rows))
         for top in range(0, len(rows), _TILE):
             some = rows[top : top + _TILE]
-            strip = self.block(some, rows[top:])[: len(some), : len(rows) - top]
-            out[top:, top : top + _TILE] = strip.T
-            out[top : top + _TILE, top:] = strip
+            strip = self.block(some, rows[top:])
+            out[top : top + _TILE, top:] = strip[: len(some), : len(rows) - top]
+            for below in range(top + _TILE, len(rows), _MIRRORED):
+                transpose(strip, _TILE, below - top, min(_MIRRORED, len(rows) - below), out[below:], top)
         return out
 
     def _tiles(self, rows: Array, first: int) -> Iterator[tuple[int, Array, Array]]:
@@ -114,7 +115,7 @@ class Points:
 def _buffer(shape: tuple[int, int], kind: type[np.generic]) -> Array:
     size = shape[0] * shape[1]
     if len(getattr(_thread, "buffer", ())) < size:
-        _thread.buffer = np.empty(size, np.int32)
+        _thread.buffer = aligned(size)
     return np.asarray(_thread.buffer[:size].view(kind).reshape(shape))
 
 
@@ -181,7 +182,7 @@ def _centred(values: Array, rows: Array, first: int, centre: Array, unit: float,
 def _squared_length(row: Array) -> float:
     total = 0.0
     for f in range(len(row)):
-        total += np.float64(row[f]) ** 2
+        total += np.float64(row[f]) * row[f]
     return total
 
 
@@ -220,5 +221,6 @@ def error_scale(values: Array, i: int, centre: Array, unit: float, rounding: flo
     if rounding:
         sample = values[i]
         for f in range(len(centre)):
-            total += (sample[f] - centre[f]) ** 2
+            difference = sample[f] - centre[f]
+            total += difference * difference
     return rounding * (total * unit * unit + 1e-25)

@@ -3,53 +3,37 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from wiggleroom._core.jit import Untyped, inner, reduction
+from wiggleroom._core.jit import ZERO, inner, reduction
 from wiggleroom._core.types import Array
+from wiggleroom.geometry.products.lanes import COMPARED, bits_up_to, lesser
 from wiggleroom.geometry.products.points import squared_distance
 
 # Float64 squared distances that agree this closely differ by rounding alone, and count as tied.
 TIE = 2.0**-44
-_CHUNK = 256
-
-
-def _type_lesser(_: Untyped, a: Untyped, b: Untyped) -> Untyped:
-    """The lesser of two finite numbers, in the form that LLVM recognises and vectorises as a reduction."""
-
-    def emit(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> Untyped:
-        if isinstance(a, types.Integer):
-            return builder.select(builder.icmp_signed("<", *args), *args)
-        return builder.select(builder.fcmp_ordered("<", *args, flags=["fast"]), *args, flags=["fast"])
-
-    return a(a, a), emit
-
-
-_lesser = intrinsic(_type_lesser)
 
 
 @reduction
-def _minimum(row: Array) -> float:
+def minimum(row: Array) -> float:
     least: float = row[0]
     for i in range(len(row)):
-        least = _lesser(row[i], least)
+        least = lesser(row[i], least)
     return least
 
 
 @inner
-def argmin(row: Array) -> int:
-    """The first least entry. Minima vectorise and their positions do not, so find the chunk first."""
-    start = 0
-    least = _minimum(row[:_CHUNK])
-    for first in range(_CHUNK, len(row), _CHUNK):
-        value = _minimum(row[first : first + _CHUNK])
-        if value < least:
-            start = first
-            least = value
-    while start < len(row) - 1 and row[start] != least:
-        start += 1
-    return start
+def first_up_to(row: Array, limit: float) -> int:
+    """The position of the first entry up to `limit`, which is itself an entry."""
+    bound = row.dtype.type(limit)
+    whole = len(row) - len(row) % COMPARED
+    for first in range(0, whole, COMPARED):
+        bits = bits_up_to(row, first, bound)
+        if bits:
+            return first + int(trailing_zeros(bits))
+    while whole < len(row) - 1 and row[whole] > bound:
+        whole += 1
+    return whole
 
 
 @inner
@@ -65,37 +49,47 @@ def collect(row: Array, limit: float, out: Array) -> int:
     """Write the positions of the entries up to `limit`, and return how many. `out` needs one spare place."""
     bound = row.dtype.type(min(limit, 2.0**31 - 1))
     found = 0
-    for first in range(0, len(row), 64):
-        chunk = row[first : first + 64]
-        if _count(chunk, bound):
-            for i in range(len(chunk)):
-                out[np.uint64(found)] = first + i
-                found += chunk[i] <= bound
+    whole = len(row) - len(row) % COMPARED
+    for first in range(0, whole, COMPARED):
+        bits = bits_up_to(row, first, bound)
+        while bits:
+            out[np.uint64(found)] = first + trailing_zeros(bits)
+            found += 1
+            bits &= bits - 1
+    for i in range(whole, len(row)):
+        out[np.uint64(found)] = i
+        found += row[i] <= bound
     return found
 
 
 @inner
-def _kth(row: Array, k: int) -> float:
+def _kth(row: Array, least: float, k: int) -> float:
     """A value with at least k entries up to it, and fewer than k below it or exactly k up to it."""
     kind = row.dtype.type
-    low = _minimum(row)
-    if _count(row, low) >= k:
-        return float(low)
-    high = kind(min(2.0 * low + 1e-30, 2.0**31 - 1))
-    while _count(row, high) < k:
+    low = high = kind(least)
+    under = over = _count(row, low)  # the entries up to `low` and up to `high`
+    while over < k:
         low = high
-        high = kind(min(4.0 * high + (1 if high == 0 else 0), 2.0**31 - 1))
-    while True:
-        middle = kind((np.float64(low) + np.float64(high)) / 2)
+        under = over
+        high = kind(min(2.0 * high if high else 1.0, 2.0**31 - 1))
+        over = _count(row, high)
+    stalled = False
+    while over > k:
+        share = min(max((k - under) / (over - under), 0.125), 0.875)
+        middle = kind(low + share * (np.float64(high) - low))
+        if stalled or not low < middle < high:
+            middle = kind((np.float64(low) + high) / 2)
         if not low < middle < high:
-            return float(high)
+            break
         count = _count(row, middle)
-        if count == k:
-            return float(middle)
+        stalled = count == under or count == over
         if count < k:
             low = middle
+            under = count
         else:
             high = middle
+            over = count
+    return float(high)
 
 
 @inner
@@ -106,24 +100,24 @@ def widened(value: float, error: float, rounding: float) -> float:
 
 @inner
 def nearest(
-    row: Array, values: Array, query: int, members: Array, error: float, rounding: float, scratch: Array
+    row: Array, least: float, values: Array, query: int, members: Array, error: float, rounding: float, scratch: Array
 ) -> tuple[int, float]:
-    """The position of the nearest member, and its exact squared distance between `values`."""
-    best = argmin(row)
-    if not rounding:
-        return best, float(row[best])
-    least = np.inf
-    for i in range(collect(row, widened(row[best], error, rounding), scratch)):
-        distance = squared_distance(values, query, members[scratch[i]])
-        if distance < least * (1 - TIE):
-            best = scratch[i]
-            least = distance
-    return best, least
+    """The nearest member and its exact squared distance between `values`, given the row's least entry."""
+    best = -1
+    squared = np.inf
+    for i in range(collect(row, widened(least, error, rounding), scratch)):
+        member = members[scratch[i]]
+        distance = squared_distance(values, query, member) if rounding else least
+        if distance < squared * (1 - TIE) or (distance <= squared * (1 + TIE) and member < best):
+            best = member
+            squared = distance
+    return best, squared
 
 
 @inner
 def k_nearest(
     row: Array,
+    least: float,
     values: Array,
     query: int,
     members: Array,
@@ -133,16 +127,40 @@ def k_nearest(
     out: Array,
     exact: Array,
 ) -> None:
-    """Write the positions of the k nearest members to `out`, ascending. `exact` is float64 scratch."""
-    edge = _kth(row, k)
+    """Write the positions of the k nearest members to `out`. `exact` is float64 scratch."""
+    edge = _kth(row, least, k)
     found = collect(row, widened(edge, error, rounding), out)
     if found == k:
         return
-    # Entries well below the edge are in. Among those near it, true distances and then positions decide.
+    # Entries well below the edge are in. Among those near it, true distances and then sample numbers decide.
     certain = (edge * (1 - 2 * rounding) - 6 * error) / (1 + 2 * rounding)
+    kept = ZERO
     for i in range(found):
-        exact[i] = -1.0 if row[out[i]] < certain else squared_distance(values, query, members[out[i]])
-    keep_least(exact[:found], k, out)
+        if row[out[i]] < certain:
+            out[kept], out[i] = out[i], out[kept]
+            kept += 1
+    if kept == k:
+        return
+    doubtful = out[kept:found]
+    _sort_by(doubtful, members)
+    for i in range(len(doubtful)):
+        exact[i] = squared_distance(values, query, members[doubtful[i]]) if rounding else edge
+    keep_least(exact[: len(doubtful)], k - kept, doubtful)
+
+
+@inner
+def _sort_by(positions: Array, keys: Array) -> None:
+    """Shell's sort."""
+    gap = len(positions)
+    while gap > 1:
+        gap = (gap + 1) // 3
+        for i in range(gap, len(positions)):
+            moving = positions[i]
+            place = i
+            while place >= gap and keys[positions[place - gap]] > keys[moving]:
+                positions[place] = positions[place - gap]
+                place -= gap
+            positions[place] = moving
 
 
 @inner

@@ -1,0 +1,67 @@
+"""Certifies the Gram solver's projection in float64, from differences.
+
+The rough support is nearly always right, and the rough factor is near enough to correct the weights with. That takes
+a few passes over the support, where a new factorisation would take one for each of its vertices.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wiggleroom._core.jit import inner
+from wiggleroom._core.types import Array
+from wiggleroom.geometry.hull.active_set import ActiveSet, Solution, dot, settle, total_weight
+from wiggleroom.geometry.hull.gram_solver import Rough
+from wiggleroom.geometry.hull.qr_solver import Scratch, along, offset
+
+SOLVED = 1e-11  # of r: well inside the 1e-9 within which a pair ties with a threshold
+_CORRECTIONS = 4
+
+
+@inner
+def refine(
+    values: Array,
+    query: int,
+    vertices: Array,
+    radius: float,
+    unit: float,
+    rough: Rough,
+    rough_slopes: Array,
+    active: ActiveSet,
+    scratch: Scratch,
+) -> Solution:
+    """The bounds hold in any case. They stay apart if the support is wrong, or the factor too inexact."""
+    size = rough.size
+    direction = scratch.direction
+    before = scratch.slopes
+    weight = total_weight(active, size)
+    for t in range(size):
+        before[t] = active.weights[t] / weight
+    upper = least = 0.0
+    for corrections in range(_CORRECTIONS + 1):
+        upper = offset(values, query, vertices, active, size, direction)
+        least = upper * upper
+        for t in range(size):
+            slope = along(values, query, vertices[active.support[t]], direction)
+            least = min(least, slope)
+            residual = 1 - weight - weight * slope * unit * unit / rough.nearest
+            active.trial[t] = (residual - dot(active.factor[t], active.trial, t)) / active.factor[t, t]
+        if upper * upper - least <= SOLVED * upper * radius or corrections == _CORRECTIONS:
+            break
+        for t in range(size):
+            active.target[t] += active.trial[t]
+        size = settle(active, size, active.factor[:0])
+        if size < rough.size:
+            return Solution(size, 0.0, np.inf)
+        weight = total_weight(active, size)
+
+    # Only the vertices whose rough slopes leave a doubt are measured.
+    moved = 0.0
+    for t in range(size):
+        moved += abs(active.weights[t] / weight - before[t])
+        rough_slopes[active.support[t]] = np.inf
+    doubtful = least * unit * unit + rough.slack + moved * (rough.farthest + rough.slack)
+    for i in range(len(vertices)):
+        if rough_slopes[i] < doubtful:
+            least = min(least, along(values, query, vertices[i], direction))
+    return Solution(size, min(least / upper, upper) if least > 0 else 0.0, upper)

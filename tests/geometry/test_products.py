@@ -1,0 +1,89 @@
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from llvmlite import ir
+from scipy.spatial.distance import cdist
+
+from wiggleroom._core import jit
+from wiggleroom.geometry.products import byte_product
+from wiggleroom.geometry.products.points import Points
+from wiggleroom.geometry.products.transposing import transpose
+
+VNNI = byte_product.TILES[0]
+COMPILE_FOR_VNNI = """
+import numba, numpy as np
+from wiggleroom.geometry.products import byte_product
+
+words = np.zeros((1, 1, 1), np.int32)
+packed = numba.typeof(byte_product._Packed(words, np.zeros((1, 1), np.int64), words[0, 0]))
+multiply = numba.njit((packed, packed, numba.int64, numba.int32[:, ::1], numba.int64))(byte_product._multiply.py_func)
+print(multiply.inspect_asm(multiply.signatures[0]).count("vpdpbusd"))
+"""
+
+
+def plain_vpdpbusd(builder, total, row, column):
+    """What the instruction does, for processors that lack it."""
+    bytes_, wide = (ir.VectorType(ir.IntType(bits), 64) for bits in (8, 32))
+    unsigned = builder.zext(builder.bitcast(row, bytes_), wide)
+    products = builder.mul(unsigned, builder.sext(builder.bitcast(column, bytes_), wide))
+    for first in range(4):
+        total = builder.add(total, builder.shuffle_vector(products, products, total.type(list(range(first, 64, 4)))))
+    return total
+
+
+@pytest.mark.parametrize("tile", [*byte_product.TILES, None], ids=lambda tile: tile.feature if tile else "portable")
+def test_every_byte_kernel_matches_the_plain_sum(tile, monkeypatch):
+    monkeypatch.setattr(byte_product, "AVAILABLE", tile is not None)
+    if tile is not None:
+        if tile not in byte_product.SUPPORTED:
+            if tile is not VNNI:
+                pytest.skip(f"this processor lacks {tile.feature}")
+            monkeypatch.setattr(byte_product, "_multiply_add", plain_vpdpbusd)
+        monkeypatch.setattr(byte_product, "_TILE", tile)
+        monkeypatch.setattr(byte_product, "_multiply", jit._compiled(byte_product._multiply.py_func))  # uncached
+    monkeypatch.setattr(byte_product, "_PACKED_BYTES", 1 << 16)
+    random = np.random.default_rng(0)
+    for features in (1, 67, 1025, 33025):
+        x = random.integers(0, 256, (150, features), np.uint8)
+        x[0], x[1] = 0, 255
+        x[6:12, random.random(features) < 0.7] = 0  # Words that a whole tile's rows, or its columns, lack.
+        x[64:128, features // 3 :] = 0
+        x[128:, : features // 2] = 128
+        block = Points.of(x, 1 << 30).block(np.arange(19), np.arange(150))
+        np.testing.assert_array_equal(block[:19, :150], cdist(x[:19], x, "sqeuclidean"))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64") or byte_product.VNNI, reason="needs x86 without VNNI")
+def test_the_vnni_kernel_compiles():
+    target = {"NUMBA_CPU_NAME": "cascadelake", "NUMBA_CPU_FEATURES": "+avx2,+avx512f,+avx512bw,+avx512vl,+avx512vnni"}
+    assert int(subprocess.check_output([sys.executable, "-c", COMPILE_FOR_VNNI], env=os.environ | target)) >= 24
+
+
+def test_bytes_too_long_for_int32_get_a_rounding_bound():
+    x = np.random.default_rng(0).integers(0, 256, (9, 33026), np.uint8)
+    x[0], x[1] = 0, 255
+    points = Points.of(x, 1 << 30)
+    block = points.block(np.arange(9), np.arange(9)) / points.unit**2
+    assert points.rounding > 0
+    np.testing.assert_allclose(block, cdist(x, x, "sqeuclidean"), rtol=0, atol=points.rounding * 2 * 33026 * 255**2)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float32])
+def test_a_gram_matrix_is_whole_beyond_one_strip(kind):
+    x = (np.random.default_rng(0).random((2131, 5)) * 255).astype(kind)
+    points = Points.of(x, 1 << 30)
+    gram = points.gram(np.arange(len(x))) / points.unit**2
+    np.testing.assert_allclose(gram, cdist(x, x, "sqeuclidean"), rtol=0, atol=points.rounding * 10 * 255**2)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(1, 1), (8, 8), (27, 13), (5, 17)])
+def test_transposing_writes_its_corner_alone(rows, count):
+    block = np.random.default_rng(0).random((30, 21), np.float32)
+    out, expected = np.zeros((2, 18, 31), np.float32)
+    transpose(block, rows, 3, count, out, 2)
+    expected[:count, 2 : 2 + rows] = block[:rows, 3 : 3 + count].T
+    np.testing.assert_array_equal(out, expected)
