@@ -1,4 +1,4 @@
-"""What the benchmarks share: whole-process timing, the FAISS baseline and the printed table."""
+"""What the benchmarks share: whole-process timing, synthetic embeddings, the FAISS baseline and the printed table."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,27 @@ def audit(*arguments: Any, **environment: str) -> Cost:
         return process("-m", "wiggleroom", "audit", *arguments, "--out", out, "--quiet", **environment)
 
 
-def flat(source: str) -> tuple[np.ndarray, np.ndarray]:
+def embeddings(path: Path, count: int, classes: int, features: int = 384) -> Path:
+    """Unit-length float32 vectors with a decaying spectrum, a common offset, and eight clusters in each class.
+
+    The classes' centres are independent, so all are about equally far from a sample. That is hard on the hull search.
+    """
+    random = np.random.default_rng(0)
+    spectrum = (np.arange(features) + 10.0) ** -0.6
+    spectrum /= np.linalg.norm(spectrum)
+
+    def draw(rows: int) -> np.ndarray:
+        return random.standard_normal((rows, features), np.float32) * spectrum.astype(np.float32)
+
+    y = np.arange(count) % classes
+    cluster = 8 * y + random.integers(8, size=count)
+    x = (draw(1) + draw(classes)[y] + draw(8 * classes)[cluster]) / 2 + draw(count)
+    x = x @ np.linalg.qr(random.standard_normal((features, features)))[0].astype(np.float32)
+    np.savez(path, x=x / np.linalg.norm(x, axis=1, keepdims=True), y=y)
+    return path
+
+
+def flat(source: str | Path) -> tuple[np.ndarray, np.ndarray]:
     data = wr.load(source, quiet=True)
     return data.x.reshape(len(data), -1).astype(np.float32), np.unique(data.y, return_inverse=True)[1]
 

@@ -1,14 +1,18 @@
 """Other shapes of data within a memory budget, and growth with samples and threads.
 
-python benchmarks/scale.py
+    python benchmarks/scale.py
+    python benchmarks/scale.py --embeddings 30000 300000 [--memory 2G]
+
+The second runs only the whole default audit, on so many synthetic embeddings of 384 features in 100 classes.
 """
 
+import argparse
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import audit, faiss_baseline, flat, row, timed
+from common import audit, embeddings, faiss_baseline, flat, row, timed
 
 import wiggleroom as wr
 from wiggleroom._core.runner import Runner
@@ -43,7 +47,15 @@ def search_speed_up(file: Path) -> float:
     return one.seconds / two.seconds
 
 
-def main(file: Path) -> None:
+def whole_audits(file: Path, counts: list[int], memory: str) -> None:
+    audit(embeddings(file, 2500, 10))  # Warms the kernels.
+    print(f"| embeddings | the default audit, `--memory {memory}` | peak memory |\n| --- | --- | --- |")
+    for count in counts:
+        cost = audit(embeddings(file, count, 100), "--memory", memory)
+        print(f"| {count:,} × 384 | {cost.seconds:,.0f} s | {cost.peak / 2**30:.2f} GB |", flush=True)
+
+
+def shapes_and_threads(file: Path) -> None:
     for shape in ((9000, 4, 2), (900, 64, 2)):  # Warms the kernels.
         audit(mixture(file, *shape), *HULL)
     audit("digits", *HULL)
@@ -74,6 +86,17 @@ def main(file: Path) -> None:
         print(f"| {name}, {count:,} | {cells} |", flush=True)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--embeddings", type=int, nargs="+")
+    parser.add_argument("--memory", default="2G")
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder, "data.npz"))
+        if asked.embeddings:
+            whole_audits(Path(folder, "data.npz"), asked.embeddings, asked.memory)
+        else:
+            shapes_and_threads(Path(folder, "data.npz"))
+
+
+if __name__ == "__main__":
+    main()
