@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,9 +13,9 @@ from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
 from wiggleroom.geometry.linf import sieve
-from wiggleroom.geometry.linf.codes import Codes, encode
+from wiggleroom.geometry.linf.codes import BLOCK, Codes, encode
 
-_TASK_PAIRS = 1 << 27
+_TASK_PAIRS = 1 << 29
 
 
 class Task(NamedTuple):
@@ -108,9 +107,28 @@ class _Job:
         best.neighbor[:] = self.seeds[queries]
         sieve.seed(codes, queries, best)
         sieves = sieve.Sieves.allocate(len(queries), self.values.shape[1])
-        for spans in _tiles(self.classes.starts):
+        ranges = self._ranges(labels)
+        rows = labels - labels[0]
+        if not len(margins.distance):
+            margins = Margins.unknown(rows[-1] + 1, 0)
+        for start in range(0, len(members), BLOCK):
             stop_if_asked()
-            sieve.improve(codes, members, spans, queries, labels, self.own, best, margins, sieves)
+            some = members[start : start + BLOCK]
+            block = sieve.Block(start, self.classes.labels[some], np.minimum.accumulate(some[::-1])[::-1].copy())
+            inside = np.column_stack([ranges[:, 0], ranges[:, 1:].clip(start, start + len(some))])
+            sieve.improve(
+                codes, members, block, inside[inside[:, 1] < inside[:, 2]], queries, rows, best, margins, sieves
+            )
+
+    def _ranges(self, labels: Array) -> Array:
+        """Rows of a query's number, and the start and stop of members that it is held against."""
+        numbers = np.arange(len(labels))
+        start, stop = self.classes.starts[labels], self.classes.starts[labels + 1]
+        if self.own:
+            return np.column_stack([numbers, start, stop])
+        before = np.column_stack([numbers, np.zeros_like(start), start])
+        after = np.column_stack([numbers, stop, np.full_like(stop, len(self.classes.members))])
+        return np.concatenate([before, after])
 
     def _by_tree(self, queries: Array, labels: Array, best: Nearest, margins: Margins) -> None:
         for number in np.flatnonzero(self.classes.sizes).tolist():
@@ -134,11 +152,3 @@ class _Job:
 
     def _tree(self, number: int) -> tree.Tree:
         return self.cache.get(number, lambda: tree.Tree(self.values, self.classes.of_class(number), 1))
-
-
-def _tiles(starts: Array) -> Iterator[Array]:
-    """For each tile of the members, the (class, start, stop) spans that lie in it."""
-    for left in range(0, starts[-1], sieve.TILE):
-        cuts = np.clip(starts, left, left + sieve.TILE)
-        present = np.flatnonzero(np.diff(cuts))
-        yield np.stack([present, cuts[present], cuts[present + 1]], axis=1)

@@ -2,26 +2,35 @@
 
 Each value gets one of 256 codes, and `gaps[a, b]` is the distance between codes. For 8-bit data that is exact.
 For other data it is a lower bound, which only shortlists: distances then come from the real values.
+
+The codes of each feature are also cut into a few bins, and the members that reach each bin are kept as a set of bits.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from wiggleroom._core.jit import kernel
 from wiggleroom._core.memory import data_sized
+from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
+from wiggleroom.geometry.linf.vectors import WORDS
 from wiggleroom.geometry.products.points import as_bytes, as_floats, read_only, row_chunks
 
-LANES = 64
-CHUNK = 4 * LANES
+BLOCK = 64 * WORDS  # members
+BINS = 16
+_CACHE_LINE = 64
+_FEATURES_AT_ONCE = 32
 _HISTOGRAM_SAMPLES = 2048
 
 
 class Codes(NamedTuple):
     rows: Array  # (samples, features) codes
-    columns: Array  # (chunks, features, CHUNK): the members' codes again, aligned to cache lines
+    bins: Array  # (features, 256): the bin of each code
+    sets: Array  # (blocks, features × BINS × WORDS): a bit for each member that is in that bin or a higher one
     real: Array  # empty where the codes are exact
     levels: Array  # the distinct gaps, ascending
     ranks: Array  # (256, 256): each gap's place in `levels`
@@ -43,14 +52,17 @@ def encode(values: Array, gaps: Array | None, members: Array, memory: int) -> Co
         rows, gaps = _quantised(real, memory)
     levels, places = np.unique(gaps, return_inverse=True)
     ranks = places.reshape(256, 256).astype(np.uint16)
+    below = _counts_below(rows, members)
+    bins = _bins(below)
     return Codes(
         rows=read_only(rows),
-        columns=_by_feature(rows, members, memory),
+        bins=bins,
+        sets=_sets(rows, members, bins, memory),
         real=read_only(real),
         levels=levels,
         ranks=ranks,
         windows=_windows(ranks, len(levels)),
-        below=_counts_below(rows, members),
+        below=below,
     )
 
 
@@ -72,7 +84,7 @@ def _quantised(values: Array, memory: int) -> tuple[Array, Array]:
     edges = np.quantile(some - centre, np.linspace(0, 1, 255))
     rows = data_sized(values.shape, np.uint8, memory)
     for chunk in row_chunks(values):
-        rows[chunk] = np.searchsorted(edges, values[chunk] - centre, side="right")
+        _count_edges(edges, (values[chunk] - centre).ravel(), rows[chunk].reshape(-1))
     floor = np.append(-np.inf, edges)
     roof = np.append(edges, np.inf)
     apart = np.maximum(floor[:, None] - roof, 0)
@@ -80,15 +92,46 @@ def _quantised(values: Array, memory: int) -> tuple[Array, Array]:
     return rows, np.maximum(apart + apart.T - rounding, 0)
 
 
-def _by_feature(rows: Array, members: Array, memory: int) -> Array:
-    size = -(-len(members) // CHUNK) * CHUNK * rows.shape[1]
-    room = data_sized((size + LANES,), np.uint8, memory)
-    aligned = -room.ctypes.data % LANES
-    chunks = room[aligned : aligned + size].reshape(-1, rows.shape[1], CHUNK)
-    for chunk, start in zip(chunks, range(0, len(members), CHUNK), strict=True):
-        some = members[start : start + CHUNK]
-        chunk[:, : len(some)] = rows[some].T
-    return chunks
+@kernel
+def _count_edges(edges: Array, values: Array, out: Array) -> None:
+    """How many of the 255 edges each value reaches. NumPy's search branches, and takes ten times as long."""
+    for i in range(len(values)):
+        count = np.uint64(0)
+        for bit in range(7, -1, -1):
+            half = np.uint64(1) << np.uint64(bit)
+            count += half * np.uint64(edges[count + half - np.uint64(1)] <= values[i])
+        out[i] = count
+
+
+def _bins(below: Array) -> Array:
+    """Of about equal weight. A code weighs the root of its count, so that a common one leaves bins for the others."""
+    bins = np.empty((len(below), 256), np.uint8)
+    for chunk in row_chunks(below):
+        weights = np.sqrt(np.diff(below[chunk]), dtype=np.float32)
+        summed = weights.cumsum(axis=1)
+        shares = np.maximum.accumulate((summed - weights / 2) / np.maximum(summed[:, -1:], 1), axis=1)
+        bins[chunk] = np.minimum(shares * BINS, BINS - 1)
+    bins[:, 0] = 0
+    return bins
+
+
+def _sets(rows: Array, members: Array, bins: Array, memory: int) -> Array:
+    """Aligned to cache lines."""
+    blocks = -(-len(members) // BLOCK)
+    shape = (blocks, len(bins), BINS, BLOCK // 8)
+    room = data_sized((math.prod(shape) + _CACHE_LINE,), np.uint8, memory)
+    sets = room[-room.ctypes.data % _CACHE_LINE :][: math.prod(shape)].reshape(shape)
+    sets[:, :, 0] = 255
+    under = np.stack([np.count_nonzero(bins < number, axis=1) for number in range(1, BINS)], axis=1)
+    under = (under - 1).astype(np.uint8)[:, :, None]  # the highest code under each further bin
+    for number, block in enumerate(sets):
+        stop_if_asked()
+        columns = np.ascontiguousarray(rows[members[number * BLOCK :][:BLOCK]].T)[:, None]
+        for first in range(0, len(bins), _FEATURES_AT_ONCE):
+            some = slice(first, first + _FEATURES_AT_ONCE)
+            bits = np.packbits(columns[some] > under[some], axis=2, bitorder="little")
+            block[some, 1:, : bits.shape[2]] = bits
+    return sets.reshape(blocks, math.prod(shape[1:])).view(np.uint64)
 
 
 def _windows(ranks: Array, count: int) -> Array:

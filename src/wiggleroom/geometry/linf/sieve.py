@@ -1,8 +1,9 @@
 """The serial kernels of the Chebyshev search.
 
-A distance bound turns each of the query's codes into a window. One vector instruction tests one feature of
-64 candidates against its window, and the query's features are tried in the order in which they are likely to
-reject. A few dozen of them usually reject a whole chunk; the rare survivor is measured in full.
+A distance bound turns each of the query's codes into a window. The members that may lie above one end of a window, or
+below the other, are a set of bits, so one vector instruction tests hundreds of them. The query's tests are tried in the
+order in which they are likely to reject, and a few dozen usually reject a whole block. A survivor is held against all
+the windows, and the rare one that passes is measured.
 """
 
 from __future__ import annotations
@@ -10,173 +11,159 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
-from wiggleroom._core.jit import ZERO, Untyped, inlined, inner, kernel
+from wiggleroom._core.jit import inner, kernel
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
-from wiggleroom.geometry.linf.codes import CHUNK, LANES, Codes
+from wiggleroom.geometry.linf.codes import BINS, BLOCK, Codes
+from wiggleroom.geometry.linf.vectors import LANES, ROUND, WORDS, any_outside, narrow
 
-_MOST_TESTS = 128
-_ROUND = 8  # tests between looks at whether any candidate is left
-TILE = 8 * CHUNK  # candidates that stay in the cache while the queries pass
+_MOST_TESTS = 160
+_FEW = 3  # Survivors in so few words, of which a round of tests has emptied none, are quicker looked at.
+_WINDOW_BYTES = 16 << 20
+_AHEAD = 0.9  # Tests are chosen for this share of the bound, which tends to shrink,
+_OUTWORN = 0.75  # and again once it is under this share of that.
 
 
 class Sieves(NamedTuple):
     """One row for each query."""
 
-    features: Array  # (queries, tests): those to test, in order
-    windows: Array  # (queries, tests, 2), for the level in `levels`
+    ends: Array  # (queries, tests): those to test, in order. End 2f is the low one of feature f, and 2f + 1 the high.
+    tests: Array  # for the level in `levels`, as `narrow` takes them
     levels: Array
-    chosen_for: Array  # the distance that the features were chosen for
-    masks: Array  # shared by all queries: a bit for each surviving member of a chunk
-    scores: Array  # shared scratch for choosing features
+    chosen_for: Array  # the distance that the ends were chosen for
+    windows: Array  # (slots, 2, features): the lows and spans. Queries share slots if the data is very wide.
+    holders: Array  # (slots, 2): the query and the level of each slot
+    masks: Array  # shared by all queries: a bit for each surviving member of a block
+    scores: Array  # shared scratch for choosing ends
 
     @classmethod
     def allocate(cls, queries: int, features: int) -> Sieves:
-        tests = min(-(-features // _ROUND) * _ROUND, _MOST_TESTS)
+        tests = min(-(-2 * features // ROUND) * ROUND, _MOST_TESTS)
+        slots = 1 << min(queries, _WINDOW_BYTES // (4 * features)).bit_length()
         return cls(
             np.zeros((queries, tests), np.uint32),
-            np.zeros((queries, tests, 2), np.uint8),
+            np.zeros((queries, tests), np.uint32),
             np.full(queries, -1),
-            np.zeros(queries),
-            np.zeros(CHUNK // LANES, np.uint64),
-            np.zeros(tests, np.int64),
+            np.full(queries, np.nan),
+            np.zeros((slots, 2, features), np.uint8),
+            np.full((slots, 2), -1),
+            np.zeros(WORDS, np.uint64),
+            np.zeros((2, tests), np.int32),
         )
 
 
-def _type_inside(_: Untyped, array: Untyped, at: Untyped, low: Untyped, span: Untyped) -> Untyped:
-    """Bit i says whether low <= array[at + i] <= low + span. Numba itself would widen the bytes."""
+@inner
+def _choose_ends(row: Array, windows: Array, below: Array, ends: Array, scores: Array) -> None:
+    """Take the end that rejects most from each run of adjacent ones, which tend to reject the same.
 
-    def emit(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> Untyped:
-        vector = ir.VectorType(ir.IntType(8), LANES)
-        first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        everywhere = ir.VectorType(ir.IntType(32), LANES)(None)
-
-        def spread(byte: Untyped) -> Untyped:
-            one = builder.insert_element(vector(None), byte, ir.IntType(32)(0))
-            return builder.shuffle_vector(one, vector(None), everywhere)
-
-        lows = spread(args[2])
-        spans = spread(args[3])
-        candidates = builder.load(builder.bitcast(first, vector.as_pointer()), align=1)
-        above = builder.sub(candidates, lows)
-        return builder.bitcast(builder.icmp_unsigned("<=", above, spans), ir.IntType(LANES))
-
-    return types.uint64(array, types.intp, types.uint8, types.uint8), emit
-
-
-_inside = intrinsic(_type_inside)
+    A score is how many of some members its end rejects, and then the run's number and the end's side.
+    """
+    runs = len(ends)
+    features = scores[1]
+    best = scores[0]
+    for run in range(runs):
+        best[run] = 2 * run
+    runs_per_end = (runs << 32) // (2 * len(row))
+    for f in range(len(row)):
+        low = np.uint64(windows[row[f], 0])
+        under = np.int64(below[f, low])
+        over = np.int64(below[f, 256]) - np.int64(below[f, low + windows[row[f], 1] + np.uint64(1)])
+        for side in range(2):
+            run = np.uint64((2 * f + side) * runs_per_end >> 32)
+            score = (over if side else under) << 10 | np.int64(run) << 1 | side
+            features[run] = f if score > best[run] else features[run]
+            best[run] = score if score > best[run] else best[run]
+    for run in range(runs):
+        ends[_count_above(best, best[run])] = 2 * features[run] + (best[run] & 1)
 
 
 @inner
-def _between(start: int, stop: int) -> np.uint64:
-    """The bits from `start` up to `stop`, as far as they lie in one word."""
-    ones = ~np.uint64(0)
-    if stop <= 0 or start >= LANES:
-        return np.uint64(0)
-    return np.uint64((ones << np.uint64(max(start, 0))) & (ones >> np.uint64(max(LANES - stop, 0))))
-
-
-@inner
-def _choose_features(codes: Codes, query: int, level: int, features: Array, scores: Array) -> None:
-    """Take the feature that rejects most from each run of adjacent ones, which tend to reject the same."""
-    row = codes.rows[query]
-    windows = codes.windows[level]
-    tests = len(features)
-    for t in range(tests):
-        best = 1 << 62
-        start = t * len(row) // tests
-        for f in range(start, max((t + 1) * len(row) // tests, start + 1)):
-            low = np.uint64(windows[row[f], 0])
-            span = np.uint64(windows[row[f], 1])
-            passing = np.int64(codes.below[f, low + span + np.uint64(1)]) - np.int64(codes.below[f, low])
-            best = min(best, int(passing) << 32 | f)
-        scores[t] = best
-    for t in range(tests):
-        score = scores[t]
-        place = np.uint64(0)
-        for other in range(tests):
-            place += np.uint64(scores[other] < score)
-        features[place] = score & 0xFFFFFFFF
+def _count_above(scores: Array, score: int) -> int:
+    count = np.int32(0)
+    for at in range(len(scores)):
+        count = np.int32(count + np.int32(scores[at] > score))
+    return int(count)
 
 
 @inner
 def _aim(codes: Codes, sieves: Sieves, i: int, query: int, level: int) -> None:
-    """Set the query's windows. Its features are chosen for a somewhat tighter bound, which they then last to."""
-    features = sieves.features[i]
-    windows = sieves.windows[i]
-    if sieves.levels[i] < 0 or codes.levels[level] < 0.9 * sieves.chosen_for[i]:
-        tighter = max(_level(codes.levels, 0.9 * codes.levels[level], level < 0), 0)
-        sieves.chosen_for[i] = codes.levels[tighter]
-        _choose_features(codes, query, tighter, features, sieves.scores)
-    sieves.levels[i] = level
+    """Set the query's tests for this level."""
     row = codes.rows[query]
-    table = codes.windows[level]
-    for t in range(len(features)):
-        windows[t, 0] = table[row[features[t]], 0]
-        windows[t, 1] = table[row[features[t]], 1]
+    ends = sieves.ends[i]
+    bound = codes.levels[level]
+    if not bound >= _OUTWORN * sieves.chosen_for[i]:
+        tighter = _level(codes.levels, _AHEAD * bound, level < 0)
+        tighter += tighter < 0
+        sieves.chosen_for[i] = codes.levels[tighter]
+        _choose_ends(row, codes.windows[tighter], codes.below, ends, sieves.scores)
+    sieves.levels[i] = level
+    windows = codes.windows[level]
+    for t in range(len(ends)):
+        f = np.uint64(ends[t] >> 1)
+        is_high = np.int64(ends[t] & 1)
+        number = codes.bins[f, np.uint64(windows[row[f], 0] + is_high * windows[row[f], 1])] + is_high
+        sieves.tests[i, t] = 2 * (np.int64(f) * BINS + number) + is_high if number < BINS else 0
 
 
-@inlined
-def _sift(codes: Codes, sieves: Sieves, i: int, query: int, level: int, at: int, start: int, stop: int) -> bool:
-    """Mark which members of the chunk `at`, between `start` and `stop`, may be within `level` of the query."""
-    features = sieves.features[i]
-    windows = sieves.windows[i]
-    if sieves.levels[i] != level:
-        _aim(codes, sieves, i, query, level)
-    origin = at * codes.rows.shape[1]
-    start = start - at
-    stop = stop - at
-    a = _between(start, stop)
-    b = _between(start - LANES, stop - LANES)
-    c = _between(start - 2 * LANES, stop - 2 * LANES)
-    d = _between(start - 3 * LANES, stop - 3 * LANES)
-    for first in range(0, len(features), _ROUND):
-        for step in range(_ROUND):
-            t = np.uint64(first + step)
-            place = origin + features[t] * CHUNK
-            low = windows[t, 0]
-            span = windows[t, 1]
-            a &= _inside(codes.columns, place, low, span)
-            b &= _inside(codes.columns, place + LANES, low, span)
-            c &= _inside(codes.columns, place + 2 * LANES, low, span)
-            d &= _inside(codes.columns, place + 3 * LANES, low, span)
-        if not a | b | c | d:
-            return False
-    sieves.masks[0] = a
-    sieves.masks[1] = b
-    sieves.masks[2] = c
-    sieves.masks[3] = d
+@inner
+def _sift(sets: Array, tests: Array, masks: Array) -> bool:
+    """Mark the members of a block that the tests leave, and say whether there are any."""
+    for word in range(WORDS):
+        masks[word] = ~np.uint64(0)
+    before = WORDS
+    for first in range(0, len(tests), ROUND):
+        left = narrow(masks, sets, tests, first)
+        if not left or left == before <= _FEW:
+            return bool(left)
+        before = left
     return True
 
 
 @inner
-def _any(masks: Array) -> bool:
-    return bool(masks[0] | masks[1] | masks[2] | masks[3])
+def _look_up(windows: Array, row: Array, lows: Array, spans: Array) -> None:
+    for f in range(len(row)):
+        code = row[f]
+        lows[f], spans[f] = windows[code, 0], windows[code, 1]
 
 
 @inner
-def _take(masks: Array) -> int:
-    """Unmark the first marked place, and return it."""
-    word = 0
-    while not masks[word]:
-        word += 1
-    place = word * LANES + np.int64(trailing_zeros(masks[word]))
-    masks[word] &= masks[word] - np.uint64(1)
-    return int(place)
+def _next_within(codes: Codes, sieves: Sieves, members: Array, i: int, query: int, start: int, stop: int) -> int:
+    """The first marked position from `start` on whose codes may be in all the query's windows, or else `stop`."""
+    features = codes.rows.shape[1]
+    slot = i & (len(sieves.holders) - 1)
+    lows = sieves.windows[slot, 0]
+    spans = sieves.windows[slot, 1]
+    while start < stop:
+        marks = sieves.masks[(start >> 6) % WORDS] >> np.uint64(start & 63)
+        if not marks:
+            start = (start | 63) + 1
+            continue
+        start += np.int64(trailing_zeros(marks))
+        if start >= stop or features < LANES:
+            break
+        if sieves.holders[slot, 0] != i or sieves.holders[slot, 1] != sieves.levels[i]:
+            sieves.holders[slot, 0] = i
+            sieves.holders[slot, 1] = sieves.levels[i]
+            _look_up(codes.windows[sieves.levels[i]], codes.rows[query], lows, spans)
+        row = codes.rows[members[start]]
+        first = 0
+        while first < features - LANES and not any_outside(row, lows, spans, first):
+            first += LANES
+        if first >= features - LANES and not any_outside(row, lows, spans, features - LANES):
+            break
+        start += 1
+    return start if start < stop else stop
 
 
 @inner
-def _distance(codes: Codes, i: int, j: int, bound: float) -> float:
+def _distance(rows: Array, real: Array, ranks: Array, levels: Array, i: int, j: int, bound: float) -> float:
     """The exact distance, or any part of it that already exceeds the bound."""
     largest = 0.0
-    if len(codes.real):
-        x = codes.real[i]
-        y = codes.real[j]
+    if len(real):
+        x = real[i]
+        y = real[j]
         for f in range(len(x)):
             gap = abs(np.float64(x[f]) - np.float64(y[f]))
             if gap > largest:  # False for -inf less -inf.
@@ -184,13 +171,13 @@ def _distance(codes: Codes, i: int, j: int, bound: float) -> float:
                 if gap > bound:
                     break
         return largest
-    for first in range(0, codes.rows.shape[1], 32):
-        a = codes.rows[i, first : first + 32]
-        b = codes.rows[j, first : first + 32]
+    for first in range(0, rows.shape[1], 32):
+        a = rows[i, first : first + 32]
+        b = rows[j, first : first + 32]
         rank = np.uint16(0)
         for f in range(len(a)):
-            rank = max(rank, codes.ranks[a[f], b[f]])
-        largest = max(largest, codes.levels[rank])
+            rank = max(rank, ranks[a[f], b[f]])
+        largest = max(largest, levels[rank])
         if largest > bound:
             break
     return largest
@@ -220,74 +207,87 @@ def seed(codes: Codes, queries: Array, best: Nearest) -> None:
     """Measure the neighbours that `best` starts with."""
     for i in range(len(queries)):
         if best.neighbor[i] >= 0:
-            best.distance[i] = _distance(codes, queries[i], best.neighbor[i], np.inf)
+            best.distance[i] = _distance(
+                codes.rows, codes.real, codes.ranks, codes.levels, queries[i], best.neighbor[i], np.inf
+            )
+
+
+class Block(NamedTuple):
+    """Up to BLOCK members."""
+
+    start: int
+    classes: Array  # of each
+    lowest: Array  # the lowest member from each on
+
+
+@inner
+def _needed(levels: Array, bound: float, ties: bool, query: int, margins: Array, samples: Array) -> int:
+    """The highest level at which a member could improve the query's nearest, or one of these margins."""
+    for number in range(len(margins)):
+        if margins[number] >= bound:
+            ties = _precedes(query, samples[number]) or (ties and margins[number] == bound)
+            bound = margins[number]
+    return _level(levels, bound, ties)
 
 
 @kernel
 def improve(
     codes: Codes,
     members: Array,
-    spans: Array,
+    block: Block,
+    ranges: Array,
     queries: Array,
-    labels: Array,
-    own: bool,
+    rows: Array,
     best: Nearest,
     margins: Margins,
     sieves: Sieves,
 ) -> None:
-    """Improve the queries' nearest samples, and the margins, with the members in (class, start, stop) spans.
+    """Improve the queries' nearest samples, and their `rows` of the margins, with the members of a block.
 
-    Queries and members ascend within a class, so a margin's first witness is the lowest, and a candidate need
-    only tie with a query's best while its index is lower.
+    A row of `ranges` is a query's number, and the start and stop of positions that it is to be held against. On a tie
+    the lower index wins: the member's for a nearest sample, and for a margin first the query's.
     """
-    for i in range(len(queries)):
+    sets = codes.sets[block.start // BLOCK]
+    for number in range(len(ranges)):
+        i = ranges[number, 0]
+        start = ranges[number, 1]
+        stop = ranges[number, 2]
         query = queries[i]
-        row = labels[i] - labels[0]
-        for s in range(len(spans)):
-            number = spans[s, 0]
-            start = spans[s, 1]
-            stop = spans[s, 2]
-            if (number == labels[i]) != own:
-                continue
-            level = ZERO
-            stale = True
-            ties = False
-            margin = 0.0
-            unset = False
-            if len(margins.distance):
-                margin = margins.distance[row, number]
-                unset = margins.sample[row, number] < 0
-            while start < stop:
-                if stale:
-                    ties = _precedes(members[start], best.neighbor[i]) and best.distance[i] >= margin
-                    level = _level(codes.levels, max(best.distance[i], margin), unset or ties)
-                    stale = False
+        held = margins.distance[rows[i]]
+        samples = margins.sample[rows[i]]
+        sifted = -1
+        patience = 0  # members to measure before looking for a tighter bound
+        while start < stop:
+            if not patience:
+                first = block.classes[start - block.start]
+                last = block.classes[stop - 1 - block.start] + 1
+                ties = _precedes(block.lowest[start - block.start], best.neighbor[i])
+                level = _needed(codes.levels, best.distance[i], ties, query, held[first:last], samples[first:last])
+                patience = 1 + len(held[first:last])
                 if level < 0:
                     break
-                at = start // CHUNK * CHUNK
-                first = start
-                start = at + CHUNK
-                if not _sift(codes, sieves, i, query, level, at, first, stop):
-                    continue
-                while _any(sieves.masks) and not stale:
-                    position = at + _take(sieves.masks)
-                    member = members[position]
-                    distance = _distance(codes, query, member, max(best.distance[i], margin))
-                    lower = _precedes(member, best.neighbor[i])
-                    stale = ties and not lower
-                    if distance < best.distance[i] or (distance == best.distance[i] and lower):
-                        best.distance[i] = distance
-                        best.neighbor[i] = member
-                        stale = True
-                    if distance < margin or unset:
-                        margin = distance
-                        margins.distance[row, number] = distance
-                        margins.sample[row, number] = query
-                        margins.neighbor[row, number] = member
-                        unset = False
-                        stale = True
-                    if stale:  # Sift the rest of the chunk again, with the tighter windows.
-                        start = position + 1
+                if level != sieves.levels[i]:
+                    _aim(codes, sieves, i, query, level)
+                if level != sifted and not _sift(sets, sieves.tests[i], sieves.masks):
+                    break
+                sifted = level
+            start = _next_within(codes, sieves, members, i, query, start, stop)
+            if start == stop:
+                break
+            member = members[start]
+            column = block.classes[start - block.start]
+            margin = held[column] if len(held) else -1.0
+            bound = margin if margin > best.distance[i] else best.distance[i]
+            distance = _distance(codes.rows, codes.real, codes.ranks, codes.levels, query, member, bound)
+            if distance < best.distance[i] or (distance == best.distance[i] and _precedes(member, best.neighbor[i])):
+                best.distance[i] = distance
+                best.neighbor[i] = member
+            if distance < margin or (distance == margin and _precedes(query, samples[column])):
+                held[column] = distance
+                samples[column] = query
+                margins.neighbor[rows[i], column] = member
+            patience -= 1
+            start += 1
 
 
 @kernel
@@ -298,14 +298,20 @@ def within(
     count = 0
     level = _level(codes.levels, bound, bound >= 0)
     for i in range(len(queries)):
-        for at in range(starts[i] // CHUNK * CHUNK, stop, CHUNK):
-            if _sift(codes, sieves, i, queries[i], level, at, starts[i], stop):
-                while _any(sieves.masks):
-                    place = _take(sieves.masks)
-                    if _distance(codes, queries[i], members[at + place], bound) <= bound:
-                        out[0, count] = i
-                        out[1, count] = at + place
-                        count += 1
+        if level != sieves.levels[i]:
+            _aim(codes, sieves, i, queries[i], level)
+        for at in range(starts[i] // BLOCK * BLOCK, stop, BLOCK):
+            if not _sift(codes.sets[at // BLOCK], sieves.tests[i], sieves.masks):
+                continue
+            start = starts[i] if starts[i] > at else at
+            end = stop if stop < at + BLOCK else at + BLOCK
+            while (start := _next_within(codes, sieves, members, i, queries[i], start, end)) < end:
+                member = members[start]
+                if _distance(codes.rows, codes.real, codes.ranks, codes.levels, queries[i], member, bound) <= bound:
+                    out[0, count] = i
+                    out[1, count] = start
+                    count += 1
+                start += 1
     return count
 
 
@@ -314,4 +320,4 @@ def lower_triangle(codes: Codes, first: int, out: Array) -> None:
     """Write the distances from the samples from `first` on to all earlier ones."""
     for i in range(len(out)):
         for j in range(first + i):
-            out[i, j] = _distance(codes, first + i, j, np.inf)
+            out[i, j] = _distance(codes.rows, codes.real, codes.ranks, codes.levels, first + i, j, np.inf)
