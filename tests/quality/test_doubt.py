@@ -24,23 +24,23 @@ def audited(x, y, **options):
 def test_kernel_ridge_leaves_each_sample_out_as_a_refit_would():
     x, y = blobs(300, 5)
     x, targets = (x / 3).astype(np.float32), np.eye(3, dtype=np.float32)[y]
-    found, kernel, mean = kernel_ridge.leave_one_out(x, targets), np.exp(-cdist(x, x)), targets.mean(axis=0)
+    found, kernel, mean = kernel_ridge.leave_one_out(x, y, 3), np.exp(-cdist(x, x)), targets.mean(axis=0)
     for sample in range(0, 300, 23):
         rest = np.arange(300) != sample
         weights = np.linalg.solve(kernel[np.ix_(rest, rest)] + 0.3 * np.eye(299), targets[rest] - mean)
         np.testing.assert_allclose(found[sample], mean + kernel[sample, rest] @ weights, atol=1e-3)
 
 
-@pytest.mark.parametrize("features", [4, 40])
-def test_span_distances_leave_each_sample_and_its_copies_out_as_a_refit_would(features):
-    x, y = blobs(60, features)
-    x, teacher_of = (x / features**0.5).astype(np.float32), np.arange(60)
+@pytest.mark.parametrize(("features", "count"), [(4, 60), (40, 60), (100, 360)])
+def test_span_distances_leave_each_sample_and_its_copies_out_as_a_refit_would(features, count):
+    x, y = blobs(count, features)
+    x, teacher_of = (x / features**0.5).astype(np.float32), np.arange(count)
     x[3], teacher_of[3] = x[0], 0
-    found = span_distances(x, y, teacher_of, np.tile(np.arange(3)[:, None], 60), Runner())
-    anchored = np.column_stack([x, np.full(60, 3**0.5)])
+    found = span_distances(x, y, teacher_of, np.tile(np.arange(3)[:, None], count), Runner())
+    anchored = np.column_stack([x, np.full(count, 3**0.5)])
     for sample in range(8):
         for label in range(3):
-            others = anchored[(y == label) & (teacher_of == np.arange(60)) & (teacher_of != teacher_of[sample])]
+            others = anchored[(y == label) & (teacher_of == np.arange(count)) & (teacher_of != teacher_of[sample])]
             weights = np.linalg.solve(others @ others.T + 0.4 * np.eye(len(others)), others @ anchored[sample])
             expected = np.sum((anchored[sample] - weights @ others) ** 2) + 0.4 * weights @ weights
             assert found[label, sample] == pytest.approx(expected, rel=2e-3, abs=1e-4)

@@ -6,6 +6,7 @@ are kept small by the softness λ. Unlike a hull it has a closed form, also with
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,11 +15,12 @@ import numpy as np
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes
+from wiggleroom.quality.triangular import invert_root, times_upper
 
 _SOFTNESS = 0.4
 _SAMPLES_PER_SOFTNESS = 600  # A larger class gets more, so that it is no better fitted for its size alone.
 _ANCHOR = 3.0  # the square of a constant feature, which holds the weights' sum near 1
-_CHUNK = 2048
+_CHUNK = 384
 _SAMPLES_PER_TASK = 2000
 
 
@@ -56,36 +58,41 @@ class _Job:
         return {"distances": np.concatenate([self._to_class(number) for number in range(task.first, task.last)])}
 
     def _anchored(self, samples: Array) -> Array:
-        return np.pad(self.points[samples], ((0, 0), (0, 1)), constant_values=np.sqrt(_ANCHOR))
+        rows = np.full((len(samples), self.points.shape[1] + 1), np.sqrt(_ANCHOR), np.float32)
+        rows[:, :-1] = self.points[samples]
+        return rows
 
     def _to_class(self, number: int) -> Array:
         members = self.classes.of_class(number)
         members = members[self.teacher_of[members] == members]
         queries = self.teacher_of[self.wanted.of_class(number) % len(self.points)]
         softness = _SOFTNESS * max(1, len(members) / _SAMPLES_PER_SOFTNESS)
-        explaining = self._explaining(members, softness)
+        measure = (self._by_samples if len(members) <= self.points.shape[1] else self._by_features)(members, softness)
         distances = np.empty(len(queries))
         for top in range(0, len(queries), _CHUNK):
             stop_if_asked()
-            some = self._anchored(queries[top : top + _CHUNK])
-            distances[top : top + _CHUNK] = _squared_lengths(some) - _squared_lengths(some @ explaining)
+            distances[top : top + _CHUNK] = measure(self._anchored(queries[top : top + _CHUNK]))
         own = self.classes.labels[queries] == number
         distances[own] /= np.maximum(1 - distances[own] / softness, 1e-6)  # Sherman and Morrison's formula.
         return np.asarray(np.maximum(distances, 0))
 
-    def _explaining(self, members: Array, softness: float) -> Array:
-        """E, such that the least |x - Vᵀw|² + λ|w|² is |x|² - |Eᵀx|². It comes from the smaller of VVᵀ and VᵀV."""
-        if len(members) <= self.points.shape[1]:
-            spanning = self._anchored(members).astype(np.float64)
-            root = np.linalg.cholesky(spanning @ spanning.T + softness * np.eye(len(members)))
-            return np.asarray(np.linalg.solve(root, spanning).T, np.float32)
-        scatter = np.zeros((self.points.shape[1] + 1,) * 2)
+    def _by_samples(self, members: Array, softness: float) -> Callable[[Array], Array]:
+        """The distance is |x|² - xᵀVᵀ(VVᵀ + λ)⁻¹Vx."""
+        spanning = self._anchored(members).astype(np.float64)
+        root = spanning @ spanning.T + softness * np.eye(len(members))
+        invert_root(root)
+        explaining = (root @ spanning).astype(np.float32)
+        return lambda rows: _squared_lengths(rows) - _squared_lengths(rows @ explaining.T)
+
+    def _by_features(self, members: Array, softness: float) -> Callable[[Array], Array]:
+        """It is also λxᵀ(VᵀV + λ)⁻¹x."""
+        root = softness * np.eye(self.points.shape[1] + 1)
         for top in range(0, len(members), _CHUNK):
             some = self._anchored(members[top : top + _CHUNK]).astype(np.float64)
-            scatter += some.T @ some
-        spread, directions = np.linalg.eigh(scatter)
-        spread = np.maximum(spread, 0)
-        return np.asarray(directions * np.sqrt(spread / (spread + softness)), np.float32)
+            root += some.T @ some
+        invert_root(root)
+        upper = np.ascontiguousarray(np.sqrt(softness) * root.T, np.float32)
+        return lambda rows: _squared_lengths(times_upper(rows, upper))
 
 
 def _squared_lengths(rows: Array) -> Array:

@@ -9,10 +9,12 @@ from __future__ import annotations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.neighbors.components import Components
 from wiggleroom.geometry.neighbors.lists import NeighborLists
+from wiggleroom.geometry.products.points import row_chunks
 from wiggleroom.quality.class_spans import span_distances
 from wiggleroom.quality.kernel_ridge import likely_classes
 from wiggleroom.quality.label_noise import Doubts, Evidence, doubts
@@ -52,7 +54,10 @@ def _gather(
 ) -> Evidence:
     count = int(labels.max()) + 1
     width = int(np.clip(np.sqrt(_COMPONENT_WORK / len(values)), *_COMPONENTS))
-    points = Components.of(values, width).apply(values)
+    components = Components.of(values, width)
+    points = data_sized((len(values), components.apply(values[:1]).shape[1]), np.float32, runner.memory)
+    for chunk in row_chunks(values, 1 << 23):
+        points[chunk] = components.apply(values[chunk])
     teachers = np.unique(teacher_of)
     candidates = likely_classes(
         points, labels, teacher_of, min(count, _PLACES), runner.step("ridge", "Weighing labels")

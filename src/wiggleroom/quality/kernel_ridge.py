@@ -11,16 +11,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes
+from wiggleroom.quality.triangular import invert_root, times_lower
 
 _RIDGE = 0.3
 _WORK = 6000**3  # samples × block size², which the blocks are cut to stay within
 _BLOCK_SIZES = (512, 6000)
 _BYTES_PER_ENTRY = 14
-_DIRECT = 128
+_STRIP = 128
 
 
 class Candidates(NamedTuple):
@@ -77,7 +79,8 @@ def _blocks(points: Array, members: Array, count: int) -> list[Array]:
     for _ in range(8):
         direction = some.T @ (some @ direction)
         direction /= np.linalg.norm(direction) or 1
-    ordered = members[np.argsort(points[members] @ direction, kind="stable")]
+    along = [points[members[top : top + 512]] @ direction for top in range(0, len(members), 512)]
+    ordered = members[np.argsort(np.concatenate(along), kind="stable")]
     first = count // 2
     cut = len(members) * first // count
     return _blocks(points, ordered[:cut], first) + _blocks(points, ordered[cut:], count - first)
@@ -97,46 +100,41 @@ class _Job:
         labels = self.labels[members]
         classes = np.union1d(labels, np.arange(self.places))  # A block may have too few of its own.
         own = np.searchsorted(classes, labels)
-        targets = np.equal.outer(self.labels[teachers], classes).astype(np.float32)
-        scores = leave_one_out(self.points[teachers], targets)[teacher_of]
-        preference = scores.copy()
-        preference[np.arange(len(members)), own] = np.inf
-        best = np.argsort(-preference, axis=1, kind="stable")[:, : self.places]
+        taught = np.searchsorted(classes, self.labels[teachers])
+        scores = leave_one_out(self.points[teachers], taught, len(classes))[teacher_of]
+        keys = -scores
+        keys[np.arange(len(members)), own] = -np.inf
+        best = np.sort(np.argpartition(keys, self.places - 1, axis=1)[:, : self.places], axis=1)
+        best = np.take_along_axis(best, np.argsort(np.take_along_axis(keys, best, axis=1), kind="stable"), axis=1)
         return {"classes": classes[best].T, "scores": np.take_along_axis(scores, best, axis=1).T}
 
 
-def leave_one_out(points: Array, targets: Array) -> Array:
-    """Each sample's targets as the others predict them, with the kernel exp(-distance) around the targets' mean."""
-    points = points - points.mean(axis=0)
-    kernel = points @ points.T
-    lengths = kernel.diagonal().copy()
-    kernel *= -2
-    kernel += lengths
-    kernel += lengths[:, None]
-    np.sqrt(np.maximum(kernel, 0, out=kernel), out=kernel)
-    np.exp(np.negative(kernel, out=kernel), out=kernel)
-    np.fill_diagonal(kernel, 1 + _RIDGE)
-    _invert_root(kernel)
-    weights = kernel.T @ (kernel @ (targets - targets.mean(axis=0)))
-    return np.asarray(targets - weights / np.einsum("ij,ij->j", kernel, kernel)[:, None])
+def leave_one_out(points: Array, labels: Array, classes: int) -> Array:
+    """Each sample's one-hot label as the others predict it, with the kernel exp(-distance) around the classes' shares."""
+    root = _lower_kernel(points - points.mean(axis=0))
+    np.fill_diagonal(root, 1 + _RIDGE)
+    invert_root(root)
+    samples = np.arange(len(labels))
+    members = sparse.csr_array((np.ones(len(labels), np.float32), (labels, samples)), (classes, len(labels)))
+    summed = np.empty(members.shape, np.float32)
+    for top in range(0, len(root), _STRIP):
+        summed[:, top : top + _STRIP] = members @ root[top : top + _STRIP].T
+    summed -= np.outer(members.mean(axis=1).astype(np.float32), summed.sum(axis=0))
+    scores = times_lower(summed, root)
+    scores /= -np.einsum("ij,ij->j", root, root)
+    scores[labels, samples] += 1
+    return scores.T
 
 
-def _invert_root(matrix: Array) -> None:
-    """Replace a positive definite matrix by the inverse of its lower Cholesky factor.
-
-    Done by halves, it is all matrix products, which let other threads run and Ctrl-C through. SciPy's LAPACK does
-    neither, and NumPy's has no triangular inverse.
-    """
-    if len(matrix) <= _DIRECT:
-        matrix[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
-        return
-    stop_if_asked()
-    half = len(matrix) // 2
-    first = matrix[:half, :half]
-    second = matrix[half:, half:]
-    _invert_root(first)
-    coupling = matrix[half:, :half] @ first.T
-    second -= coupling @ coupling.T
-    _invert_root(second)
-    matrix[half:, :half] = -(second @ (coupling @ first))
-    matrix[:half, half:] = 0
+def _lower_kernel(points: Array) -> Array:
+    """Its lower half, made in strips that stay in the cache."""
+    lengths = np.einsum("ij,ij->i", points, points)
+    kernel = np.zeros((len(points), len(points)), np.float32)
+    for top in range(0, len(points), _STRIP):
+        stop = top + _STRIP
+        strip = (-2 * points[top:stop]) @ points[:stop].T
+        strip += lengths[:stop]
+        strip += lengths[top:stop, None]
+        np.sqrt(np.abs(strip, out=strip), out=strip)
+        np.exp(np.negative(strip, out=strip), out=kernel[top:stop, :stop])
+    return kernel

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from wiggleroom._core.types import Array
 
@@ -46,12 +46,17 @@ class Evidence:
         return np.asarray(self.shares[self.classes[0]])
 
     def take(self, samples: Array) -> Evidence:
-        return Evidence(self.values[:, :, samples], self.classes[:, samples], self.shares, self.closed[:, samples])
+        values, classes, closed = (array.take(samples, axis=-1) for array in (self.values, self.classes, self.closed))
+        return Evidence(values, classes, self.shares, closed)
 
     def chances(self, weights: Array, biases: Array) -> Array:
         """p at each place."""
-        logits = np.tensordot(weights, self.values, 1) + (biases + np.log(self.shares))[self.classes]
-        return np.asarray(softmax(np.where(self.closed, -np.inf, logits), axis=0))
+        logits = np.tensordot(weights, self.values, 1)
+        logits += (biases + np.log(self.shares))[self.classes]
+        logits[self.closed] = -np.inf
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits, out=logits)
+        return np.divide(odds, odds.sum(axis=0), out=odds)
 
     def by_class(self, amounts: Array) -> Array:
         return np.bincount(self.classes.ravel(), amounts.ravel(), len(self.shares))
@@ -64,7 +69,7 @@ class _Fit(NamedTuple):
 
 
 def doubts(evidence: Evidence, trusted: Array) -> Doubts:
-    """Only the samples at `trusted` have evidence worth fitting to."""
+    """Only the samples at `trusted` have evidence worth fitting to. Its values are overwritten."""
     evidence = _standardised(evidence, trusted)
     most = max(_FITTED, _FITTED_PER_CLASS * len(evidence.shares))
     chosen = np.sort(np.random.default_rng(0).permutation(trusted)[:most])
@@ -83,10 +88,15 @@ def doubts(evidence: Evidence, trusted: Array) -> Doubts:
 
 
 def _standardised(evidence: Evidence, trusted: Array) -> Evidence:
-    values = evidence.values - evidence.values.mean(axis=1, keepdims=True)
-    spread = values[:, :, trusted].std(axis=(1, 2))
-    telling = spread > 1e-9
-    return replace(evidence, values=values[telling] / spread[telling, None, None])
+    """In place, and without the kinds that tell nothing."""
+    kept = 0
+    for kind in evidence.values:
+        kind -= kind.mean(axis=0)
+        spread = kind.take(trusted, axis=1).std()
+        if spread > 1e-9:
+            np.divide(kind, spread, out=evidence.values[kept])
+            kept += 1
+    return replace(evidence, values=evidence.values[:kept])
 
 
 def _fit_one_rate(evidence: Evidence) -> _Fit:
@@ -152,6 +162,7 @@ def _newton_step(values: Array, chances: Array, targets: Array, weights: Array) 
     gradient = np.tensordot(values, targets - chances, 2) - _WEIGHT_PENALTY * weights
     weighted = values * chances
     means = weighted.sum(axis=1)
-    curvature = np.tensordot(weighted, values, ((1, 2), (1, 2))) - means @ means.T
+    flat = (len(weights), chances.size)
+    curvature = weighted.reshape(flat) @ values.reshape(flat).T - means @ means.T
     step = np.linalg.solve(curvature + np.eye(len(weights)), gradient)
     return np.asarray(step / max(1, 2 * np.abs(step).max(initial=0)))
