@@ -14,7 +14,9 @@ from wiggleroom.geometry.soft import newton
 from wiggleroom.geometry.soft.hulls import SoftHulls, row_dots, squared_lengths
 
 _WEAKEST_PULL = 1e-6  # of the first
-_LEAST_PRODUCT = (4, 256)  # problems and entries of a class. BLAS first copies its operands, which fewer do not repay.
+_LEAST_PRODUCT = (2, 256)  # problems and entries of a class, to be worth a call of BLAS
+_MOST_TILED = 24
+_TILE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ class Distances:
         for top, count in zip(tops[is_large], counts[is_large], strict=True):
             stop_if_asked()
             out = self._changes[places[top] :][: count * runs.sizes[top]].reshape(count, -1)
-            np.matmul(moves[top : top + count], points[runs.firsts[top] :][: runs.sizes[top]].T, out=out)
+            _multiply(moves[top : top + count], points[runs.firsts[top] :][: runs.sizes[top]], out)
         stop_if_asked()
         rest = np.flatnonzero(np.repeat(~is_large, counts))
         newton.score(read_only(points), runs.firsts, runs.sizes, rest, moves, places, self._changes)
@@ -167,6 +169,13 @@ class Distances:
         weakest = _WEAKEST_PULL * self.hulls.first_pulls[self.classes[chosen]]
         self.pull[chosen] = np.maximum(self.pull[chosen] / 4, weakest)
         self._take_bounds(chosen)
+
+
+def _multiply(moves: Array, points: Array, out: Array) -> None:
+    """A few moves take the points a tile at a time, so that these are read from memory only once."""
+    tiled = len(points) // _TILE * _TILE if len(moves) <= _MOST_TILED else 0
+    out[:, :tiled] = (points[:tiled].reshape(-1, _TILE, points.shape[1]) @ moves.T).reshape(tiled, len(moves)).T
+    np.matmul(moves, points[tiled:].T, out=out[:, tiled:])
 
 
 def _starts(sizes: Array) -> Array:
