@@ -110,7 +110,7 @@ class _Job:
 
 
 def leave_one_out(points: Array, labels: Array, classes: int) -> Array:
-    """Each sample's one-hot label as the others predict it, with the kernel exp(-distance) around the classes' shares."""
+    """Each one-hot label as the others predict it, with the kernel exp(-distance) around the classes' shares."""
     root = _lower_kernel(points - points.mean(axis=0))
     np.fill_diagonal(root, 1 + _RIDGE)
     invert_root(root)

@@ -56,7 +56,7 @@ class Evidence:
         logits[self.closed] = -np.inf
         logits -= logits.max(axis=0)
         odds = np.exp(logits, out=logits)
-        return np.divide(odds, odds.sum(axis=0), out=odds)
+        return np.asarray(np.divide(odds, odds.sum(axis=0), out=odds))
 
     def by_class(self, amounts: Array) -> Array:
         return np.bincount(self.classes.ravel(), amounts.ravel(), len(self.shares))

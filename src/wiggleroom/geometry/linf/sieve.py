@@ -71,10 +71,10 @@ def _choose_ends(row: Array, windows: Array, below: Array, ends: Array, scores: 
         under = np.int64(below[f, low])
         over = np.int64(below[f, 256]) - np.int64(below[f, low + windows[row[f], 1] + np.uint64(1)])
         for side in range(2):
-            run = np.uint64((2 * f + side) * runs_per_end >> 32)
-            score = (over if side else under) << 10 | np.int64(run) << 1 | side
-            features[run] = f if score > best[run] else features[run]
-            best[run] = score if score > best[run] else best[run]
+            at = np.uint64((2 * f + side) * runs_per_end >> 32)
+            score = (over if side else under) << 10 | np.int64(at) << 1 | side
+            features[at] = f if score > best[at] else features[at]
+            best[at] = score if score > best[at] else best[at]
     for run in range(runs):
         ends[_count_above(best, best[run])] = 2 * features[run] + (best[run] & 1)
 
@@ -140,7 +140,7 @@ def _next_within(codes: Codes, sieves: Sieves, members: Array, i: int, query: in
         if not marks:
             start = (start | 63) + 1
             continue
-        start += np.int64(trailing_zeros(marks))
+        start += int(np.int64(trailing_zeros(marks)))
         if start >= stop or features < LANES:
             break
         if sieves.holders[slot, 0] != i or sieves.holders[slot, 1] != sieves.levels[i]:

@@ -59,8 +59,10 @@ def certified(goal: Goal, hulls: SoftHulls, queries: Queries) -> Arrays:
         screened = untried[rows[:, None], contest.classes]
         places, columns = np.nonzero(radii.matter(screened, rows[:, None]))
         samples = rows[places]
-        sides = (contest.distances.copies(side) for side in (own[places], contest.problems[places, columns]))
-        radii.search(Duels(*sides, queries.points[samples], goal.bounds), samples, screened[places, columns])
+        holders = contest.distances.copies(own[places])
+        rivals = contest.distances.copies(contest.problems[places, columns])
+        radii.search(Duels(holders, rivals, queries.points[samples], goal.bounds), samples, screened[places, columns])
+        del holders, rivals
         untried[samples, contest.classes[places, columns]] = np.inf
         rows = rows[radii.matter(untried[rows].min(axis=1), rows)]
         if not len(rows):

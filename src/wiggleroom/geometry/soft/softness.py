@@ -28,7 +28,7 @@ _LEAST_GAIN = 1.01  # for a softer hull, which the flat estimate of a radius fla
 _CONTENDERS = 3
 _KEPT = 5  # classes, from one softness to the next
 _MOST_STEPS = 4
-_ACCURACY = 0.02
+_ACCURACY = 0.005  # of a distance, well under the least gain
 
 
 class Choice(NamedTuple):
