@@ -30,3 +30,9 @@ def test_linf_is_exact_across_tiles_and_tasks(levels, features):
     random = np.random.default_rng(levels)
     y = random.choice(5, 2300, p=[0.6, 0.3, 0.07, 0.02, 0.01])
     check(random.integers(0, levels, (2300, features)), y, only="ceiling")
+
+
+@pytest.mark.parametrize(("levels", "features"), [(3, 70), (256, 130)])
+def test_linf_is_exact_where_many_classes_share_a_block(levels, features):
+    random = np.random.default_rng(levels)
+    check(random.integers(0, levels, (1200, features), np.uint8), random.permutation(1200) % 40, only="linf")

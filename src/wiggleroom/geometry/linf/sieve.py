@@ -305,7 +305,10 @@ def within(
                 continue
             start = starts[i] if starts[i] > at else at
             end = stop if stop < at + BLOCK else at + BLOCK
-            while (start := _next_within(codes, sieves, members, i, queries[i], start, end)) < end:
+            while True:
+                start = _next_within(codes, sieves, members, i, queries[i], start, end)
+                if start == end:
+                    break
                 member = members[start]
                 if _distance(codes.rows, codes.real, codes.ranks, codes.levels, queries[i], member, bound) <= bound:
                     out[0, count] = i
