@@ -128,9 +128,10 @@ def test_kept_models_can_be_probed_and_outlast_later_work(digits, command, tmp_p
     assert kept("--epochs", 30, "--keep-models") == {"original": ["critical-original-seed0.pt2"]}
     learnt = wr.open_audit("r").summary["study"]["critical"]["conditions"]["original"]["test_accuracy"]["mean"]
     assert kept("--epochs", 1) is None
+    study("critical", stale, epochs=1, runs=1, width=4, attack_samples=4, keep_models=True).save("r")
+    (tmp_path / "r" / "critical-original-seed0-v2.pt2").unlink()
     assert kept("--epochs", 1, "--keep-models") == {"original": ["critical-original-seed0-v2.pt2"]}
     assert kept("--epochs", 30, "--keep-models") == {"original": ["critical-original-seed0.pt2"]}
-    stale.save("r")
     assert command("audit", "d.npz", "--only", "linf", "--out", "r", "--no-report")[0] == 0
     assert (
         command("probe", "r", "--model", "kept=r/critical-original-seed0.pt2", "--samples", 40, "--no-report")[0] == 0

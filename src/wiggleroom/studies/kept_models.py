@@ -51,9 +51,11 @@ def _keep_one(experiment: Experiment, stem: str, weights: Weights) -> str:
     for version in count(1):
         name = f"{stem}.pt2" if version == 1 else f"{stem}-v{version}.pt2"
         earlier = result.entries.get(f"model/{name}")
-        if earlier is None:
+        if earlier is not None and earlier.files:
+            if earlier.details == details:
+                break
+        elif result.folder is None or not (result.folder / name).exists():  # Another process may have kept one.
             entry = Entry(files={name: exported(experiment, weights)}, details=details, repeatable=False)
             result.add(f"model/{name}", entry)
-        if earlier is None or earlier.details == details:
             break
     return name
