@@ -42,7 +42,6 @@ def probe(
     from wiggleroom.report.model_findings import probe_verdict
     from wiggleroom.report.model_statements import probe_statements
     from wiggleroom.report.room_statements import models_against_floor
-    from wiggleroom.report.verdict import headline
     from wiggleroom.results.gates import enforce
     from wiggleroom.results.schema.data import DataSummary
     from wiggleroom.results.schema.probe import Probes
@@ -65,7 +64,7 @@ def probe(
         save(audited, target, overwrite=overwrite, report=not no_report)
     probed = {name: audited[Probes].models[name] for name in models}
     statements = [*probe_statements(probed, audited[DataSummary]), *models_against_floor(audited, list(models))]
-    said = probe_verdict(audited, list(models), headline(audited), call)
+    said = probe_verdict(audited, list(models), call)
     figures = statements if details else None
     end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
     enforce(gates, gated_summary(audited, models), None)

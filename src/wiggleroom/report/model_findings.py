@@ -15,7 +15,7 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 from wiggleroom.results.schema.probe import AttackedAccuracy, Difference, ProbeRecord, Probes
 
-_NAMED_SAMPLES = 3
+_NAMED_SAMPLES = 2
 
 
 def model_findings(result: Result) -> Iterator[Finding]:
@@ -26,10 +26,17 @@ def model_findings(result: Result) -> Iterator[Finding]:
         yield Finding("Models", f"{lines[0]}.", ["models"], lines[1:], points_are_examples=False)
 
 
-def probe_verdict(result: Result, names: Sequence[str], headline: str, call: Sequence[str] = ()) -> Verdict:
+def probe_verdict(result: Result, names: Sequence[str], call: Sequence[str]) -> Verdict:
     """The verdict of one call of `probe`. `call` is that call's words, to build the next command from."""
     models = {name: result[Probes].models[name] for name in names}
-    findings = [finding for name, model in models.items() for finding in _about(name, model, result)]
+    first = models[names[0]]
+    samples = counted(first.samples, "test sample" if first.set == "held-out" else "training sample")
+    headline = f"{shortened(result[DataSummary].name)}: {samples}. Ranges are what to expect on more such samples."
+    findings = [
+        *_warnings(models),
+        *(_about(name, model, result) for name, model in models.items()),
+        *(_against_baseline(name, model, result) for name, model in models.items() if model.versus_baseline),
+    ]
     return Verdict(headline, findings, _next_step(models, result, call))
 
 
@@ -40,32 +47,46 @@ def _one_line(name: str, model: ProbeRecord, result: Result) -> str:
     return line + (" (its gradients mislead attacks)" if any(one.masked for one in model.attacks or ()) else "")
 
 
-def _about(name: str, model: ProbeRecord, result: Result) -> Iterator[Finding]:
-    attacks = model.attacks or ()
-    samples = counted(model.samples, "test sample" if model.set == "held-out" else "training sample")
-    text = (
-        f"{shortened(name)} gets {rough_percent(model.accuracy)} of {samples} right{_likely(model.accuracy_interval)}."
-    )
-    points = [_under_attack(attack, model, result) for attack in attacks]
-    yield Finding("Model", text + (" Under attack:" if points else ""), ["models"], points, points_are_examples=False)
-    if masked := next((attack for attack in attacks if attack.masked), None):
-        text = f"The gradients of {shortened(name)} mislead attacks: {masked.masking}. {masking_remedy(masked)}"
-        yield Finding("Warning", text, ["models"], tone="problem")
-    if versus := model.versus_baseline:
-        changes = [f"with no attack: {_change(versus.accuracy)}{_regressed(name, model, result)}"]
-        for attack, difference in zip(attacks, versus.attacks, strict=True):
-            changes.append(f"at {threat_words(attack, result[DataSummary])}: {_change(difference)}")
-        is_worse = any(difference.interval[1] < 0 for difference in (versus.accuracy, *versus.attacks))
-        text = f"{shortened(name)} against {shortened(versus.baseline)}, on the same samples:"
-        yield Finding("Baseline", text, ["models"], changes, "problem" if is_worse else "plain", False)
+def _warnings(models: dict[str, ProbeRecord]) -> Iterator[Finding]:
+    masked = {name: attack for name, model in models.items() for attack in model.attacks or () if attack.masked}
+    if masked:
+        attack = next(iter(masked.values()))
+        sign = f": {attack.masking}" if len(masked) == 1 else ""
+        text = f"The gradients of {joined(list(map(shortened, masked)))} mislead attacks{sign}."
+        yield Finding("Warning", f"{text} {masking_remedy(attack)}", ["models"], tone="problem")
 
 
-def _under_attack(attack: AttackedAccuracy, model: ProbeRecord, result: Result) -> str:
-    text = f"at {threat_words(attack, result[DataSummary])} it keeps {_kept(attack)}{_likely(attack.interval)}"
-    proved = proved_at(result, model.set, attack.norm, attack.epsilon)
-    if proved is not None and attack.accuracy < proved.interval[0]:
-        text += f"; {rough_percent(proved.share, math.floor)} is within reach, so the model is the limit"
-    return text
+def _about(name: str, model: ProbeRecord, result: Result) -> Finding:
+    data = result[DataSummary]
+    text = f"{shortened(name)} gets {rough_percent(model.accuracy)} right{_likely(model.accuracy_interval)}."
+    kept = [f"{_kept(one)}{_likely(one.interval)} at {threat_words(one, data)}" for one in model.attacks or ()]
+    if kept:
+        text += f" Under attack it keeps {joined(kept)}."
+    within_reach = []
+    for attack in model.attacks or ():
+        proved = proved_at(result, model.set, attack.norm, attack.epsilon)
+        if proved is not None and attack.accuracy < proved.interval[0]:
+            within_reach.append(f"{rough_percent(proved.share, math.floor)} at {threat_words(attack, data)}")
+    if within_reach:
+        text += f" The model is the limit: the data allows {joined(within_reach)}."
+    return Finding("Model", text, ["models"])
+
+
+def _against_baseline(name: str, model: ProbeRecord, result: Result) -> Finding:
+    """The worst comparison is in the text, and the others are its points."""
+    versus = model.versus_baseline
+    assert versus is not None
+    changes = [("with no attack", versus.accuracy, "regressed")]
+    for number, attack in enumerate(model.attacks or ()):
+        changes.append(
+            (f"at {threat_words(attack, result[DataSummary])}", versus.attacks[number], f"regressed_{number}")
+        )
+    (where, worst, column), *others = sorted(changes, key=lambda change: change[1].interval[1])
+    text = f"{shortened(name)} against {shortened(versus.baseline)} {where}: {_change(worst)}."
+    if worst.regressed:
+        text += f" It newly fails on {counted(worst.regressed, 'sample')}{_such_as(name, column, result)}."
+    points = [f"{where}: {_change(difference)}" for where, difference, _ in others]
+    return Finding("Baseline", text, ["models"], points, "problem" if worst.interval[1] < 0 else "plain", False)
 
 
 def _kept(attack: AttackedAccuracy) -> str:
@@ -77,9 +98,7 @@ def _kept(attack: AttackedAccuracy) -> str:
 def _likely(interval: tuple[float, float] | None) -> str:
     if interval is None:
         return ""
-    return (
-        f" ({rough_percent(interval[0], math.floor)} to {rough_percent(interval[1], math.ceil)} on more such samples)"
-    )
+    return f" ({rough_percent(interval[0], math.floor)} to {rough_percent(interval[1], math.ceil)})"
 
 
 def _change(difference: Difference) -> str:
@@ -87,15 +106,15 @@ def _change(difference: Difference) -> str:
     if not difference.regressed and not difference.improved:
         return "the same samples are right"
     judged = "worse" if high < 0 else "better" if low > 0 else "too close to call"
-    points = f"{100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
-    return f"{judged}, {points}; {counted(difference.regressed, 'sample')} newly wrong"
+    return f"{judged}, {100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def _regressed(name: str, model: ProbeRecord, result: Result) -> str:
+def _such_as(name: str, column: str, result: Result) -> str:
     table = result.table(f"probe-{name}")
-    rows = table.loc[table["regressed"].fillna(False), "index"].tolist()[:_NAMED_SAMPLES]
-    samples = result.table("against" if model.set == "held-out" else "samples")
-    return f", such as {joined([sample_called(samples, row, with_text=False) for row in rows])}" if rows else ""
+    rows = table.loc[table[column].fillna(False), "index"].tolist()
+    samples = result.table("against" if result[Probes].models[name].set == "held-out" else "samples")
+    named = joined([sample_called(samples, row, with_text=False) for row in rows[:_NAMED_SAMPLES]])
+    return f", such as {named}" if len(rows) > _NAMED_SAMPLES else f": {named}"
 
 
 def _next_step(models: dict[str, ProbeRecord], result: Result, call: Sequence[str]) -> NextStep | None:

@@ -22,10 +22,7 @@ from wiggleroom.results.schema.probe import (
 def masking_remedy(attack: AttackedAccuracy) -> str:
     if attack.attack == "quick":
         return "This figure cannot be trusted, and passes no gate."
-    return (
-        "Other searches took over, but may leave too much standing. For a tight figure, probe it without the step that "
-        "rounds, detaches or saturates."
-    )
+    return "Other searches took over, and may miss weak spots. For a tight figure, remove the step that rounds or squashes."
 
 
 def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:

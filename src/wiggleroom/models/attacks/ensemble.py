@@ -50,7 +50,7 @@ class _Ensemble:
         target = self.target
         outcome = self.outcome
         outcome.masking = outcome.masking or target.flaw_of_gradients
-        if target.gradients is not None:
+        if target.gradients is not None and not (outcome.masking and target.hidden_gradients_work):
             self._follow(target.gradients, "gradient", "targeted")
             if not outcome.masking:
                 outcome.masking = self._check_without_gradients()
@@ -108,7 +108,7 @@ class _Ensemble:
             self.run("finite_differences", linear.by_differences)
             for _ in range(_RESTARTS if features <= _FEW_FEATURES else 0):
                 self.run("finite_differences", partial(linear.by_differences, from_random_points=True))
-        queries = min(200 + 20 * features, 1500 if self.target.model.has_scores else 400)
+        queries = min(200 + 20 * features, 1000 if self.target.model.has_scores else 400)
         self.run("random_search", partial(random_search.search, queries=queries))
         self.run("boundary_walk", self._walk)
 
