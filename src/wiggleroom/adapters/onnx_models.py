@@ -11,6 +11,7 @@ from typing import Protocol, cast, runtime_checkable
 import numpy as np
 
 from wiggleroom._core.errors import InputError, import_extra, listing
+from wiggleroom._core.runner import thread_count
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend, BatchSizes, LinearPart, sha256_of
 from wiggleroom.adapters.onnx_graphs import affine_graph, weight_files
@@ -83,6 +84,6 @@ def of_session(session: Session) -> Backend:
 def _session(model: str | bytes, threads: int | None) -> Session:
     runtime = import_extra("onnxruntime", "onnx", "Probing an ONNX model")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = thread_count(threads)
     options.log_severity_level = 4
     return cast(Session, runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"]))

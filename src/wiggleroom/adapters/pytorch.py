@@ -67,7 +67,7 @@ def device_named(name: object) -> torch.device:
 @contextmanager
 def torch_threads(threads: int | None) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(before if threads is None else thread_count(threads))
+    torch.set_num_threads(min(before, thread_count(None)) if threads is None else thread_count(threads))
     try:
         yield
     finally:

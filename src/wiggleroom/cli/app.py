@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
+from wiggleroom._core.processors import hold_libraries_to_quota
 from wiggleroom._core.version import VERSION
 from wiggleroom.cli import audit, clean, probe, report, review, study
 
@@ -55,6 +56,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    hold_libraries_to_quota()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(200_000, 50)  # Importing and compiling make millions of objects, and hardly any garbage.

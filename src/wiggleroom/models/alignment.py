@@ -11,6 +11,7 @@ import pandas as pd
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.model import Model
 from wiggleroom.auditing.parts.hull import critical_points
+from wiggleroom.models.attacks.quick import Logits
 from wiggleroom.models.fooling import fool
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.schema.probe import DeepFoolAlignment
@@ -19,7 +20,7 @@ _MOST_CANDIDATES = 100  # With more outputs than this, DeepFool looks only at th
 _TOP_CANDIDATES = 10
 
 
-def alignment_table(probe: Probe) -> pd.DataFrame:
+def alignment_table(probe: Probe, logits: Logits) -> pd.DataFrame:
     """One row for each sample. Only those whose status is "ok" have cosines."""
     model = probe.model
     plan = probe.plan
@@ -35,7 +36,7 @@ def alignment_table(probe: Probe) -> pd.DataFrame:
             continue
         lines = batch.start + np.flatnonzero(correct)
         start = model.tensor(samples[correct])
-        fooled = fool(model.logits, start, plan.bounds, candidates=_candidates(model))
+        fooled = fool(logits, start, plan.bounds, candidates=_candidates(model))
         found = fooled.found.cpu().numpy()
         outside_hull = nearest.distances[chosen[lines]] > 0
         perturbation = (fooled.points.cpu() - start.cpu()).double().numpy()

@@ -28,11 +28,9 @@ class Attacked(NamedTuple):
     examples: Arrays
 
 
-def attacked(probe: Probe, tested: Tested) -> Attacked:
+def target_of(probe: Probe, tested: Tested) -> Target:
     plan = probe.plan
-    if plan.attack == "quick" and not probe.model.differentiable:
-        return Attacked(None, {}, {})
-    target = Target(
+    return Target(
         name=probe.name,
         model=probe.model,
         data=plan.result.data,
@@ -44,6 +42,12 @@ def attacked(probe: Probe, tested: Tested) -> Attacked:
         seed=plan.seed,
         progress=plan.progress,
     )
+
+
+def attacked(probe: Probe, tested: Tested, target: Target) -> Attacked:
+    plan = probe.plan
+    if plan.attack == "quick" and not probe.model.differentiable:
+        return Attacked(None, {}, {})
     if plan.attack == "quick":
         outcomes = [_quick_attack(probe, tested, target, epsilon) for epsilon in plan.epsilons]
     else:

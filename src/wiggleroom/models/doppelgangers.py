@@ -10,6 +10,7 @@ from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.adapters.affine import affine_form
 from wiggleroom.models.accuracy import Tested
+from wiggleroom.models.attacks.quick import Logits
 from wiggleroom.models.latent_depth import DepthSearch
 from wiggleroom.models.plan import Probe
 from wiggleroom.perception.coherence import failure_rate
@@ -34,7 +35,7 @@ class _Example(NamedTuple):
     witness: Array
 
 
-def perceive(probe: Probe, tested: Tested, observer: Observer) -> Perceived:
+def perceive(probe: Probe, tested: Tested, observer: Observer, logits: Logits) -> Perceived:
     """Flips for any model, and depths for one that has gradients or is linear."""
     flips = _count_flips(probe, tested, observer)
     record = _flip_record(flips, probe.plan.draws, observer)
@@ -43,7 +44,7 @@ def perceive(probe: Probe, tested: Tested, observer: Observer) -> Perceived:
     if affine is None and not probe.model.differentiable:
         return Perceived(record, columns, {})
 
-    search = DepthSearch(probe.model, observer, affine)
+    search = DepthSearch(probe.model, logits, observer, affine)
     depths, example = _search_depths(probe, tested, search)
     depths[flips > 0] = 0  # A random draw is a witness too.
     record = record.changed(attacked_share=np.mean(depths == 0), latent_depth=_depth_record(depths, affine is not None))

@@ -11,7 +11,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.adapters.affine import Affine
 from wiggleroom.adapters.model import Model
 from wiggleroom.adapters.pytorch import torch
-from wiggleroom.models.attacks.quick import Region, attack, box
+from wiggleroom.models.attacks.quick import Logits, Region, attack, box
 from wiggleroom.perception.observer import Observer, gaps
 
 _ATTACK_STEPS = 10
@@ -30,6 +30,7 @@ class Chain(NamedTuple):
 @dataclass(frozen=True)
 class DepthSearch:
     model: Model
+    logits: Logits  # whose gradients are followed
     observer: Observer
     affine: Affine | None  # the model's linear form, if it has one
 
@@ -92,7 +93,7 @@ class DepthSearch:
         if self.observer.lattice:
             region = _on_lattice(region)
         start = model.tensor(images)
-        attacked = attack(model.logits, start, torch.as_tensor(columns).to(start.device), region, _ATTACK_STEPS)
+        attacked = attack(self.logits, start, torch.as_tensor(columns).to(start.device), region, _ATTACK_STEPS)
         points = attacked.points.cpu().double().numpy()
         if self.observer.lattice:
             points = np.rint(points * 255) / 255

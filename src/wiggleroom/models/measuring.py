@@ -12,7 +12,7 @@ from wiggleroom.auditing.parts.hull import Hull
 from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.models.accuracy import Tested
 from wiggleroom.models.alignment import alignment_record, alignment_table
-from wiggleroom.models.attacking import attacked
+from wiggleroom.models.attacking import attacked, target_of
 from wiggleroom.models.class_changes import critical_changes
 from wiggleroom.models.doppelgangers import Perceived, perceive
 from wiggleroom.models.intervals import balanced_interval, share_interval
@@ -44,10 +44,12 @@ def measure(probe: Probe, tested: Tested) -> Measurements:
     has_hull = Hull in plan.result
     observer = observer_of(plan.result) if plan.test_set.is_picture else None
 
+    target = target_of(probe, tested)
+
     critical = critical_changes(probe) if has_hull else None
-    perceived = None if observer is None else perceive(probe, tested, observer)
-    attacks = attacked(probe, tested)
-    alignment = alignment_table(probe) if has_hull and model.differentiable else None
+    perceived = None if observer is None else perceive(probe, tested, observer, target.logits)
+    attacks = attacked(probe, tested, target)
+    alignment = alignment_table(probe, target.logits) if has_hull and model.differentiable else None
 
     record = ProbeRecord(
         kind=model.backend.kind,

@@ -13,7 +13,7 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 from wiggleroom.results.schema.probe import ProbeRecord, Probes
 
-_EXAMPLES_IN_VIEW = 6
+_EXAMPLES_IN_VIEW = 3
 _INTRODUCTION = (
     "An attack looks for a small change to each sample that the model labels wrongly. Each range is a 95% interval: "
     "what to expect on more samples of the same kind."

@@ -35,7 +35,8 @@ def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
         middles = np.array([groups.index(group) for group in own]) + (number - (len(models) - 1) / 2) * width
         heights, intervals = zip(*own.values(), strict=True)
         bars = axes.bar(middles, heights, 0.9 * width, color=f"C{number}")
-        bars[0].set_label(short(name, 24))
+        for place, bar in enumerate(bars):
+            bar.set_label("" if place else short(name, 24))
         axes.vlines(middles, *np.transpose(intervals), color="black", linewidth=1)
     axes.set_xticks(range(len(groups)), [short(group, max(8, 48 // len(groups))) for group in groups])
     axes.set(xlim=(-0.6, len(groups) - 0.4), ylim=(0, 1.02))

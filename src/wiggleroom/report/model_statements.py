@@ -22,7 +22,7 @@ from wiggleroom.results.schema.probe import (
 def masking_remedy(attack: AttackedAccuracy) -> str:
     if attack.attack == "quick":
         return "This figure cannot be trusted, and passes no gate."
-    return "Other searches took over, and may miss weak spots. For a tight figure, remove the step that rounds or squashes."
+    return "Other searches took over, and may miss weak spots. For a tight figure, remove what hides the gradients."
 
 
 def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
@@ -86,7 +86,7 @@ def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
         searches = (f"{name.replace('_', ' ')} {count:,}" for name, count in attack.broken_by.items())
         yield Statement(f"Broken by, {threat}", ", ".join(searches), "")
     if attack.masked:
-        yield Statement(f"Masked gradients, {threat}", f"Yes: {attack.masking}. {masking_remedy(attack)}", "")
+        yield Statement(f"Masked gradients, {threat}", f"yes: {attack.masking}", "")
 
 
 def _difference(difference: Difference) -> str:

@@ -6,6 +6,8 @@ which suits smooth models. The other puts features back where they were, which s
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from wiggleroom._core.types import Array
@@ -13,7 +15,7 @@ from wiggleroom.models.attacks.tiles import Tiles
 from wiggleroom.models.attacks.trial import Trial, queries_at_once
 
 _ROUNDS = 12
-_BISECTIONS = 10
+_PRECISION = 500  # The way to the boundary is found to one part in so many.
 _MOST_TILES = 256
 _JITTER = 0.1  # of the distance to the sample
 _RETURNS = 24
@@ -22,8 +24,7 @@ _RETURNS = 24
 def walk(trial: Trial, starts: Array) -> None:
     """`starts` is (candidates, samples, features). Each sample starts from its nearest that is labelled wrongly."""
     walker = _Walker(trial)
-    for points in starts:
-        walker.offer(trial.rows, np.where(trial.region.reach > 0, points, trial.region.centres)[trial.rows])
+    walker.offer(trial.rows, np.where(trial.region.reach > 0, starts, trial.region.centres)[:, trial.rows])
     for round_number in range(_ROUNDS):
         walker.put_features_back()
         walker.shoot_along_normal()
@@ -46,37 +47,42 @@ class _Walker:
     def give_up_beyond(self, size: float) -> None:
         self._sizes[self._sizes > size] = np.inf
 
-    def offer(self, rows: Array, points: Array) -> None:
-        """Follow the way to each wrongly labelled point back to the boundary, and keep that place if it is nearer."""
+    def offer(self, rows: Array, candidates: Array) -> None:
+        """Follow each wrongly labelled candidate back to the boundary. `candidates` is (several, rows, features)."""
         trial = self._trial
+        rows = np.tile(rows, len(candidates))
+        points = candidates.reshape(len(rows), candidates.shape[2])
         wrong = trial.is_wrong(rows, points)
         rows, points = rows[wrong], points[wrong]
         if not len(rows):
             return
         region = trial.region.take(rows)
         trial.confirm(rows, region.project(points))
-        inner = np.zeros(len(rows))
-        outer = region.size_of(points)
-        for _ in range(_BISECTIONS):
-            middle = (inner + outer) / 2
-            wrong = trial.is_wrong(rows, region.grown(points, middle))
-            inner, outer = np.where(wrong, inner, middle), np.where(wrong, middle, outer)
-        nearer = outer < self._sizes[rows]
-        self._keep(rows[nearer], region.grown(points, outer)[nearer])
+        sizes = region.size_of(points)
+        gap = sizes.copy()
+        for _ in range(math.ceil(math.log(_PRECISION, trial.tries + 1))):
+            gap /= trial.tries + 1
+            tried = sizes - gap * np.arange(1, trial.tries + 1)[:, None]
+            inner = np.concatenate([region.grown(points, some) for some in tried])
+            wrong = trial.is_wrong(np.tile(rows, trial.tries), inner).reshape(tried.shape)
+            sizes = np.minimum(sizes, np.where(wrong, tried, np.inf).min(axis=0))
+        self._keep_nearest(rows, region.grown(points, sizes))
 
     def put_features_back(self) -> None:
-        random = self._trial.random
-        for share in np.geomspace(0.3, 0.01, _RETURNS):
-            rows = self._rows
-            centres = self._trial.region.centres[rows]
+        trial = self._trial
+        for share in np.geomspace(0.3, 0.01, _RETURNS // min(2, trial.tries)):
+            rows = self._rows.repeat(trial.tries)
+            centres = trial.region.centres[rows]
             moves = self._points[rows] - centres
-            draws = np.where(self._tiles.sums(np.abs(moves)) > 0, random.random((len(rows), self._tiles.count)), 2)
+            draws = np.where(
+                self._tiles.sums(np.abs(moves)) > 0, trial.random.random((len(rows), self._tiles.count)), 2
+            )
             chosen = (draws <= np.maximum(share, draws.min(axis=1, keepdims=True)))[:, self._tiles.of_feature]
-            kept_share = random.choice([0, 0, 0.5, 0.8, 0.95], (len(rows), 1))
+            kept_share = trial.random.choice([0, 0, 0.5, 0.8, 0.95], (len(rows), 1))
             points = centres + np.where(chosen, kept_share * moves, moves)
-            wrong = self._trial.is_wrong(rows, points)
-            self._keep(rows[wrong], points[wrong])
-        self.offer(self._rows, self._points[self._rows])
+            wrong = trial.is_wrong(rows, points)
+            self._keep_nearest(rows[wrong], points[wrong])
+        self.offer(self._rows, self._points[None, self._rows])
 
     def shoot_along_normal(self) -> None:
         rows = self._rows
@@ -84,12 +90,10 @@ class _Walker:
             return
         self._normals[rows] = 0.8 * self._normals[rows] + self._normals_at(rows)
         region = self._trial.region.take(rows)
-        shot = region.farthest(self._normals[rows]) - region.centres
-        for share in (1, 0.5, 0.2):
-            moves = self._points[rows] - region.centres
-            turned = share * self._sizes[rows, None] * shot + (1 - share) * moves
-            live = self._trial.standing[rows]
-            self.offer(rows[live], region.within_bounds(region.centres + 1.2 * turned)[live])
+        shot = self._sizes[rows, None] * (region.farthest(self._normals[rows]) - region.centres)
+        moves = self._points[rows] - region.centres
+        turned = np.array([share * shot + (1 - share) * moves for share in (1, 0.5, 0.2)])
+        self.offer(rows, region.within_bounds(region.centres + 1.2 * turned))
 
     def _normals_at(self, rows: Array) -> Array:
         """Random moves that lead to a wrong label point, on average, across the boundary."""
@@ -106,9 +110,14 @@ class _Walker:
         normals = np.einsum("qr,qrt->rt", wrong - wrong.mean(axis=0), signs)
         return np.asarray(normals[:, self._tiles.of_feature])
 
-    def _keep(self, rows: Array, points: Array) -> None:
+    def _keep_nearest(self, rows: Array, points: Array) -> None:
+        """A row may stand several times. Among points that are as near, the one that moves least in all is kept."""
         region = self._trial.region.take(rows)
-        self._points[rows] = points
-        self._sizes[rows] = region.size_of(points)
-        inside = self._sizes[rows] <= 1
+        sizes = region.size_of(points)
+        order = np.lexsort((np.abs(points - region.centres).sum(axis=1), sizes))
+        best = order[np.unique(rows[order], return_index=True)[1]]
+        best = best[sizes[best] <= self._sizes[rows[best]]]
+        self._points[rows[best]] = points[best]
+        self._sizes[rows[best]] = sizes[best]
+        inside = best[sizes[best] <= 1]
         self._trial.confirm(rows[inside], region.project(points)[inside])

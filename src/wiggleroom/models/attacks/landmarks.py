@@ -66,7 +66,8 @@ class Landmarks:
 
 def head_for(trial: Trial, landmarks: Array) -> None:
     """Try the region's nearest point to each landmark, its farthest point that way, and halfway to each."""
+    region = trial.region
     for landmark in landmarks:
-        for goals in (trial.region.project(landmark), trial.region.farthest(landmark - trial.region.centres)):
-            for points in (goals, trial.region.project((goals + trial.region.centres) / 2)):
-                trial.attempt(trial.rows, points[trial.rows])
+        goals = [region.project(landmark), region.farthest(landmark - region.centres)]
+        points = np.array([*goals, *(region.project((goal + region.centres) / 2) for goal in goals)])
+        trial.attempt(np.tile(trial.rows, len(points)), np.concatenate(points[:, trial.rows]))

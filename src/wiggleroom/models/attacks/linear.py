@@ -43,13 +43,10 @@ def by_differences(trial: Trial, *, from_random_points: bool = False) -> None:
         if not len(rows):
             return
         goals, promised, leads = _goals(trial, rows, points, tiles)
-        best_leads = np.full(len(rows), -np.inf)
-        best_points = points.copy()
-        for share in _SHARES:
-            tried = trial.region.take(rows).project(points + share * (goals - points))
-            found = trial.attempt(rows, tried)
-            best_points[found > best_leads] = tried[found > best_leads]
-            best_leads = np.maximum(best_leads, found)
+        region = trial.region.take(rows)
+        tried = np.array([region.project(points + share * (goals - points)) for share in _SHARES])
+        found = trial.attempt(np.tile(rows, len(tried)), np.concatenate(tried)).reshape(len(tried), -1)
+        best_points = tried[found.argmax(axis=0), np.arange(len(rows))]
         hopeful = (leads + _HOPE * (promised - leads) >= 0) | (round_number == 0)
         going_on = trial.standing[rows] & hopeful
         rows = rows[going_on]

@@ -16,17 +16,14 @@ from wiggleroom.models.attacks.trial import Trial
 
 _FIRST_SHARE = 0.4  # of the features in a patch
 _LAST_SHARE = 0.002
-_FEATURES_PER_STEP = 512
-_MOST_TRIES = 6
 _INSIDE = 0.2  # the share of a table's changes that stop short of the edge
 
 
 def search(trial: Trial, queries: int) -> None:
-    """With few features a call of the model costs more than its points do, so each call tries several changes."""
     rows = trial.rows
     points = trial.region.centres[rows]
     leads = np.full(len(rows), -np.inf)
-    tries = int(np.clip(_FEATURES_PER_STEP // points.shape[1], 1, _MOST_TRIES))
+    tries = trial.tries
     for step, share in enumerate(np.geomspace(_FIRST_SHARE, _LAST_SHARE, queries // tries)):
         region = trial.region.take(rows.repeat(tries))
         tried = _changed(

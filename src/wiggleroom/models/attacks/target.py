@@ -14,7 +14,7 @@ from wiggleroom.adapters.model import Model
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.models.attacks import masking
 from wiggleroom.models.attacks.gradients import Gradients
-from wiggleroom.models.attacks.quick import Bounds
+from wiggleroom.models.attacks.quick import Bounds, Logits
 from wiggleroom.models.attacks.see_through import seen_through
 from wiggleroom.models.attacks.threats import Threat, region_around
 from wiggleroom.models.attacks.trial import Trial
@@ -78,6 +78,14 @@ class Target:
     @cached_property
     def hidden_gradients_work(self) -> bool:
         return self.hidden_gradients is not None and self._flaw_of(self.hidden_gradients, _STEP_OVER_ROUNDING) is None
+
+    @property
+    def logits(self) -> Logits:
+        """For the measures that follow a gradient: seen through the model's mask, where it has one and that works."""
+        if self.flaw_of_gradients and self.hidden_gradients_work:
+            assert self.hidden_gradients is not None
+            return self.hidden_gradients.logits
+        return self.model.logits
 
     def _flaw_of(self, gradients: Gradients, step: float) -> str | None:
         numbers = np.flatnonzero(self.correct)[:_CHECKED_SAMPLES]

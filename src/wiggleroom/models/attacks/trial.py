@@ -12,6 +12,8 @@ from wiggleroom.models.attacks.regions import Region
 
 _LOWEST_SCORE = -1e30  # stands for a log-probability of minus infinity
 _VALUES_PER_CALL = 1 << 20
+_FEATURES_PER_STEP = 512
+_MOST_TRIES = 7
 
 
 def queries_at_once(points: Array) -> int:
@@ -43,6 +45,11 @@ class Trial:
     def rows(self) -> Array:
         """Those still standing."""
         return np.flatnonzero(self.standing)
+
+    @property
+    def tries(self) -> int:
+        """How many changes a search tries in one step. With few features, a call costs more than its points do."""
+        return int(np.clip(_FEATURES_PER_STEP // self.points.shape[1], 1, _MOST_TRIES))
 
     def scores(self, points: Array) -> Array:
         return self.model.scores(points.reshape(-1, *self.shape)).clip(min=_LOWEST_SCORE)
