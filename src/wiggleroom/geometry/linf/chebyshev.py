@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from wiggleroom.geometry.linf import sieve
 from wiggleroom.geometry.linf.codes import BLOCK, Codes, encode
 
 _TASK_PAIRS = 1 << 29
+_LARGE_CLASS = 128
 
 
 class Task(NamedTuple):
@@ -111,14 +113,22 @@ class _Job:
         rows = labels - labels[0]
         if not len(margins.distance):
             margins = Margins.unknown(rows[-1] + 1, 0)
-        for start in range(0, len(members), BLOCK):
+        for start, stop in itertools.pairwise(self._cuts(codes)):
             stop_if_asked()
-            some = members[start : start + BLOCK]
+            some = members[start:stop]
             block = sieve.Block(start, self.classes.labels[some], np.minimum.accumulate(some[::-1])[::-1].copy())
-            inside = np.column_stack([ranges[:, 0], ranges[:, 1:].clip(start, start + len(some))])
+            inside = np.column_stack([ranges[:, 0], ranges[:, 1:].clip(start, stop)])
             sieve.improve(
                 codes, members, block, inside[inside[:, 1] < inside[:, 2]], queries, rows, best, margins, sieves
             )
+
+    def _cuts(self, codes: Codes) -> list[int]:
+        """Where the members are cut. Bytes tie often, and ties are cheaper within one class, whose members ascend."""
+        starts = self.classes.starts
+        cuts = {*range(0, starts[-1], BLOCK), int(starts[-1])}
+        if not len(codes.real):
+            cuts.update(starts[1:][self.classes.sizes >= _LARGE_CLASS].tolist())
+        return sorted(cuts)
 
     def _ranges(self, labels: Array) -> Array:
         """Rows of a query's number, and the start and stop of members that it is held against."""

@@ -21,7 +21,8 @@ from wiggleroom.geometry.linf.vectors import WORDS
 from wiggleroom.geometry.products.points import as_bytes, as_floats, read_only, row_chunks
 
 BLOCK = 64 * WORDS  # members
-BINS = 16
+BINS = 24
+_EXTREMES = 3  # So many codes at each end have bins of their own. Saturated pixels and the tails of floats lie there.
 _CACHE_LINE = 64
 _FEATURES_AT_ONCE = 32
 _HISTOGRAM_SAMPLES = 2048
@@ -106,12 +107,15 @@ def _count_edges(edges: Array, values: Array, out: Array) -> None:
 def _bins(below: Array) -> Array:
     """Of about equal weight. A code weighs the root of its count, so that a common one leaves bins for the others."""
     bins = np.empty((len(below), 256), np.uint8)
+    bins[:, :_EXTREMES] = np.arange(_EXTREMES)
+    bins[:, -_EXTREMES:] = np.arange(BINS - _EXTREMES, BINS)
+    inner = slice(_EXTREMES, -_EXTREMES)
+    count = BINS - 2 * _EXTREMES
     for chunk in row_chunks(below):
-        weights = np.sqrt(np.diff(below[chunk]), dtype=np.float32)
+        weights = np.sqrt(np.diff(below[chunk])[:, inner], dtype=np.float32)
         summed = weights.cumsum(axis=1)
         shares = np.maximum.accumulate((summed - weights / 2) / np.maximum(summed[:, -1:], 1), axis=1)
-        bins[chunk] = np.minimum(shares * BINS, BINS - 1)
-    bins[:, 0] = 0
+        bins[chunk, inner] = _EXTREMES + np.minimum(shares * count, count - 1)
     return bins
 
 

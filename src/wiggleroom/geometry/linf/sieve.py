@@ -21,6 +21,7 @@ from wiggleroom.geometry.linf.vectors import LANES, ROUND, WORDS, any_outside, n
 
 _MOST_TESTS = 160
 _FEW = 3  # Survivors in so few words, of which a round of tests has emptied none, are quicker looked at.
+_STRETCH = 64  # real values between looks at whether a distance is too long
 _WINDOW_BYTES = 16 << 20
 _AHEAD = 0.9  # Tests are chosen for this share of the bound, which tends to shrink,
 _OUTWORN = 0.75  # and again once it is under this share of that.
@@ -158,18 +159,26 @@ def _next_within(codes: Codes, sieves: Sieves, members: Array, i: int, query: in
 
 
 @inner
+def _exceeds(x: Array, y: Array, bound: float) -> bool:
+    count = 0
+    for f in range(len(x)):
+        count += int(abs(np.float64(x[f]) - np.float64(y[f])) > bound)
+    return count > 0
+
+
+@inner
 def _distance(rows: Array, real: Array, ranks: Array, levels: Array, i: int, j: int, bound: float) -> float:
-    """The exact distance, or any part of it that already exceeds the bound."""
+    """The exact distance if it is within the bound, and else anything above the bound."""
     largest = 0.0
     if len(real):
         x = real[i]
         y = real[j]
+        for first in range(0, len(x), _STRETCH):
+            if _exceeds(x[first : first + _STRETCH], y[first:], bound):
+                return np.inf
         for f in range(len(x)):
             gap = abs(np.float64(x[f]) - np.float64(y[f]))
-            if gap > largest:  # False for -inf less -inf.
-                largest = gap
-                if gap > bound:
-                    break
+            largest = gap if gap > largest else largest  # False for -inf less -inf.
         return largest
     for first in range(0, rows.shape[1], 32):
         a = rows[i, first : first + 32]
@@ -213,7 +222,7 @@ def seed(codes: Codes, queries: Array, best: Nearest) -> None:
 
 
 class Block(NamedTuple):
-    """Up to BLOCK members."""
+    """The members of one block, or some of them that lie together."""
 
     start: int
     classes: Array  # of each
