@@ -165,3 +165,14 @@ def test_bad_probabilities_are_refused_before_any_work(informed, spoil, cause, t
     with pytest.raises(wr.InputError, match=cause):
         audited(x, y, probabilities=spoil(table), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("size", "flips"), [(40, 1), (40, 3), (150, 1), (150, 6)])
+def test_a_few_blatant_errors_among_far_classes_are_found(size, flips):
+    random = np.random.default_rng(0)
+    y = np.arange(3 * size) % 3
+    x = random.normal(0, 9, (3, 6))[y] + random.normal(0, 1, (len(y), 6))
+    wrong = np.isin(np.arange(len(y)), 3 * np.arange(1, flips + 1))
+    result = wr.audit(x, np.where(wrong, 1, y), only="labels", quiet=True)
+    assert ((result.samples["doubt"] > 0.9) == wrong).all()
+    assert result.summary["labels"]["estimated_errors"] == flips

@@ -14,7 +14,7 @@ _MOST_CHANGES = 6
 
 
 def example_arrays(target: Target, outcome: Outcome) -> Arrays:
-    """Pictures for images, and for other data the largest changes in words."""
+    """Pictures for images, and for other data the largest changes, each as its name, old value and new value."""
     if not outcome.examples:
         return {}
     data = target.data
@@ -28,7 +28,7 @@ def example_arrays(target: Target, outcome: Outcome) -> Arrays:
     }
     if not is_image_shape(data.features.shape):
         return arrays | {
-            "changes": np.array([_in_words(*pair, target) for pair in zip(originals, changed, strict=True)])
+            "changes": np.array([_changes(*pair, target) for pair in zip(originals, changed, strict=True)])
         }
     return arrays | {
         "originals": thumbnails(originals, data),
@@ -44,7 +44,7 @@ def _magnified(differences: Array, data: LabelledData) -> Array:
     return np.asarray(low + (high - low) * (1 + differences / largest) / 2)
 
 
-def _in_words(original: Array, changed: Array, target: Target) -> str:
+def _changes(original: Array, changed: Array, target: Target) -> list[tuple[str, str, str]]:
     """A model that is given categories sees no change in a one-hot group until another member is the largest."""
     moves = np.abs(changed - original)
     changes = []
@@ -53,11 +53,12 @@ def _in_words(original: Array, changed: Array, target: Target) -> str:
         moves[group.features] = 0
         was, becomes = group.cells(target.model.caller.units.of(np.array([original, changed])))
         if was != becomes:
-            changes.append(f"{group.name}: {was} → {becomes}")
+            changes.append((group.name, str(was), str(becomes)))
     features = named_features(target.data)
     before = features.in_own_units(original.ravel())
     after = features.in_own_units(changed.ravel())
     for one in np.argsort(-moves, axis=None, kind="stable")[: np.count_nonzero(moves)]:
-        changes.append(f"{features.names[one]}: {before[one]:.5g} → {after[one]:.5g}")
-    more = len(changes) - _MOST_CHANGES
-    return "; ".join(changes[:_MOST_CHANGES]) + (f"; and {more:,} more" if more > 0 else "")
+        changes.append((features.names[one], f"{before[one]:.5g}", f"{after[one]:.5g}"))
+    if len(changes) > _MOST_CHANGES:
+        return [*changes[: _MOST_CHANGES - 1], (f"{len(changes) - _MOST_CHANGES + 1:,} more", "…", "…")]
+    return changes + [("", "", "")] * (_MOST_CHANGES - len(changes))

@@ -65,18 +65,19 @@ def _gather(
     classes = candidates.classes
     kinds = [
         candidates.scores,
-        np.sqrt(span_distances(points, labels, teacher_of, classes, runner.step("spans", "Weighing labels"))),
+        -np.sqrt(span_distances(points, labels, teacher_of, classes, runner.step("spans", "Weighing labels"))),
         np.log(_votes(classes, labels, groups, lists) + 0.02),
         _crowd_votes(classes, labels, groups),
-        np.log(np.bincount(labels[teachers], minlength=count) + 1)[classes],
     ]
     if probabilities is not None:
         kinds.append(np.log(np.take_along_axis(probabilities.T, classes, axis=0) + 1e-4))
+    least_weights = np.append(np.zeros(len(kinds)), -np.inf)
+    kinds.append(np.log(np.bincount(labels[teachers], minlength=count) + 1)[classes])
     # A far class has a place only where it is the given label, and the fit must not learn the labels from that.
     closed = np.zeros(classes.shape, bool)
     if count > _PLACES:
         closed[candidates.scores.argmin(axis=0), np.arange(len(labels))] = True
-    return Evidence(np.stack(kinds), classes, np.bincount(labels) / len(labels), closed)
+    return Evidence(np.stack(kinds), classes, np.bincount(labels) / len(labels), closed, least_weights)
 
 
 def _teachers(labels: Array, groups: Array) -> Array:

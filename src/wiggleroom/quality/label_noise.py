@@ -3,9 +3,14 @@
 A softmax of the weighted evidence gives p, the chance of each true class. A label is that class, except that with
 chance ρ it is drawn by the classes' shares, whatever the sample. The weights and ρ are those under which the given
 labels are likeliest. Since a wrong label falls on a class by its share, no class is doubted for being small.
+Evidence for a class never gets a negative weight: with few wrong labels, the small differences between two kinds of
+evidence could otherwise be made to explain just those.
 
 That model ranks well, and counts too few of people's mistakes, since those fall on similar classes. So the count
 comes from a second fit in which each pair of classes has its own rate, and all odds are raised to agree with it.
+
+Neither fit can tell labels that are wrong in one direction only, such as cats called dogs, from classes that overlap.
+So where a class's samples stand well apart from all others, another label in their midst counts as wrong.
 """
 
 from __future__ import annotations
@@ -15,7 +20,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+import pandas as pd
+from scipy.optimize import Bounds, brentq, minimize
 from scipy.special import expit
 
 from wiggleroom._core.types import Array
@@ -27,6 +33,11 @@ _WRONG_BEFOREHAND = 0.5  # labels, beside
 _RIGHT_BEFOREHAND = 10  # right ones: the prior of ρ
 _PAIR_PRIOR = 30  # The rates of a class's pairs start from ρ, with the weight of so many samples and one a class.
 _PAIR_ROUNDS = 50
+_DEEP = 0.5  # of the median lead that a class has at its samples
+_MOST_SHALLOW = 0.1  # the share of a class that stands apart which may have less
+_MOST_STRAYS = 0.15  # the share of it which may have other labels
+_LEAST_MEMBERS = 10
+_STRAY_ODDS = 19
 
 
 class Doubts(NamedTuple):
@@ -40,6 +51,7 @@ class Evidence:
     classes: Array  # (places, samples): the class at each place, with the given label first
     shares: Array  # of each class among the labels
     closed: Array  # (places, samples): where p is taken to be 0
+    least_weights: Array  # for each kind: 0, or minus infinity where more may speak for or against a class
 
     @cached_property
     def label_shares(self) -> Array:
@@ -47,7 +59,7 @@ class Evidence:
 
     def take(self, samples: Array) -> Evidence:
         values, classes, closed = (array.take(samples, axis=-1) for array in (self.values, self.classes, self.closed))
-        return Evidence(values, classes, self.shares, closed)
+        return replace(self, values=values, classes=classes, closed=closed)
 
     def chances(self, weights: Array, biases: Array) -> Array:
         """p at each place."""
@@ -84,19 +96,38 @@ def doubts(evidence: Evidence, trusted: Array) -> Doubts:
     count = np.clip(count, 1e-9, len(chosen) - 1e-9)
     shift = brentq(lambda shift: expit(log_odds[chosen] + shift).sum() - count, -1500, 1500)
     likely = np.take_along_axis(evidence.classes[1:], chances[1:].argmax(axis=0)[None], axis=0)[0]
-    return Doubts(expit(log_odds + shift), likely)
+    log_odds += shift
+    strays = _strays(evidence, chances)
+    log_odds[strays] = np.logaddexp(log_odds[strays], np.log(_STRAY_ODDS))
+    return Doubts(expit(log_odds), likely)
+
+
+def _strays(evidence: Evidence, chances: Array) -> Array:
+    """Which samples lie deep within a class that stands apart, and have another label."""
+    places = chances.argmax(axis=0)
+    second, first = np.log(np.sort(chances, axis=0)[-2:] + 1e-300)
+    leads = pd.Series(first - second)
+    predicted = np.take_along_axis(evidence.classes, places[None], axis=0)[0]
+    is_deep = (leads > _DEEP * leads.groupby(predicted).transform("median")).to_numpy()
+    sizes = np.bincount(predicted)
+    stands_apart = (
+        (sizes >= _LEAST_MEMBERS)
+        & (np.bincount(predicted, ~is_deep) <= _MOST_SHALLOW * sizes)
+        & (np.bincount(predicted, places > 0) <= _MOST_STRAYS * sizes)
+    )
+    return np.asarray((places > 0) & is_deep & stands_apart[predicted])
 
 
 def _standardised(evidence: Evidence, trusted: Array) -> Evidence:
     """In place, and without the kinds that tell nothing."""
-    kept = 0
-    for kind in evidence.values:
+    kept: list[int] = []
+    for number, kind in enumerate(evidence.values):
         kind -= kind.mean(axis=0)
         spread = kind.take(trusted, axis=1).std()
         if spread > 1e-9:
-            np.divide(kind, spread, out=evidence.values[kept])
-            kept += 1
-    return replace(evidence, values=evidence.values[:kept])
+            np.divide(kind, spread, out=evidence.values[len(kept)])
+            kept.append(number)
+    return replace(evidence, values=evidence.values[: len(kept)], least_weights=evidence.least_weights[kept])
 
 
 def _fit_one_rate(evidence: Evidence) -> _Fit:
@@ -126,7 +157,9 @@ def _fit_one_rate(evidence: Evidence) -> _Fit:
 
     start = np.zeros(len(units))
     start[kinds] = -2 / units[kinds]
-    return unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100, "ftol": 1e-7}).x)
+    bounds = Bounds(np.append(evidence.least_weights, np.full(len(units) - kinds, -np.inf)), np.inf)
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100, "ftol": 1e-7})
+    return unpacked(found.x)
 
 
 def _count_by_pairs(evidence: Evidence, start: _Fit) -> float:
@@ -140,7 +173,7 @@ def _count_by_pairs(evidence: Evidence, start: _Fit) -> float:
     def even_rates(noise: float) -> Array:
         return np.asarray((1 - noise) * (true == given) + noise * shares[given])
 
-    weights = start.weights
+    weights = start.weights.copy()
     biases = start.biases
     rates = even_rates(start.noise)
     wrong = 0.0
@@ -152,7 +185,9 @@ def _count_by_pairs(evidence: Evidence, start: _Fit) -> float:
         noise = np.clip(wrong / posterior.shape[1] / (1 - shares @ shares), 1e-12, 0.95)
         sizes = evidence.by_class(posterior)
         rates = (np.bincount(pair_of.ravel(), posterior.ravel()) + prior * even_rates(noise)) / (sizes[true] + prior)
-        weights = weights + _newton_step(evidence.values, chances, posterior, weights)
+        free = weights > evidence.least_weights
+        weights[free] += _newton_step(evidence.values[free], chances, posterior, weights[free])
+        weights = np.maximum(weights, evidence.least_weights)
         biases = biases + np.log((sizes + 1) / (evidence.by_class(chances) + 1))
     return wrong
 

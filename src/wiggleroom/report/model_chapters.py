@@ -61,7 +61,11 @@ def _examples(name: str, model: ProbeRecord, result: Result) -> Iterator[Card]:
         label = class_called(str(own["labels"]), data)
         answer = class_called(str(own["answers"]), data)
         if "changes" in own:
-            items = [Item("original", label), Item("changed, and taken for", answer, words=str(own["changes"]))]
+            changes = [change for change in own["changes"].tolist() if change[0]]
+            items = [
+                Item("original", label, cells={name: before for name, before, _ in changes}),
+                Item("taken for", answer, cells={name: after for name, _, after in changes}),
+            ]
         else:
             items = [
                 Item("original", label, image=picture_address(own["originals"])),
