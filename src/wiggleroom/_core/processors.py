@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 
 from threadpoolctl import ThreadpoolController
 
@@ -21,12 +23,25 @@ def usable_processors() -> int:
 @contextmanager
 def libraries_held_to(threads: int) -> Iterator[None]:
     """BLAS and OpenMP start a thread for each of the machine's processors. A lower setting of the user's stays."""
-    pools = ThreadpoolController()
+    pools = _pools(len(sys.modules))
     with ExitStack() as stack:
         for pool in pools.info():
             if pool["num_threads"] > threads:
                 stack.enter_context(pools.select(filepath=pool["filepath"]).limit(limits=threads))
         yield
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """For work whose own threads are the parallelism, or whose result must not depend on their number."""
+    with _pools(len(sys.modules)).limit(limits=1, user_api="blas"):
+        yield
+
+
+@lru_cache(maxsize=1)
+def _pools(modules: int) -> ThreadpoolController:
+    """Finding the loaded libraries can take longer than a small job, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 def hold_libraries_to_quota() -> None:

@@ -16,12 +16,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from wiggleroom._core.errors import whole_number
 from wiggleroom._core.files import read_arrays, write_arrays
 from wiggleroom._core.memory import budget
-from wiggleroom._core.processors import usable_processors
+from wiggleroom._core.processors import single_blas_thread, usable_processors
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Arrays
 
@@ -152,7 +150,7 @@ class Runner:
             with self.cluster.executor(job) as remote:
                 yield remote
             return
-        with threadpool_limits(1, "blas"), _stoppable_pool(threads) as pool:
+        with single_blas_thread(), _stoppable_pool(threads) as pool:
             yield lambda task: pool.submit(job, task), threads + 1  # One waits, so no thread idles during a merge.
 
 

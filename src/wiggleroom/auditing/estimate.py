@@ -88,9 +88,9 @@ def chebyshev_cost(audit: Audit, queries: int | None = None) -> Cost:
         steps = float(queries * classes.count * _PER_TREE_QUERY)
     else:
         per_pair = float(np.interp(values.shape[1], (0, _MANY_FEATURES), _PER_CHEBYSHEV_PAIR))
-        steps = queries * (len(values) * per_pair + classes.count * _PER_CHEBYSHEV_CLASS)
+        steps = queries * (len(values) * per_pair + classes.keeps_margins * classes.count * _PER_CHEBYSHEV_CLASS)
         steps += values.size * _PER_CHEBYSHEV_VALUE
-    return Cost(step_seconds(steps), min(values.size * (1 if values.dtype == np.uint8 else 10), audit.runner.memory))
+    return Cost(step_seconds(steps), min(values.size * (3 if values.dtype == np.uint8 else 12), audit.runner.memory))
 
 
 def l2_cost(audit: Audit, request: Request) -> Cost:

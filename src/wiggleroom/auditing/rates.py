@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+
+from wiggleroom._core.processors import single_blas_thread
 
 _TRIES = 6
 _SIDE = 384
@@ -27,7 +28,7 @@ def step_seconds(steps: float) -> float:
 @cache
 def _per_multiply_add() -> float:
     left, right, out = np.ones((3, _SIDE, _SIDE), np.float32)
-    with threadpool_limits(1, "blas"):
+    with single_blas_thread():
         return _least_seconds(lambda: np.matmul(left, right, out=out)) / _SIDE**3
 
 

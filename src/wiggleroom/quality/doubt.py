@@ -7,9 +7,9 @@ wrong label cannot vouch for itself, however often it stands.
 from __future__ import annotations
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wiggleroom._core.memory import data_sized
+from wiggleroom._core.processors import single_blas_thread
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.neighbors.components import Components
@@ -36,7 +36,7 @@ def label_doubts(
     has_evidence = (classmates > 0) | (np.bincount(groups)[groups] >= _LEAST_CROWD)
     if np.sum(has_evidence) < _LEAST_SAMPLES:
         return Doubts(np.full(len(labels), np.nan), np.full(len(labels), -1))
-    with threadpool_limits(1, "blas"):  # The result is then the same for every number of threads.
+    with single_blas_thread():  # The result is then the same for every number of threads.
         evidence = _gather(values, labels, groups, teacher_of, lists, probabilities, runner)
         found = doubts(evidence, np.flatnonzero(has_evidence))
     found.chance[~has_evidence] = found.chance[has_evidence].mean()

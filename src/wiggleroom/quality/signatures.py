@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from wiggleroom._core.processors import single_blas_thread
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.quality.images import grey, image_chunks
@@ -33,7 +33,7 @@ def signatures(images: Array) -> Array:
     down, across = (_cosines(side, 0, 0) for side in images.shape[1:3])
     weights = _weights(len(down), len(across))
     out = np.empty((len(images), weights.size), np.float32)
-    with threadpool_limits(1, "blas"):
+    with single_blas_thread():
         for chunk in image_chunks(images):
             spectra = down @ grey(images[chunk])[0] @ across.T
             out[chunk] = _at_unit_length((spectra * weights).reshape(len(spectra), -1))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from wiggleroom._core.processors import single_blas_thread
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.products.points import row_chunks
 
@@ -34,7 +34,7 @@ class Components:
         size = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
         if count >= values.shape[1]:
             return cls(centre, size, None)
-        with threadpool_limits(1, "blas"):
+        with single_blas_thread():
             scaled = _as_float32(some / size)
             return cls(centre, size, _leading_directions(scaled - scaled.mean(axis=0), count))
 
@@ -42,7 +42,7 @@ class Components:
         """As float32, in units of `size`."""
         width = values.shape[1] if self.directions is None else self.directions.shape[1]
         out = np.empty((len(values), width), np.float32)
-        with threadpool_limits(1, "blas"):
+        with single_blas_thread():
             for chunk in row_chunks(values, 1 << 18):
                 centred = _as_float32((values[chunk] - self.centre) / self.size)
                 out[chunk] = centred if self.directions is None else centred @ self.directions

@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wiggleroom._core.memory import data_sized
+from wiggleroom._core.processors import single_blas_thread
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.neighbors.components import Components
@@ -60,7 +60,7 @@ class SoftHulls:
         leading = Components.of(points, _DIRECTIONS).directions if is_worth_it else None
         directions = np.empty((values.shape[1], 0)) if leading is None else np.linalg.qr(leading.astype(float))[0]
         sketch = data_sized((len(points), directions.shape[1]), np.float64, memory)
-        with threadpool_limits(1, "blas"):
+        with single_blas_thread():
             np.matmul(points, directions, out=sketch)
         layout = (classes.starts, classes.members, groups)
         return cls(points, *layout, means, unit, spreads, reaches, directions, sketch, np.zeros(classes.count))
