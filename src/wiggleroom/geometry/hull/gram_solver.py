@@ -20,12 +20,6 @@ from wiggleroom.geometry.products.lanes import lesser
 from wiggleroom.geometry.products.select import first_up_to, minimum
 
 
-class Scratch(NamedTuple):
-    rows: Array  # float32, one for each vertex of the support
-    picked: Array  # of the Gram matrix's type
-    slopes: Array  # float32
-
-
 class Rough(NamedTuple):
     """A projection as far as a block shows it, in the block's units. The active set holds its weights."""
 
@@ -69,20 +63,21 @@ def _append(
     return True
 
 
-@reduction
-def _gather(near: Array, positions: Array, between: Array, picked: Array, out: Array) -> None:
-    """Write δ_i - D_ij for one vertex j. The first loop waits on memory, so it does nothing else."""
-    for i in range(len(near)):
-        picked[i] = between[np.uint64(positions[i])]
-    for i in range(len(near)):
-        out[i] = near[i] - picked[i]
+@inner
+def _gather(between: Array, positions: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = between[np.uint64(positions[i])]
 
 
 @reduction
-def _combine(rows: Array, active: ActiveSet, size: int, half: float, mean: float, slopes: Array) -> None:
-    """The slopes of the active weights, from four rows at a time."""
+def _combine(near: Array, rows: Array, active: ActiveSet, size: int, weight: float, slopes: Array) -> None:
+    """The slopes of the active weights, which sum to `weight`, from four of the support's rows of D at a time."""
+    half = 0.5 / weight
+    mean = 0.0
+    for t in range(size):
+        mean += half * active.weights[t] * near[active.support[t]]
     for i in range(len(slopes)):
-        slopes[i] = mean
+        slopes[i] = near[i] / 2 + mean
     slots = active.slots
     for t in range(0, size - 3, 4):
         a, b, c, d = rows[slots[t]], rows[slots[t + 1]], rows[slots[t + 2]], rows[slots[t + 3]]
@@ -91,12 +86,12 @@ def _combine(rows: Array, active: ActiveSet, size: int, half: float, mean: float
         of_c = np.float32(half * active.weights[t + 2])
         of_d = np.float32(half * active.weights[t + 3])
         for i in range(len(slopes)):
-            slopes[i] += of_a * a[i] + of_b * b[i] + of_c * c[i] + of_d * d[i]
+            slopes[i] -= of_a * a[i] + of_b * b[i] + of_c * c[i] + of_d * d[i]
     for t in range(size - size % 4, size):
         a = rows[slots[t]]
         of_a = np.float32(half * active.weights[t])
         for i in range(len(slopes)):
-            slopes[i] += of_a * a[i]
+            slopes[i] -= of_a * a[i]
 
 
 @inner
@@ -109,11 +104,10 @@ def solve(
     error: float,
     rounding: float,
     active: ActiveSet,
-    scratch: Scratch,
+    rows: Array,
+    slopes: Array,
 ) -> Rough:
     """Project on the hull of the class's members at `positions`, whose squared distances are `near`."""
-    rows = scratch.rows
-    slopes = scratch.slopes[: len(near)]
     nearest, farthest = _extremes(near)
     vertex = first_up_to(near, nearest)
     slack = block_slack = 5 * error + 4 * rounding * farthest
@@ -123,7 +117,7 @@ def solve(
     no_basis = active.factor[:0]
     while size < len(rows) and nearest > 4 * block_slack:
         between = gram[start + positions[vertex], start:]
-        _gather(near, positions, between, scratch.picked, rows[active.slots[size]])
+        _gather(between, positions, rows[active.slots[size], : len(near)])
         if not _append(active, size, vertex, near, positions, between, nearest):
             break
         size = settle(active, size + 1, no_basis)
@@ -131,10 +125,7 @@ def solve(
         weight = total_weight(active, size)
         if weight > 1 - 1e-6:  # Squares have lost too many digits; the QR solver takes over.
             return Rough(size, 0.0, slack, nearest, farthest)
-        mean = 0.0
-        for t in range(size):
-            mean += active.weights[t] * near[active.support[t]]
-        _combine(rows, active, size, 0.5 / weight, 0.5 * mean / weight, slopes)
+        _combine(near, rows, active, size, weight, slopes)
         slack = block_slack + (size + 4) * 2.0**-23 * farthest
         length = 0.0
         for t in range(size):

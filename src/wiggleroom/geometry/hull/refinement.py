@@ -1,10 +1,13 @@
-"""Certifies the Gram solver's projection in float64, from differences.
+"""Certifies the Gram solver's projection in float64.
 
-The rough support is nearly always right, and the rough factor is near enough to correct the weights with. That takes
-a few passes over the support, where a new factorisation would take one for each of its vertices.
+An exact Gram matrix has all that this needs. Otherwise the slopes are measured from differences. The rough support is
+nearly always right, and the rough factor is near enough to correct the weights with. That takes a few passes over the
+support, where a new factorisation would take one for each of its vertices.
 """
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 
@@ -16,6 +19,31 @@ from wiggleroom.geometry.hull.qr_solver import Scratch, along, offset
 
 SOLVED = 1e-11  # of r: well inside the 1e-9 within which a pair ties with a threshold
 _CORRECTIONS = 4
+
+
+@inner
+def from_exact_gram(
+    near: Array, positions: Array, gram: Array, start: int, rough: Rough, rough_slopes: Array, active: ActiveSet
+) -> Solution:
+    """Takes again, without float32's rounding, the slopes that could be the least."""
+    weight = total_weight(active, rough.size)
+    for t in range(rough.size):
+        rough_slopes[active.support[t]] = -np.inf
+    doubtful = rough.nearest * (1 - weight) / weight + 2 * rough.slack
+    least = doubtful - rough.slack
+    length = 0.0
+    for i in range(len(near)):
+        if rough_slopes[i] < doubtful:
+            slope = own_weight = 0.0
+            for t in range(rough.size):
+                j = active.support[t]
+                slope += active.weights[t] * (near[i] + near[j] - gram[start + positions[j], start + positions[i]])
+                own_weight += active.weights[t] if i == j else 0.0
+            slope /= 2 * weight
+            least = min(least, slope)
+            length += slope * own_weight / weight
+    slack = 1e-15 * rough.farthest
+    return Solution(rough.size, (least - slack) / math.sqrt(length + slack), math.sqrt(length))
 
 
 @inner

@@ -16,7 +16,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.geometry.products.lanes import lesser
 from wiggleroom.geometry.products.select import first_up_to
 
-_STEPS = 8
+_STEPS = 20
 _ROUNDING = 8 * (_STEPS + 1) * 2.0**-24
 
 

@@ -24,7 +24,7 @@ from wiggleroom.geometry.products.transposing import transpose
 from wiggleroom.geometry.tree import Tree
 
 _BACK = "back_"  # marks the results of a block's second direction
-_SWEPT_ENTRIES = 200_000  # of a block in one call, so that its transposed strip stays in the cache
+_STRIP_ENTRIES = 200_000  # of a block are transposed at a time, to stay in the cache
 _SPARE_OUTPUT = np.array([1 << 14, 1 << 17])  # pairs, and weights
 
 
@@ -71,6 +71,7 @@ class _Job:
         forth = _Sweep(self, queries, task.bounds[0], panel)
         forth.rows(0, len(queries), lambda top, _: block[top:])
         back = _Sweep(self, panel.members, task.bounds[1], mirror)
+        back.step = min(back.step, 16 * max(1, _STRIP_ENTRIES // (16 * len(queries))))  # whole cache lines
         strip = aligned(back.step * len(queries)).view(block.dtype).reshape(back.step, -1)
 
         def columns(first: int, count: int) -> Array:
@@ -155,8 +156,7 @@ class _Sweep:
             margins=Margins.corner(job.classes, labels, len(sizes)),
         )
         self.work = Workspace.allocate(sizes, job.request.neighbors, features, job.points.block_type)
-        rows = min(int(4e8) // features, _SWEPT_ENTRIES) // len(panel.members)
-        self.step = min(rows - rows % 16, 256) or max(rows, 1)
+        self.step = int(np.clip(1e9 // (len(panel.members) * features), 1, 256))
         weights_per_row = np.minimum(sizes, len(self.work.active.support)).sum()
         self._row_needs = np.array([len(sizes), weights_per_row])  # pairs, and weights
         self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))

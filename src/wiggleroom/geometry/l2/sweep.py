@@ -13,7 +13,7 @@ from wiggleroom.geometry.classes import Margins, Nearest
 from wiggleroom.geometry.hull import gram_solver, qr_solver, screen
 from wiggleroom.geometry.hull.active_set import ActiveSet, Solution, total_weight
 from wiggleroom.geometry.hull.pairs import CERTIFIED, Pairs
-from wiggleroom.geometry.hull.refinement import SOLVED, refine
+from wiggleroom.geometry.hull.refinement import SOLVED, from_exact_gram, refine
 from wiggleroom.geometry.products.points import Space, error_scale, squared_distance
 from wiggleroom.geometry.products.select import TIE, k_nearest, keep_least, minimum, nearest, widened
 
@@ -62,11 +62,12 @@ class Workspace(NamedTuple):
     active: ActiveSet
     qr: qr_solver.Scratch
     survey: screen.Survey
-    gram: gram_solver.Scratch
+    gram_rows: Array  # squared distances from the support to the hull's vertices
     row: Array  # a block's row, with the query itself put out of reach
     positions: Array  # of the hull's vertices within their class
     vertices: Array  # their sample numbers
     near: Array  # their squared distances from the query
+    slopes: Array  # the Gram solver's
     screen_slopes: Array
 
     @classmethod
@@ -75,16 +76,16 @@ class Workspace(NamedTuple):
         members = int(sizes.max())
         k = max(1, min(k, members))
         most = min(k, features + 1, _MOST_SUPPORT)
-        gram_rows = np.empty((min(most, _MOST_GRAM_SUPPORT), k), np.float32)
         return cls(
             active=ActiveSet.allocate(most),
             qr=qr_solver.Scratch(np.empty((most, features + 1)), np.empty(features + 1), np.empty(k)),
             survey=screen.Survey(*np.zeros((3, len(sizes)))),
-            gram=gram_solver.Scratch(gram_rows, np.empty(k, block_type), np.empty(k, np.float32)),
+            gram_rows=np.empty((min(most, _MOST_GRAM_SUPPORT), k), np.float32),
             row=np.empty(members, block_type),
             positions=np.empty(members + 1, np.int64),
             vertices=np.empty(members, np.int64),
             near=np.empty(members),
+            slopes=np.empty(k, np.float32),
             screen_slopes=np.zeros(members, np.float32),
         )
 
@@ -194,12 +195,18 @@ def _project(
 
     size = ZERO
     if len(gram) and radius > 0:
-        rough = gram_solver.solve(near, positions, gram, start, cutoff * unit, error, rounding, work.active, work.gram)
+        slopes = work.slopes[:k]
+        rough = gram_solver.solve(
+            near, positions, gram, start, cutoff * unit, error, rounding, work.active, work.gram_rows, slopes
+        )
         size = rough.size
         if rough.lower > cutoff * unit:
             return Solution(size, np.inf, np.inf)
         if rough.lower > 0:
-            solved = refine(values, query, vertices, radius, unit, rough, work.gram.slopes, work.active, work.qr)
+            if rounding:
+                solved = refine(values, query, vertices, radius, unit, rough, slopes, work.active, work.qr)
+            else:
+                solved = from_exact_gram(near, positions, gram, start, rough, slopes, work.active)
             if solved.upper - solved.lower <= 10 * SOLVED * radius:
                 return solved
             size = solved.size

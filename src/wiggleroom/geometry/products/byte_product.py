@@ -144,22 +144,19 @@ def _multiply_add(builder: Untyped, total: Untyped, row: Untyped, column: Untype
 
 
 @contextmanager
-def _common_bits(builder: Untyped, first: Untyped, second: Untyped, runs: Untyped) -> Iterator[Untyped]:
-    """A loop over the numbers of the bits that are set in both of two arrays of 64-bit runs."""
-    number = runs.type
-    left = cgutils.alloca_once(builder, number)
-    with cgutils.for_range(builder, runs) as run:
-        builder.store(builder.and_(*(builder.load(builder.gep(bits, [run.index])) for bits in (first, second))), left)
-        test, body, done = (builder.append_basic_block() for _ in range(3))
-        builder.branch(test)
-        builder.position_at_end(test)
-        bits = builder.load(left)
-        builder.cbranch(builder.icmp_unsigned("!=", bits, number(0)), body, done)
-        builder.position_at_end(body)
-        yield builder.add(builder.mul(run.index, number(64)), builder.cttz(bits, cgutils.true_bit))
-        builder.store(builder.and_(bits, builder.sub(bits, number(1))), left)
-        builder.branch(test)
-        builder.position_at_end(done)
+def _set_bits(builder: Untyped, bits: Untyped) -> Iterator[Untyped]:
+    """A loop over the numbers of the bits that are set."""
+    remaining = cgutils.alloca_once_value(builder, bits)
+    test, body, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    bits = builder.load(remaining)
+    builder.cbranch(builder.icmp_unsigned("!=", bits, bits.type(0)), body, done)
+    builder.position_at_end(body)
+    yield builder.cttz(bits, cgutils.true_bit)
+    builder.store(builder.and_(bits, builder.sub(bits, bits.type(1))), remaining)
+    builder.branch(test)
+    builder.position_at_end(done)
 
 
 def _emit_tile(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> None:
@@ -185,13 +182,17 @@ def _emit_tile(context: Untyped, builder: Untyped, signature: Untyped, args: Unt
         return builder.gep(data, [builder.mul(row, width)])
 
     sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in range(_TILE.vectors)] for _ in range(_ROWS)]
-    with _common_bits(builder, left_in_use, right_in_use, runs) as word:
-        step = row_of(left, word, number(_ROWS))
-        columns = [builder.load(at, align=4) for at in vectors(row_of(right, word, number(_TILE.columns)))]
-        for r, totals in enumerate(sums):
-            row = spread(builder, vector, entry(step, r))
-            for total, column in zip(totals, columns, strict=True):
-                builder.store(_multiply_add(builder, builder.load(total), row, column), total)
+    with cgutils.for_range(builder, runs) as run:
+        in_use = [builder.load(builder.gep(bits, [run.index])) for bits in (left_in_use, right_in_use)]
+        left_run = row_of(left, run.index, number(64 * _ROWS))
+        right_run = row_of(right, run.index, number(64 * _TILE.columns))
+        with _set_bits(builder, builder.and_(*in_use)) as word:
+            rows = row_of(left_run, word, number(_ROWS))
+            columns = [builder.load(at, align=4) for at in vectors(row_of(right_run, word, number(_TILE.columns)))]
+            for r, totals in enumerate(sums):
+                row = spread(builder, vector, entry(rows, r))
+                for total, column in zip(totals, columns, strict=True):
+                    builder.store(_multiply_add(builder, builder.load(total), row, column), total)
     for r, totals in enumerate(sums):
         row_term = spread(builder, vector, entry(row_terms, r))
         targets = vectors(row_of(out, number(r), stride))
