@@ -156,7 +156,7 @@ class _Sweep:
             margins=Margins.corner(job.classes, labels, len(sizes)),
         )
         self.work = Workspace.allocate(sizes, job.request.neighbors, features, job.points.block_type)
-        self.step = int(np.clip(1e9 // (len(panel.members) * features), 1, 256))
+        self.step = int(np.clip(4e8 // (len(panel.members) * features), 1, 256))
         weights_per_row = np.minimum(sizes, len(self.work.active.support)).sum()
         self._row_needs = np.array([len(sizes), weights_per_row])  # pairs, and weights
         self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))

@@ -82,7 +82,7 @@ def _kth(row: Array, least: float, k: int) -> float:
         if not low < middle < high:
             break
         count = _count(row, middle)
-        stalled = count == under or count == over
+        stalled = not under < count < over
         if count < k:
             low = middle
             under = count
