@@ -3,7 +3,7 @@
     WIGGLEROOM_TEST_DATA=FOLDER python benchmarks/copies.py [pixels] [embeddings]
 
 The folder holds cifar10-jpeg.tar.xz (or that unpacked), cifar10n.csv.gz and cifair10.csv.
-docs/copies.md has the method.
+docs/findings.md has the method.
 """
 
 import io

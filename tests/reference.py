@@ -1,41 +1,13 @@
-"""Writes docs/summary.md from the records: `python -m tests.reference`."""
+"""Writes the generated pages of docs/reference/: `python -m tests.reference`."""
 
-from pathlib import Path
+from tests.manual.commands_page import commands_page
+from tests.manual.pages import ROOT
+from tests.manual.python_page import python_page
+from tests.manual.summary_page import summary_page
 
-from wiggleroom.auditing.parts import sections
-from wiggleroom.results.schema.keys import summary_keys
-
-PAGE = Path(__file__).parents[1] / "docs" / "summary.md"
-_OPENING = """# Summary keys
-
-The summary is `summary.json`, `result.summary`, and what `--json` prints. It is strict JSON at full precision.
-Infinity is `"inf"`, an undefined value is `null`, and what was not computed is absent. Sample numbers are input rows,
-and labels are text. `--require` takes any key that holds a number.
-
-In a key, `N` stands for a position in a list, from 0, and `NAME` for a class, a model or a condition. This page is
-written from the code's records by `python -m tests.reference`.
-"""
-
-
-def summary_page():
-    """A record's keys are listed where it first stands. Later places point there."""
-    first_place = {section: section.place for section in sections()}
-    tables, repeated = {}, None
-    for key in summary_keys(sections()):
-        if repeated and key.path.startswith(repeated):
-            continue
-        meaning = key.meaning
-        if key.record and first_place.setdefault(key.record, key.path) != key.path:
-            repeated = f"{key.path}."
-            meaning += f" Keys as in `{first_place[key.record]}`."
-        top = key.path.split(".")[0]
-        heading = "others" if top in ("format_version", "notes") else top
-        tables.setdefault(heading, []).append(f"| `{key.path}` | {meaning.strip()} |")
-    return _OPENING + "".join(
-        f"\n## {heading}\n\n| key | meaning |\n| --- | --- |\n" + "\n".join(rows) + "\n"
-        for heading, rows in tables.items()
-    )
-
+FOLDER = ROOT / "docs" / "reference"
+GENERATED = {"commands.md": commands_page, "python.md": python_page, "summary.md": summary_page}
 
 if __name__ == "__main__":
-    PAGE.write_text(summary_page(), "utf-8")
+    for name, page in GENERATED.items():
+        (FOLDER / name).write_text(page(), "utf-8")

@@ -21,6 +21,7 @@ def audit(data: object, options: AuditOptions) -> AuditResult:
     `data` is a Dataset, or anything that `load` takes, with its `labels` and reading options. So is `against`,
     which may also be an (x, y) pair. With `out`, only what that folder lacks is computed, finished blocks are
     checkpointed, and the result is saved there. A failed `require` raises RequirementError, after saving.
+    `client` is a Dask client to run on, in place of a `scheduler`'s address.
     """
     gates = parse_gates(options.require, sections())
     report = options.out is not None and has_report(Store(options.out).path)

@@ -36,6 +36,7 @@ class NearestInSteps:
         self.threads = threads
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Keep the training images and their labels, and measure their conceptual margin."""
         values, scale = stored(X)
         y = np.asarray(y)
         if y.shape != (len(values),):
@@ -51,6 +52,7 @@ class NearestInSteps:
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """For each image, the label of the training image that is the fewest steps away."""
         labels = self._nearest(X).label
         return np.asarray(self.classes_[labels])
 
@@ -63,12 +65,15 @@ class NearestInSteps:
         return np.asarray(np.fmax(depth, 0))
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """The accuracy."""
         return coherence.testing_accuracy(self.predict(X), y)
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The constructor's arguments, by name."""
         return {"observer": self.observer, "threads": self.threads}
 
     def set_params(self, **params: object) -> Self:
+        """Change the constructor's arguments, for the next `fit`."""
         unknown = set(params) - set(self.get_params())
         if unknown:
             raise InputError(f"NearestInSteps has no parameter {unknown.pop()!r}.")

@@ -127,6 +127,7 @@ class Observer:
         return laws.plain(float(laws.steps_of(widest)))
 
     def indiscriminable(self, x: ArrayLike, y: ArrayLike) -> bool:
+        """Whether two images are Doppelgängers: at most one step apart."""
         return bool(self.steps(x, y) <= 1)
 
     def chain(self, x: ArrayLike, y: ArrayLike) -> Array:
