@@ -22,7 +22,7 @@ from wiggleroom.geometry.products import byte_product
 
 __all__ = ["announce", "chebyshev_cost", "expected_costs", "foresee_embedded", "l2_cost", "product_seconds"]
 
-_BYTE_SPEED_UP = 4  # of the byte product over the float32 one
+_BYTE_SPEED_UP = 4 if byte_product.VNNI else 1.3  # of the byte product over the float32 one
 
 # In steps.
 _PER_DISTANCE = 2  # to select from a row and screen it
