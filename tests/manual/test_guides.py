@@ -18,13 +18,17 @@ QUICK_FLOOR = ("wiggleroom audit ", "wiggleroom audit --softness 1 --floor-sampl
 
 
 def follow(reader, page, *smaller):
-    """Each pair in `smaller` is a text of the page and what stands for it in the small sample."""
+    """Each pair in `smaller` is a text of the page and what stands for it in the small sample.
+
+    Gives what the last commands printed.
+    """
     text = (ROOT / page).read_text("utf-8")
     for written, small in smaller:
         assert written in text
         text = text.replace(written, small)
     for step, printed in reader.follow(text):
         assert printed or not step.output, step.lines
+    return printed
 
 
 def test_every_guide_is_followed_and_shows_output():
@@ -77,7 +81,8 @@ def test_ci(command, fashion):
     for source in Path("/usr/share/datasets", fashion).glob("*.gz"):
         Path(fashion, source.stem).write_bytes(_first_of_idx(source, 301 if "train" in source.name else 20))
     smaller = [("6000-59999", "300"), ("accuracy>=0.7", "accuracy>=0.2"), ("interval.1>=0'", "interval.1>=1'")]
-    follow(Reader(command), "docs/guides/ci.md", QUICK_FLOOR, *smaller)
+    refusal = follow(Reader(command), "docs/guides/ci.md", QUICK_FLOOR, *smaller)
+    assert "interval.1>=1 failed" in refusal and "--require" not in refusal
     assert wr.open_audit("checked").summary["probe"]["models"]["new"]["versus_baseline"]["baseline"] == "released"
 
 

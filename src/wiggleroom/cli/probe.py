@@ -64,7 +64,7 @@ def probe(
         save(audited, target, overwrite=overwrite, report=not no_report)
     probed = {name: audited[Probes].models[name] for name in models}
     statements = [*probe_statements(probed, audited[DataSummary]), *models_against_floor(audited, list(models))]
-    said = probe_verdict(audited, list(models), call)
+    said = probe_verdict(audited, list(models), call, is_gated=bool(gates))
     figures = statements if details else None
     end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
     enforce(gates, gated_summary(audited, models), None)

@@ -26,7 +26,7 @@ def model_findings(result: Result) -> Iterator[Finding]:
         yield Finding("Models", f"{lines[0]}.", ["models"], lines[1:], points_are_examples=False)
 
 
-def probe_verdict(result: Result, names: Sequence[str], call: Sequence[str]) -> Verdict:
+def probe_verdict(result: Result, names: Sequence[str], call: Sequence[str], *, is_gated: bool) -> Verdict:
     """The verdict of one call of `probe`. `call` is that call's words, to build the next command from."""
     models = {name: result[Probes].models[name] for name in names}
     first = models[names[0]]
@@ -37,7 +37,7 @@ def probe_verdict(result: Result, names: Sequence[str], call: Sequence[str]) -> 
         *(_about(name, model, result) for name, model in models.items()),
         *(_against_baseline(name, model, result) for name, model in models.items() if model.versus_baseline),
     ]
-    return Verdict(headline, findings, _next_step(models, result, call))
+    return Verdict(headline, findings, _next_step(models, result, call, is_gated))
 
 
 def _one_line(name: str, model: ProbeRecord, result: Result) -> str:
@@ -117,7 +117,7 @@ def _such_as(name: str, column: str, result: Result) -> str:
     return f", such as {named}" if len(rows) > _NAMED_SAMPLES else f": {named}"
 
 
-def _next_step(models: dict[str, ProbeRecord], result: Result, call: Sequence[str]) -> NextStep | None:
+def _next_step(models: dict[str, ProbeRecord], result: Result, call: Sequence[str], is_gated: bool) -> NextStep | None:
     if result.folder is None:
         return None
     again = ["probe", nearby(result.folder), *call]
@@ -129,6 +129,8 @@ def _next_step(models: dict[str, ProbeRecord], result: Result, call: Sequence[st
         proved = proved_reach(result)
         radius = rough_number(proved.radius, math.floor).replace(",", "") if proved else "0.1"
         return NextStep("see what it keeps under attack", command(*again, "--epsilon", f"l2:{radius}"))
+    if is_gated:  # A gate made from a model that has just failed one would let it pass.
+        return None
     least = math.floor(100 * (model.attacks[0].interval or (0, 1))[0]) / 100
     gate = f"probe.models.{name}.attacks.0.accuracy>={least:g}" if least else f"probe.models.{name}.attacks.0.masked<=0"
     return NextStep("have CI fail when a later model falls behind this one", command(*again, "--require", gate))
