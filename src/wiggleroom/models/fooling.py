@@ -81,6 +81,7 @@ def deepfool(
 
     The distance, overshoot included, bounds that to the decision boundary from above. `candidates` limits the
     search to that many of the top classes. The result holds tensors if `x` is one, else NumPy arrays.
+    Every point lies within `bounds`, the least and greatest value of a feature, unless that is None.
     """
     whole_number(steps, "steps")
     whole_number(batch_size, "batch_size")

@@ -11,7 +11,7 @@ _NETWORK = "The network and its training"
 
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions:
-    epochs: Annotated[int, Flag("By default 35, as in the paper.", "N", "whole")] = 35
+    epochs: Annotated[int, Flag("Passes over the data; by default 35, as in the paper.", "N", "whole")] = 35
     runs: Annotated[int, Flag("Seeds for each condition; by default 5, as in the paper.", "N", "whole")] = 5
     samples: Annotated[int | str, Flag("Train on a seeded sample of this size; by default all.", "N")] = "all"
     width: Annotated[int, Flag("Channels of the first convolution; by default 32.", "N", "whole", panel=_NETWORK)] = 32
