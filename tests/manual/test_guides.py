@@ -15,6 +15,8 @@ from tests.manual.reader import Reader
 from wiggleroom.embedding.choosing import IMAGE_MODEL, TEXT_MODEL
 
 QUICK_FLOOR = ("wiggleroom audit ", "wiggleroom audit --softness 1 --floor-samples 10 ")
+NO_REPORT = ("wiggleroom audit ", "wiggleroom audit --no-report ")  # The README's test draws one.
+QUICK_PROBE = ("wiggleroom probe ", "wiggleroom probe --no-report --draws 2 ")
 
 
 def follow(reader, page, *smaller):
@@ -54,13 +56,13 @@ def test_the_opening_of_the_python_reference(command):
 def test_photos(command, real_data):
     needs_model(IMAGE_MODEL)
     smaller = [("--size 112", "--size 28"), ("02[38]?", "0231"), ("ship/horse-0076", "frog/frog-0000")]
-    follow(Reader(command, real_data, rows=100), "docs/guides/photos.md", QUICK_FLOOR, *smaller)
+    follow(Reader(command, real_data, rows=100), "docs/guides/photos.md", QUICK_FLOOR, NO_REPORT, *smaller)
     assert Path("photos-cleaned/train/horse/frog-0000.jpg").exists()
 
 
 def test_text(command, real_data):
     needs_model(TEXT_MODEL)
-    follow(Reader(command, real_data, rows=200), "docs/guides/text.md")
+    follow(Reader(command, real_data, rows=200), "docs/guides/text.md", NO_REPORT)
     junk = pd.read_csv("questions.csv")["text"][93]
     assert junk not in set(pd.read_csv("questions-cleaned.csv")["text"])
 
@@ -70,7 +72,7 @@ def test_table(command):
         ("RandomForestClassifier(30", "RandomForestClassifier(2"),
         ("--baseline linear", "--baseline linear --samples 8"),
     ]
-    follow(Reader(command), "docs/guides/table.md", QUICK_FLOOR, *smaller)
+    follow(Reader(command), "docs/guides/table.md", QUICK_FLOOR, NO_REPORT, QUICK_PROBE, *smaller)
     assert "regressed_1" in pd.read_parquet("train-audit/probe-forest.parquet")
 
 
@@ -79,9 +81,9 @@ def test_ci(command, fashion):
     pytest.importorskip("torch")
     Path(fashion).mkdir()
     for source in Path("/usr/share/datasets", fashion).glob("*.gz"):
-        Path(fashion, source.stem).write_bytes(_first_of_idx(source, 301 if "train" in source.name else 20))
+        Path(fashion, source.stem).write_bytes(_first_of_idx(source, 301 if "train" in source.name else 10))
     smaller = [("6000-59999", "300"), ("accuracy>=0.7", "accuracy>=0.2"), ("interval.1>=0'", "interval.1>=1'")]
-    refusal = follow(Reader(command), "docs/guides/ci.md", QUICK_FLOOR, *smaller)
+    refusal = follow(Reader(command), "docs/guides/ci.md", QUICK_FLOOR, NO_REPORT, QUICK_PROBE, *smaller)
     assert "interval.1>=1 failed" in refusal and "--require" not in refusal
     assert wr.open_audit("checked").summary["probe"]["models"]["new"]["versus_baseline"]["baseline"] == "released"
 
