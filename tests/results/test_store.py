@@ -95,7 +95,7 @@ def test_a_save_cut_short_leaves_the_old_result_or_the_new(moves, tmp_path, monk
 
 def test_a_full_disk_keeps_the_finished_blocks(tmp_path, monkeypatch):
     x, y = blobs(4000, 5, 4)
-    calls, room, write, call = [], iter(range(6)), runner.write_arrays, euclidean._Job.__call__
+    calls, room, write, call = [], iter(range(2)), runner.write_arrays, euclidean._Job.__call__
     monkeypatch.setattr(euclidean._Job, "__call__", lambda job, task: calls.append(task) or call(job, task))
     expected, whole = wr.audit(x, y), len(calls)
 
@@ -111,8 +111,8 @@ def test_a_full_disk_keeps_the_finished_blocks(tmp_path, monkeypatch):
     with pytest.raises(wr.InputError, match="unfinished audit of other data"):
         wr.audit(x + 1, y, out=tmp_path)
     calls.clear()
-    assert wr.audit(x, y, out=tmp_path).summary == expected.summary and len(calls) == whole - 6
-    assert wr.audit(x, y, out=tmp_path).summary == expected.summary and len(calls) == whole - 6  # Reused.
+    assert wr.audit(x, y, out=tmp_path).summary == expected.summary and len(calls) == whole - 2 > 0
+    assert wr.audit(x, y, out=tmp_path).summary == expected.summary and len(calls) == whole - 2  # Reused.
 
 
 def test_two_runs_cannot_write_to_one_folder(tmp_path):
