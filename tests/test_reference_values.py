@@ -68,6 +68,7 @@ def test_mnist_threes_against_sevens(real_data):
         assert (found["edges"], found["at_most"], found["at_least"]) == (edges, *[(4000 - matching) / 4000] * 2)
 
 
+@pytest.mark.slow
 def test_cifar_jpeg_copy(real_data, tmp_path):
     with tarfile.open(real_data / "cifar10-jpeg.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

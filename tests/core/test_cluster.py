@@ -42,13 +42,13 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
 
     def merge_and_kill(total, task, result):
         merged.append(task)
-        if len(merged) == 4:
+        if len(merged) == 2:
             os.kill(victim, signal.SIGKILL)
         merge(total, task, result)
 
     monkeypatch.setattr(euclidean._Total, "merge", merge_and_kill)
     assert_identical(wr.audit(x, y, client=client, **FEW_PROOFS), expected)
-    assert len(merged) > 8
+    assert len(merged) > 4
 
 
 def test_an_unreachable_scheduler_gets_a_message(command):

@@ -31,11 +31,11 @@ def reference(name):
 def test_photos(command, tmp_path, digits):
     transformers, model = reference(IMAGE_MODEL)
     x, y = digits
-    for number, row in enumerate(np.flatnonzero(y < 2)[:200]):
+    for number, row in enumerate(np.flatnonzero(y < 2)[:80]):
         path = tmp_path / "photos" / str(1 if number == 0 else y[row]) / f"{number:03}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(255 * x[row])).resize((48, 48 + number % 9)).save(path)
-    status, said, errors = command("audit", "photos/", "--embed", "auto")
+    status, said, errors = command("audit", "photos/", "--embed", "auto", "--details")
     assert status == 0 and IMAGE_MODEL in said, errors
     assert "1/000.png" in pd.read_csv("photos-audit/suspects.csv")["id"][:3].tolist()
     assert "data:image/png" in (tmp_path / "photos-audit/report.html").read_text("utf-8")

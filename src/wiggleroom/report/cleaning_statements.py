@@ -31,12 +31,14 @@ def cleaning_verdict(summary: DropSummary, result: Result, drop_list: Path, move
     if summary.relabelled:
         moves = [
             f"{class_called(move.old, data)} to {class_called(move.new, data)}: {move.samples:,}"
-            for move in summary.relabels[:_NAMED]
+            for move in summary.relabels
         ]
         text = f"{counted(summary.relabelled, 'sample')}, as you decided."
         if not is_done:
             text += " The list holds only drops: to apply new labels, add --write DEST."
-        findings.append(Finding("Relabelled" if is_done else "To relabel", text, points=moves))
+        findings.append(
+            Finding("Relabelled" if is_done else "To relabel", text, points=moves, points_are_examples=False)
+        )
     if count := len(summary.warnings):
         text = f"Check the {agreeing(count, 'warning', f'{count:,} warnings')} above."
         findings.append(Finding("Warnings", text, tone="problem"))

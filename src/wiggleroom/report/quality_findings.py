@@ -80,7 +80,8 @@ def _wrong_labels(result: Result) -> Finding | None:
         count = errors
         is_likely = result.samples["doubt"].max() >= _LIKELY
         verb = f"{agreeing(count, 'is', 'are')} probably" if is_likely else "may be"
-        text = f"About {counted(count, 'label')} ({rough_percent(count / data.samples)}) {verb} wrong."
+        labels = "One label" if count == 1 else f"About {count:,} labels ({rough_percent(count / data.samples)})"
+        text = f"{labels} {verb} wrong."
     else:  # A result without doubt, or one that it finds clean: a glaring misfit must be named all the same.
         count = result[Labels].suspects if errors is None else glaring_misfits(result)
         text = f"{counted(count, 'sample')} {agreeing(count, 'fits', 'fit')} another class better."

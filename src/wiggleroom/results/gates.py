@@ -40,8 +40,13 @@ class Gate(NamedTuple):
                 f"{self.text} failed: the gradients of {masked} mislead, and --attack quick uses nothing else. "
                 "Probe with --attack standard."
             )
-        passed = value >= self.limit if self.sign == ">=" else value <= self.limit
-        return None if passed else f"{self.text} failed: {self.key} is {value}."
+        if self._holds_for(value):
+            return None
+        rounded = round(value, 4)
+        return f"{self.text} failed: {self.key} is {value if self._holds_for(rounded) else rounded}."
+
+    def _holds_for(self, value: float) -> bool:
+        return value >= self.limit if self.sign == ">=" else value <= self.limit
 
 
 def parse_gates(
