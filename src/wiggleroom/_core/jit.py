@@ -40,6 +40,7 @@ CPU_FEATURES: str = codegen.get_host_cpu_features() if config.CPU_FEATURES is No
 _PACKAGE = Path(__file__).parents[1]
 _KERNEL_FOLDERS = ("_core", "geometry")  # These import nothing from the rest of the package.
 _CACHE_FILE = re.compile(r"([0-9a-f]{16})-.+\.nb[ic]")
+_KNOWN_NUMBAS = {(0, 68)}  # `_Compiler` leans on their insides. Others compile in the plain, slower way.
 _FINGERPRINTS_KEPT = 4  # Several environments or processors may share one cache.
 
 
@@ -159,7 +160,8 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
 
 def _compiled(function: Callable[..., object], **options: object) -> Untyped:
     shared = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": False, "forceinline": False}
-    return numba.njit(pipeline_class=_Compiler, **shared | options)(function)
+    is_known = numba.version_info.short in _KNOWN_NUMBAS
+    return numba.njit(pipeline_class=_Compiler if is_known else compiler.Compiler, **shared | options)(function)
 
 
 def kernel(function: F) -> F:
