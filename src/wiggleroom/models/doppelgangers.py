@@ -8,9 +8,8 @@ import numpy as np
 
 from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.adapters.affine import affine_form
 from wiggleroom.models.accuracy import Tested
-from wiggleroom.models.attacks.quick import Logits
+from wiggleroom.models.attacks.target import Target
 from wiggleroom.models.latent_depth import DepthSearch
 from wiggleroom.models.plan import Probe
 from wiggleroom.perception.coherence import failure_rate
@@ -35,16 +34,16 @@ class _Example(NamedTuple):
     witness: Array
 
 
-def perceive(probe: Probe, tested: Tested, observer: Observer, logits: Logits) -> Perceived:
+def perceive(probe: Probe, tested: Tested, observer: Observer, target: Target) -> Perceived:
     """Flips for any model, and depths for one that has gradients or is linear."""
     flips = _count_flips(probe, tested, observer)
     record = _flip_record(flips, probe.plan.draws, observer)
     columns = {"flip_share": flips / probe.plan.draws}
-    affine = affine_form(probe.model, probe.plan.result.data.features)
+    affine = target.linear_form
     if affine is None and not probe.model.differentiable:
         return Perceived(record, columns, {})
 
-    search = DepthSearch(probe.model, logits, observer, affine)
+    search = DepthSearch(probe.model, target.logits, observer, affine)
     depths, example = _search_depths(probe, tested, search)
     depths[flips > 0] = 0  # A random draw is a witness too.
     record = record.changed(attacked_share=np.mean(depths == 0), latent_depth=_depth_record(depths, affine is not None))

@@ -47,7 +47,7 @@ def measure(probe: Probe, tested: Tested) -> Measurements:
     target = target_of(probe, tested)
 
     critical = critical_changes(probe) if has_hull else None
-    perceived = None if observer is None else perceive(probe, tested, observer, target.logits)
+    perceived = None if observer is None else perceive(probe, tested, observer, target)
     attacks = attacked(probe, tested, target)
     alignment = alignment_table(probe, target.logits) if has_hull and model.differentiable else None
 

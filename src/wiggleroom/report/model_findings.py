@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from wiggleroom._core.errors import counted
 from wiggleroom.report.commands import command, nearby
 from wiggleroom.report.findings import Finding, NextStep, Verdict
-from wiggleroom.report.model_statements import masking_remedy, threat_words
+from wiggleroom.report.model_statements import in_points, masking_remedy, threat_words
 from wiggleroom.report.room_statements import proved_at, proved_reach
 from wiggleroom.report.wording import joined, rough_number, rough_percent, sample_called, shortened
 from wiggleroom.results.result import Result
@@ -106,7 +106,7 @@ def _change(difference: Difference) -> str:
     if not difference.regressed and not difference.improved:
         return "the same samples are right"
     judged = "worse" if high < 0 else "better" if low > 0 else "too close to call"
-    return f"{judged}, {100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+    return f"{judged}, {in_points(difference)}"
 
 
 def _such_as(name: str, column: str, result: Result) -> str:

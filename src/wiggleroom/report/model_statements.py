@@ -89,12 +89,13 @@ def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
         yield Statement(f"Masked gradients, {threat}", f"yes: {attack.masking}", "")
 
 
-def _difference(difference: Difference) -> str:
+def in_points(difference: Difference) -> str:
     low, high = difference.interval
-    return (
-        f"{100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f}); "
-        f"{difference.regressed:,} regressed, {difference.improved:,} improved"
-    )
+    return f"{100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def _difference(difference: Difference) -> str:
+    return f"{in_points(difference)}; {difference.regressed:,} regressed, {difference.improved:,} improved"
 
 
 def _class_changes(changes: ClassChanges) -> str:

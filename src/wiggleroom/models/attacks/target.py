@@ -49,10 +49,14 @@ class Target:
         )
 
     @cached_property
+    def linear_form(self) -> Affine | None:
+        return affine_form(self.model, self.data.features)
+
+    @property
     def affine(self) -> Affine | None:
         """The model's linear form, if that settles every attack."""
         known = self.model.classes_of[self.model.classes_of >= 0]
-        return affine_form(self.model, self.data.features) if len(set(known)) == len(known) else None
+        return self.linear_form if len(set(known)) == len(known) else None
 
     @cached_property
     def gradients(self) -> Gradients | None:
