@@ -7,6 +7,7 @@ from tests import naive
 from tests.cases import CASES, blobs, case
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.l2 import ordering, plan
+from wiggleroom.geometry.l2.effort import Prices
 from wiggleroom.geometry.products import byte_product
 
 
@@ -49,13 +50,16 @@ def test_hulls_agree_with_an_independent_solver(name, neighbors):
 
 
 @pytest.mark.parametrize("name", ["uint8", "float32", "binary", "duplicates", "tight clusters"])
-@pytest.mark.parametrize("path", ["mirrored panels", "no gram matrix", "tree", "float product"])
+@pytest.mark.parametrize("path", ["mirrored panels", "scouts", "one way", "no gram matrix", "tree", "float product"])
 def test_every_plan_is_exact(name, path, monkeypatch):
     monkeypatch.setattr(plan, "PANEL_SIZE", 1)
     monkeypatch.setattr(ordering, "LEAST_MEMBERS", 2)
     monkeypatch.setattr(ordering, "_LEAF", 2)
-    if path == "no gram matrix":
+    monkeypatch.setattr(plan, "_LEAST_SCOUTED_PANELS", 2)
+    monkeypatch.setattr(Prices, "scouting_pays", lambda *_: path in ("scouts", "one way"))
+    if path in ("one way", "no gram matrix"):
         monkeypatch.setattr(plan, "_LARGEST_SHARED_PANEL", 0)
+    if path == "no gram matrix":
         monkeypatch.setattr(plan, "_worth_a_gram", lambda sizes, *_: sizes < 0)
     monkeypatch.setattr(tree, "suits", lambda *_: path == "tree")
     monkeypatch.setattr(byte_product, "AVAILABLE", byte_product.AVAILABLE and path != "float product")

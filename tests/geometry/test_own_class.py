@@ -4,7 +4,7 @@ import pytest
 from wiggleroom._core.runner import Runner
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.l2 import euclidean, plan
+from wiggleroom.geometry.l2 import euclidean, plan, tasks
 from wiggleroom.geometry.l2.sweep import Request
 
 MEMORY = 1 << 30
@@ -20,7 +20,7 @@ def test_own_class_alone_matches_the_whole_search(monkeypatch, kind, dtype):
     monkeypatch.setattr(plan, "PANEL_SIZE", 100)  # The last classes share a panel.
     if kind == "one-way":
         monkeypatch.setattr(plan, "_LARGEST_SHARED_PANEL", 0)
-        monkeypatch.setattr(plan, "_TASK_PRODUCTS", 1)
+        monkeypatch.setattr(tasks, "_TASK_PRODUCTS", 1)
     if kind == "tree":
         monkeypatch.setattr(tree, "LEAST_CLASS_SIZE", 1)
     everything = Request(6, own=True)
@@ -30,7 +30,7 @@ def test_own_class_alone_matches_the_whole_search(monkeypatch, kind, dtype):
     own_plan = plan.make_plan(values, classes, own_only, MEMORY)
     assert whole_plan.use_tree == (kind == "tree")
     assert any(task.mirror >= 0 for task in whole_plan.tasks) == (kind == "mirrored")
-    assert sum(task.cost for task in own_plan.tasks) < 0.25 * sum(task.cost for task in whole_plan.tasks)
+    assert 0 < len(own_plan.tasks) < 0.5 * len(whole_plan.tasks)
     assert not plan.make_plan(values, classes, Request(others=False), MEMORY).tasks
 
     whole = euclidean.search(values, classes, everything, Runner(2, MEMORY))

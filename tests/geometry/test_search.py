@@ -5,10 +5,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from tests import naive
+from tests.cases import blobs
 from wiggleroom._core.runner import Runner
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.l2 import euclidean, ordering, plan
+from wiggleroom.geometry.l2.effort import Prices
 from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.geometry.products.points import Points
 
 
 @pytest.mark.parametrize("step", [1, 0.5])
@@ -44,3 +47,30 @@ def test_the_screen_drops_no_pair_that_matters(kind, size, monkeypatch):
     np.testing.assert_array_equal(pruned.other.neighbor, naive.nearest_other(cdist(x, x), y)[1])
     assert pruned.pairs.locally_critical().sum() == every.pairs.locally_critical().sum()
     assert not every.pairs.unconverged().any()
+
+
+@pytest.mark.parametrize("scouted", [False, True])
+def test_a_small_budget_passes_panels_by_groups_and_changes_nothing(scouted, monkeypatch):
+    x, y = blobs(1200, 16, 12)
+    classes = Classes.of(y)
+    request = Request(8, own=True)
+    monkeypatch.setattr(plan, "PANEL_SIZE", 100)
+    monkeypatch.setattr(plan, "SCRATCH_BYTES", 0)
+    monkeypatch.setattr(Prices, "scouting_pays", lambda *_: False)
+    whole = euclidean.search(x, classes, request, Runner(2, 1 << 30))
+
+    monkeypatch.setattr(Prices, "scouting_pays", lambda *_: scouted)
+    built = []
+    gram = Points.gram
+    monkeypatch.setattr(Points, "gram", lambda points, rows: built.append(y[rows[0]]) or gram(points, rows))
+    memory = 650_000
+    small_plan = plan.make_plan(x, classes, request, memory)
+    assert small_plan.grams_held == 7
+    assert sum(task.mirror >= 0 for task in small_plan.tasks) == 12 * 11 // 2
+    small = euclidean.search(x, classes, request, Runner(1, memory))
+
+    assert len(built) <= 12 + 8 + 4 + 12 * scouted
+    for name in ("other", "own", "margins", "pairs"):
+        for found, expected in zip(getattr(small, name), getattr(whole, name), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(small.own_hull, whole.own_hull, rtol=1e-9)

@@ -97,7 +97,17 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
             _remove_stale(Path(self.cache_path), self._fingerprint)
 
 
-class _InnerCode(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Code(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Its loops take the widest vectors. On Intel's processors LLVM would hold to 256 bits, to spare the clock rate."""
+
+    def add_ir_module(self, module: Untyped) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                set.add(function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` does not know it.
+        super().add_ir_module(module)
+
+
+class _InnerCode(_Code):
     """Code that is only ever linked into its callers."""
 
     out_of_line = False
@@ -115,7 +125,7 @@ class _InnerCode(codegen.JITCodeLibrary):  # type: ignore[misc]
             function.linkage = Linkage.available_externally  # LLVM makes no machine code of these.
 
 
-class _KernelCode(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _KernelCode(_Code):
     """An entry point whose callees are its own, so that LLVM may drop the arguments that they do not use."""
 
     def _optimize_final_module(self) -> None:

@@ -25,11 +25,6 @@ __all__ = ["announce", "chebyshev_cost", "expected_costs", "foresee_embedded", "
 _BYTE_SPEED_UP = 4 if byte_product.VNNI else 1.3  # of the byte product over the float32 one
 
 # In steps.
-_PER_DISTANCE = 2  # to select from a row and screen it
-_PER_SAMPLE_AND_CLASS = 150
-_PER_PROJECTION = 6000
-_PER_BYTE_VERTEX = 70
-_PER_FLOAT_VERTEX = 220
 _PER_CHEBYSHEV_PAIR = (0.3, 1.5)  # with few features, and with _MANY_FEATURES
 _PER_CHEBYSHEV_VALUE = 30
 _PER_CHEBYSHEV_CLASS = 350
@@ -95,22 +90,11 @@ def chebyshev_cost(audit: Audit, queries: int | None = None) -> Cost:
 
 def l2_cost(audit: Audit, request: Request) -> Cost:
     values = audit.data.features.values
-    count, features = values.shape
     classes = Classes.of(audit.data.labels)
     runner = audit.runner
     plan = make_plan(values, classes, request, runner.memory)
-    distances = sum(task.cost for task in plan.tasks)
-    if plan.use_tree:
-        products, steps = 0.0, distances * _PER_TREE_QUERY
-    else:
-        products = features * sum(task.cost / (2 if task.mirror >= 0 else 1) for task in plan.tasks)
-        products /= _BYTE_SPEED_UP if values.dtype == np.uint8 and byte_product.AVAILABLE else 1
-        steps = distances * _PER_DISTANCE / (1 if plan.with_gram.any() else 4)
-    solved = count * (classes.count if request.all_pairs else request.others + request.own)
-    if request.neighbors:
-        per_vertex = _PER_BYTE_VERTEX if values.dtype == np.uint8 else _PER_FLOAT_VERTEX
-        steps += solved * (_PER_PROJECTION + min(request.neighbors, classes.sizes.mean()) * per_vertex)
-    steps += count * classes.count * _PER_SAMPLE_AND_CLASS
+    products, steps = plan.effort
+    products /= _BYTE_SPEED_UP if values.dtype == np.uint8 and byte_product.AVAILABLE else 1
     workers = min(runner.threads, plan.workers(runner.memory))
     return Cost(product_seconds(products) + step_seconds(steps), plan.shared_bytes + plan.thread_bytes * workers)
 

@@ -16,7 +16,7 @@ import numpy as np
 from wiggleroom._core.jit import ZERO, inner, reduction
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.hull.active_set import ActiveSet, dot, settle, total_weight
-from wiggleroom.geometry.products.lanes import lesser
+from wiggleroom.geometry.products.lanes import lesser, prefetch
 from wiggleroom.geometry.products.select import first_up_to, minimum
 
 
@@ -65,6 +65,8 @@ def _append(
 
 @inner
 def _gather(between: Array, positions: Array, out: Array) -> None:
+    for i in range(len(out) if len(between) > 2 * len(out) else 0):  # More lines are then on their way at once.
+        prefetch(between, positions[i])
     for i in range(len(out)):
         out[i] = between[np.uint64(positions[i])]
 

@@ -1,7 +1,7 @@
 """Cheap lower bounds on the distance to a whole class's hull, which hold for every k.
 
-They are the Gram solver's bound along a rough direction: first that to the class's centroid, then that after a few
-Frank-Wolfe steps. All is in float32, with its error counted.
+They are the Gram solver's bound along a rough direction: first that to the class's centroid, then that after some
+Frank-Wolfe steps. Those read the class's outline, and keep the slopes in 16 bits. Every rounding is counted.
 """
 
 from __future__ import annotations
@@ -13,29 +13,17 @@ import numpy as np
 
 from wiggleroom._core.jit import inner, reduction
 from wiggleroom._core.types import Array
-from wiggleroom.geometry.products.lanes import lesser
+from wiggleroom.geometry.hull.blending import ONE, SHARES_ROOM, blend
+from wiggleroom.geometry.hull.outline import LANES, Outline, padded
+from wiggleroom.geometry.products.lanes import aligned, lesser
 from wiggleroom.geometry.products.select import first_up_to
 
-_STEPS = 20
-_ROUNDING = 8 * (_STEPS + 1) * 2.0**-24
-
-
-class Centroids(NamedTuple):
-    """The classes' centroids, as far as distances tell of them."""
-
-    row: Array  # each member's mean squared distance to the members of its class
-    spread: Array  # each class's mean squared distance to its centroid
-
-    @classmethod
-    def of(cls, gram: Array, starts: Array) -> Centroids:
-        row = np.zeros(starts[-1], np.float32)
-        spread = np.zeros(len(starts) - 1)
-        for column in np.flatnonzero(np.diff(starts)) if len(gram) else ():
-            members = slice(starts[column], starts[column + 1])
-            means = gram[members, members].mean(axis=1, dtype=np.float64)
-            row[members] = means
-            spread[column] = means.mean() / 2
-        return cls(row, spread)
+_STEPS = 40
+_ROUNDING = 2.0**-17  # far more than the few operations in float32 can lose
+_CODED_TICKS = 32_000  # span the widest row of an outline
+_BASE_TICKS = 33_000  # A base is cut to this, which leaves room for a row within 16 bits.
+_CAUTION = 0.85  # A shorter step than the best for the upper bound is better for the lower one.
+_STILL_TO_GAIN = 0.2  # The upper bound nearly always falls by at least this share of its gap.
 
 
 class Survey(NamedTuple):
@@ -43,11 +31,25 @@ class Survey(NamedTuple):
 
     least: Array  # entry
     mean: Array
-    room: Array  # at most the squared distance to the hull, given the centroids of a Gram matrix
+    least_base: Array  # A member's base is its entry less its mean in the outline.
+    room: Array  # at most the squared distance to the hull, given an outline
+
+
+class Scratch(NamedTuple):
+    """Bases and slopes are in ticks above the least base, and a slope here is twice the solver's, less a constant."""
+
+    base: Array
+    slopes: Array
+    shares: Array
+
+    @classmethod
+    def allocate(cls, members: int) -> Scratch:
+        sizes = (padded(members), padded(members), SHARES_ROOM)
+        return cls._make(aligned(size // 2).view(np.uint16) for size in sizes)
 
 
 @reduction
-def survey(row: Array, starts: Array, centroids: Centroids, error: float, rounding: float, out: Survey) -> None:
+def survey(row: Array, starts: Array, outline: Outline, error: float, rounding: float, out: Survey) -> None:
     rounding += _ROUNDING
     shrink = np.float32(1 - 4 * rounding)
     for column in range(len(starts) - 1):
@@ -56,74 +58,88 @@ def survey(row: Array, starts: Array, centroids: Centroids, error: float, roundi
         if start == stop:
             continue
         least = row[start]
-        slope = np.float32(3e38)
+        base = np.float32(3e38)
         total = 0.0
         for i in range(start, stop):
             least = lesser(row[i], least)
-            slope = lesser(shrink * np.float32(row[i]) - centroids.row[i], slope)
+            base = lesser(shrink * np.float32(row[i]) - outline.mean[i], base)
             total += row[i]
         mean = total / (stop - start)
         slack = 5 * error + 4 * rounding * mean
-        along = (slope + mean) / 2 - slack
+        along = (base + mean) / 2 - slack
         out.least[column] = least
         out.mean[column] = mean
-        out.room[column] = along * along / (mean - centroids.spread[column] + slack) if along > 0 else 0.0
+        out.least_base[column] = base
+        out.room[column] = along * along / (mean - outline.spread[column] + slack) if along > 0 else 0.0
 
 
 @reduction
-def _blend(slopes: Array, keep: np.float32, shrink: np.float32, row: Array, between: Array) -> float:
-    """Move towards the point whose squared distances to the members are `between`. Returns the least slope."""
-    take = np.float32(1) - keep
-    least = np.float32(3e38)
+def _start(row: Array, mean: Array, shrink: float, least_base: float, tick: float, base: Array, slopes: Array) -> int:
+    """At the centroid, where the slopes are the bases. Returns the least."""
+    factor = np.float32(shrink)
+    lowest = np.float32(least_base)
+    per_tick = np.float32(1 / tick)
+    least = np.int32(_BASE_TICKS)
     for i in range(len(row)):
-        slope = keep * slopes[i] + take * (shrink * np.float32(row[i]) - np.float32(between[i]))
-        slopes[i] = slope
-        least = lesser(slope, least)
-    return float(least)
+        real = (factor * np.float32(row[i]) - mean[i] - lowest) * per_tick
+        ticks = np.int32(-lesser(-lesser(real, np.float32(_BASE_TICKS)), np.float32(0)))
+        slopes[i] = base[i] = ticks
+        least = lesser(ticks, least)
+    for i in range(len(row), len(slopes)):
+        slopes[i] = base[i] = _BASE_TICKS
+    return int(least)
 
 
 @inner
 def clears(
     row: Array,
-    gram: Array,
+    outline: Outline,
     start: int,
     column: int,
-    centroids: Centroids,
     seen: Survey,
     cutoff: float,
     error: float,
     rounding: float,
-    slopes: Array,
+    scratch: Scratch,
 ) -> bool:
-    """Whether a few steps, each a pass over one Gram row, prove the class's hull farther than `cutoff`."""
+    """Whether some steps, each a pass over one row of the outline, prove the class's hull farther than `cutoff`."""
     rounding += _ROUNDING
-    shrink = np.float32(1 - 4 * rounding)
-    keep = np.float32(0)
     mean = seen.mean[column]  # Σ w_i δ_i
-    length = mean - centroids.spread[column]  # |p - q|²
-    from_centroid = length < seen.least[column]
-    vertex = 0
-    if not from_centroid:
-        mean = length = seen.least[column]
-        vertex = first_up_to(row, length)
+    length = mean - outline.spread[column]  # |p - q|², or more
+    if min(length, seen.least[column]) <= cutoff * cutoff:
+        return False
+    tick = max(255 * outline.widest_step[column] / _CODED_TICKS, _ROUNDING * mean)
+    slopes = scratch.slopes[: -(-len(row) // LANES) * LANES]
+    ticks = _start(row, outline.mean[start:], 1 - 4 * rounding, seen.least_base[column], tick, scratch.base, slopes)
+    low = 0.0  # Σ w_j low_j
+    lost = tick  # the most by which a slope has been rounded down
     for step in range(_STEPS):
-        if length <= cutoff * cutoff:
-            break
-        if from_centroid and step == 0:
-            slope = _blend(slopes, keep, shrink, row, centroids.row[start:])
-        else:
-            slope = _blend(slopes, keep, shrink, row, gram[start + vertex, start:])
-        vertex = first_up_to(slopes[: len(row)], slope)
-        own = float(row[vertex])
+        least = (seen.least_base[column] + (ticks - 1) * tick + low + mean) / 2
         slack = 5 * error + 4 * rounding * mean
-        least = (slope + mean) / 2
-        if least - slack > cutoff * math.sqrt(length + slack + 4 * rounding * own):
+        if least - slack > cutoff * math.sqrt(length + slack):
             return True
-        least += (1 - shrink) * own / 2
-        if least >= length or least >= own:
-            break
-        keep = np.float32((own - least) / (length - 2 * least + own))
-        take = np.float64(np.float32(1) - keep)
-        length = np.float64(keep) * keep * length + 2 * keep * take * least + take * take * own
+        if step == 0 and seen.least[column] < length:  # The nearest member is a better start.
+            vertex = first_up_to(row, seen.least[column])
+            own = float(row[vertex])
+            slope = length
+            share = 1.0
+        else:
+            vertex = first_up_to(slopes, ticks)
+            if scratch.base[vertex] == _BASE_TICKS:
+                break
+            own = float(row[vertex])
+            slope = least + lost / 2 + tick + 4 * rounding * own  # at least the vertex's
+            if slope >= min(length, own) or length - _STILL_TO_GAIN * (length - slope) <= cutoff * cutoff:
+                break
+            share = _CAUTION * (length - slope) / (length - 2 * slope + own)
+        taken = min(max(int(share * ONE), 1), ONE - 1)
+        code_step = outline.step[start + vertex]
+        shares = (np.uint16(ONE - taken), np.uint16(taken), np.uint16(256 * code_step / tick))
+        ticks = int(blend(slopes, scratch.base, outline.codes[start + vertex], shares, scratch.shares))
+        take = taken / ONE
+        keep = 1 - take
+        length = keep * keep * length + 2 * keep * take * slope + take * take * own
         mean = keep * mean + take * own
+        low = keep * low + take * outline.low[start + vertex]
+        lost = keep * lost + take * (code_step + 3 * tick) + 2 * tick
     return False

@@ -13,11 +13,13 @@ from wiggleroom._core.cache import Cache
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
+from wiggleroom.geometry.hull.outline import Outline
 from wiggleroom.geometry.hull.pairs import Pairs
-from wiggleroom.geometry.hull.screen import Centroids
 from wiggleroom.geometry.l2 import ordering
-from wiggleroom.geometry.l2.plan import Bounds, Plan, Task, make_plan
+from wiggleroom.geometry.l2.plan import Plan, make_plan
+from wiggleroom.geometry.l2.scouts import Scouts
 from wiggleroom.geometry.l2.sweep import Measurements, Output, Panel, Request, Workspace, sweep_block, sweep_listed
+from wiggleroom.geometry.l2.tasks import Bounds, Task
 from wiggleroom.geometry.products.lanes import aligned
 from wiggleroom.geometry.products.points import Points
 from wiggleroom.geometry.products.transposing import transpose
@@ -42,9 +44,11 @@ def search(values: Array, classes: Classes, request: Request, runner: Runner, sc
     """Measure the queries of `classes`. Distances come back divided by `scale`."""
     points = Points.of(values, runner.memory)
     plan = make_plan(points.values, classes, request, runner.memory)
-    job = _Job(points, classes, request, replace(plan, tasks=[]), Cache(plan.grams_held))
+    scouts = Scouts.of(points, plan.panels)
+    tasks = plan.panels.scouting(scouts.counts) + plan.tasks
+    job = _Job(points, classes, request, replace(plan, tasks=[]), scouts, Cache(plan.grams_held))
     total = _Total(job)
-    runner.run(job, plan.tasks, total.merge, hint=total.hint, workers=plan.workers(runner.memory))
+    runner.step(scouts.digest).run(job, tasks, total.merge, hint=total.hint, workers=plan.workers(runner.memory))
     return total.result(points.factor / scale)
 
 
@@ -54,10 +58,14 @@ class _Job:
     classes: Classes
     request: Request
     plan: Plan
+    scouts: Scouts
     cache: Cache
 
+    def queries(self, task: Task) -> Array:
+        return (self.scouts if task.of_scouts else self.classes).queries[task.start : task.stop]
+
     def __call__(self, task: Task) -> Arrays:
-        queries = self.classes.queries[task.start : task.stop]
+        queries = self.queries(task)
         if self.plan.use_tree:
             return self._by_tree(queries, task)
         panel = self._panel(task.panel)
@@ -69,8 +77,10 @@ class _Job:
         queries = mirror.members
         block = self.points.block(queries, panel.members)
         forth = _Sweep(self, queries, task.bounds[0], panel)
+        forth.skip_scouts_of(task.panel)
         forth.rows(0, len(queries), lambda top, _: block[top:])
         back = _Sweep(self, panel.members, task.bounds[1], mirror)
+        back.skip_scouts_of(task.mirror)
         back.step = min(back.step, 16 * max(1, _STRIP_ENTRIES // (16 * len(queries))))  # whole cache lines
         strip = aligned(back.step * len(queries)).view(block.dtype).reshape(back.step, -1)
 
@@ -83,11 +93,13 @@ class _Job:
         return forth.arrays() | backwards
 
     def _one_way(self, queries: Array, task: Task, panel: Panel) -> Arrays:
-        if len(panel.gram) and np.array_equal(queries, self._members(task.panel)):
+        if len(panel.gram) and np.array_equal(queries, self.plan.panels.members(task.panel)):
             sweep = _Sweep(self, panel.members, task.bounds[0], panel)
             sweep.rows(0, len(queries), lambda top, _: panel.gram[top:])
             return sweep.arrays()
         sweep = _Sweep(self, queries, task.bounds[0], panel)
+        if not task.of_scouts:
+            sweep.skip_scouts_of(task.panel)
         row_bytes = 4 * len(panel.members) + 3 * self.points.values.shape[1]
         step = int(np.clip(self.plan.strip_bytes // row_bytes, 1, 1024))
         for top in range(0, len(queries), step):
@@ -109,17 +121,13 @@ class _Job:
                 sweep_listed(rows[some], listed[some], values, task.panel, self.request, sweep.found, sweep.work, out)
         return sweep.arrays()
 
-    def _members(self, panel: int) -> Array:
-        start, stop = self.classes.starts[self.plan.edges[panel : panel + 2]]
-        return self.classes.members[start:stop]
-
     def _panel(self, number: int) -> Panel:
         return self.cache.get(number, lambda: self._build_panel(number))
 
     def _build_panel(self, number: int) -> Panel:
-        first, last = self.plan.edges[number : number + 2].tolist()
+        first, last = self.plan.panels.edges[number : number + 2].tolist()
         starts = self.classes.starts[first : last + 1] - self.classes.starts[first]
-        members = self._members(number)
+        members = self.plan.panels.members(number)
         gram = np.empty((0, 0), self.points.block_type)
         if self.plan.with_gram[number]:
             members = members.copy()
@@ -127,13 +135,13 @@ class _Job:
                 if stop - start >= ordering.LEAST_MEMBERS:
                     members[start:stop] = ordering.alike_together(self.points, members[start:stop])
             gram = self.points.gram(members)
-        return Panel(members, starts, first, gram, Centroids.of(gram, starts))
+        return Panel(members, starts, first, gram, Outline.of(gram, starts))
 
 
 class _Sweep:
     """Some queries against one panel: owns the buffers, and calls the kernel a few rows at a time.
 
-    The queries may come in any order within their classes. The bounds and the results go by class and index.
+    The queries may come in any order within their classes. The bounds go by class and index.
     """
 
     def __init__(self, job: _Job, queries: Array, bounds: Bounds, panel: Panel) -> None:
@@ -143,11 +151,11 @@ class _Sweep:
         labels = job.classes.labels[queries]
         sizes = np.diff(panel.starts)
         features = job.points.values.shape[1]
-        self._by_index = np.lexsort((queries, labels))
-        rank = np.argsort(self._by_index)
+        rank = np.argsort(np.lexsort((queries, labels)))
         self.found = Measurements(
             queries=queries,
             labels=labels,
+            is_done=np.zeros(count, bool),
             other=Nearest.unknown(count),
             own=Nearest.unknown(count),
             reach=bounds.reach[rank],
@@ -161,6 +169,9 @@ class _Sweep:
         self._row_needs = np.array([len(sizes), weights_per_row])  # pairs, and weights
         self._out = Output(Pairs.allocate(0, 0), np.zeros(2, np.int64))
         self._solved: list[Pairs] = []
+
+    def skip_scouts_of(self, panel: int) -> None:
+        self.found.is_done[:] = self._job.scouts.panel_of[self.found.queries] == panel
 
     def output(self, rows: int) -> Output:
         """A buffer with room for all that this many rows could yield."""
@@ -198,7 +209,8 @@ class _Sweep:
         pairs = Pairs.join(self._solved)
         arrays = {"other": found.other.distance, "other_neighbor": found.other.neighbor, "own_hull": found.own_hull}
         arrays |= {"own": found.own.distance, "own_neighbor": found.own.neighbor}
-        arrays = {name: array[self._by_index] for name, array in arrays.items()}
+        measured = np.flatnonzero((found.other.neighbor >= 0) | (found.own.neighbor >= 0))
+        arrays = {name: array[measured] for name, array in (arrays | {"queries": found.queries}).items()}
         return arrays | found.margins.arrays() | pairs._asdict()
 
 
@@ -214,8 +226,7 @@ class _Total:
     """Merges the tasks' results, and hands the least hull distances so far to later tasks as bounds."""
 
     def __init__(self, job: _Job) -> None:
-        self._classes = job.classes
-        self._edges = job.plan.edges
+        self._job = job
         self._all_pairs = job.request.all_pairs
         count = len(job.classes.labels)
         self._other = Nearest.unknown(count)
@@ -228,10 +239,9 @@ class _Total:
         self._room = 2 * count
 
     def _sides(self, task: Task) -> list[_Side]:
-        sides = [_Side("", self._classes.queries[task.start : task.stop], task.panel)]
+        sides = [_Side("", self._job.queries(task), task.panel)]
         if task.mirror >= 0:
-            start, stop = self._classes.starts[self._edges[task.panel : task.panel + 2]]
-            sides.append(_Side(_BACK, self._classes.members[start:stop], task.mirror))
+            sides.append(_Side(_BACK, self._job.plan.panels.members(task.panel), task.mirror))
         return sides
 
     def hint(self, task: Task) -> Task:
@@ -241,12 +251,13 @@ class _Total:
         return task._replace(bounds=bounds)
 
     def merge(self, task: Task, result: Arrays) -> None:
-        for prefix, rows, panel in self._sides(task):
+        for prefix, queries, panel in self._sides(task):
             found = {name.removeprefix(prefix): array for name, array in result.items() if name.startswith(prefix)}
+            rows = found["queries"]
             self._other.merge(rows, found["other"], found["other_neighbor"])
             self._own.merge(rows, found["own"], found["own_neighbor"])
             self._own_hull[rows] = np.fmin(self._own_hull[rows], found["own_hull"])
-            self._margins.merge(self._classes.labels[rows[0]], self._edges[panel], found)
+            self._margins.merge(self._job.classes.labels[queries[0]], self._job.plan.panels.edges[panel], found)
             pairs = Pairs(*(found[name] for name in Pairs._fields))
             np.minimum.at(self._hull, pairs.sample, pairs.distance)
             self._pairs.append(pairs)

@@ -12,8 +12,10 @@ from wiggleroom._core.types import Array
 from wiggleroom.geometry.classes import Margins, Nearest
 from wiggleroom.geometry.hull import gram_solver, qr_solver, screen
 from wiggleroom.geometry.hull.active_set import ActiveSet, Solution, total_weight
+from wiggleroom.geometry.hull.outline import Outline, padded
 from wiggleroom.geometry.hull.pairs import CERTIFIED, Pairs
 from wiggleroom.geometry.hull.refinement import SOLVED, from_exact_gram, refine
+from wiggleroom.geometry.products.lanes import aligned
 from wiggleroom.geometry.products.points import Space, error_scale, squared_distance
 from wiggleroom.geometry.products.select import TIE, k_nearest, keep_least, minimum, nearest, widened
 
@@ -35,7 +37,7 @@ class Panel(NamedTuple):
     starts: Array
     first_class: int
     gram: Array  # may be empty
-    centroids: screen.Centroids
+    outline: Outline
 
 
 class Measurements(NamedTuple):
@@ -43,6 +45,7 @@ class Measurements(NamedTuple):
 
     queries: Array
     labels: Array
+    is_done: Array  # by an earlier task, for this panel
     other: Nearest
     own: Nearest
     reach: Array  # an upper bound on the distance to another class
@@ -68,7 +71,7 @@ class Workspace(NamedTuple):
     vertices: Array  # their sample numbers
     near: Array  # their squared distances from the query
     slopes: Array  # the Gram solver's
-    screen_slopes: Array
+    screen: screen.Scratch
 
     @classmethod
     def allocate(cls, sizes: Array, k: int, features: int, block_type: type[np.generic]) -> Workspace:
@@ -76,17 +79,18 @@ class Workspace(NamedTuple):
         members = int(sizes.max())
         k = max(1, min(k, members))
         most = min(k, features + 1, _MOST_SUPPORT)
+        rows = min(most, _MOST_GRAM_SUPPORT)
         return cls(
             active=ActiveSet.allocate(most),
             qr=qr_solver.Scratch(np.empty((most, features + 1)), np.empty(features + 1), np.empty(k)),
-            survey=screen.Survey(*np.zeros((3, len(sizes)))),
-            gram_rows=np.empty((min(most, _MOST_GRAM_SUPPORT), k), np.float32),
+            survey=screen.Survey(*np.zeros((4, len(sizes)))),
+            gram_rows=aligned(rows * padded(k)).view(np.float32).reshape(rows, -1),
             row=np.empty(members, block_type),
             positions=np.empty(members + 1, np.int64),
             vertices=np.empty(members, np.int64),
             near=np.empty(members),
-            slopes=np.empty(k, np.float32),
-            screen_slopes=np.zeros(members, np.float32),
+            slopes=aligned(k).view(np.float32),
+            screen=screen.Scratch.allocate(members),
         )
 
 
@@ -215,6 +219,19 @@ def _project(
     return qr_solver.solve(values, query, vertices, radius, cutoff, size, work.active, work.qr)
 
 
+@inner
+def _likeliest(panel: Panel, seen: screen.Survey, label: int) -> int:
+    """The other class with the nearest centroid. Its hull gives a good bound for the rest."""
+    likeliest = 0
+    least = np.inf
+    for column in range(len(seen.mean)):
+        squared = seen.mean[column] - panel.outline.spread[column]
+        if squared < least and panel.first_class + column != label:
+            likeliest = column
+            least = squared
+    return likeliest
+
+
 @kernel
 def sweep_block(
     block: Array,
@@ -231,10 +248,14 @@ def sweep_block(
     values, centre, unit, rounding = space
     margins = found.margins.distance
     for i in range(first, first + count):
+        if found.is_done[i]:
+            continue
         query = found.queries[i]
         error = error_scale(values, query, centre, unit, rounding)
-        screen.survey(block[i - first], panel.starts, panel.centroids, error, rounding, work.survey)
-        for column in range(len(panel.starts) - 1):
+        screen.survey(block[i - first], panel.starts, panel.outline, error, rounding, work.survey)
+        likeliest = _likeliest(panel, work.survey, found.labels[i])
+        for turn in range(len(panel.starts) - 1):
+            column = likeliest if turn == 0 else turn - (turn <= likeliest)
             number = panel.first_class + column
             start = panel.starts[column]
             stop = panel.starts[column + 1]
@@ -249,8 +270,8 @@ def sweep_block(
             if needs_hull and len(panel.gram) and not every:
                 cutoff = _cutoff(math.sqrt(widened(least, error, rounding)), found.hull[i] * unit, every)
                 needs_hull = work.survey.room[column] <= cutoff * cutoff and not screen.clears(
-                    block[i - first, start:stop], panel.gram, start, column, panel.centroids, work.survey,
-                    cutoff, error, rounding, work.screen_slopes,
+                    block[i - first, start:stop], panel.outline, start, column, work.survey,
+                    cutoff, error, rounding, work.screen,
                 )  # fmt: skip
             reach = found.reach[i]
             if len(margins):

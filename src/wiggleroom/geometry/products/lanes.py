@@ -46,6 +46,15 @@ def _prefetch(builder: Untyped, address: Untyped) -> None:
     builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), flag(0), flag(2), flag(1)])  # read, to L2
 
 
+def _type_prefetch(_: Untyped, row: Untyped, at: Untyped) -> Untyped:
+    """Start to fetch `row[at]` from memory."""
+
+    def emit(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> None:
+        _prefetch(builder, builder.gep(data_of(context, builder, row, args[0]), [args[1]]))
+
+    return types.void(row, types.intp), emit
+
+
 def _type_lesser(_: Untyped, a: Untyped, b: Untyped) -> Untyped:
     """The lesser of two finite numbers, in the form that LLVM recognises and vectorises as a reduction."""
 
@@ -62,8 +71,10 @@ def _type_bits_up_to(_: Untyped, row: Untyped, first: Untyped, bound: Untyped) -
 
     def emit(context: Untyped, builder: Untyped, signature: Untyped, args: Untyped) -> Untyped:
         vector = ir.VectorType(args[2].type, COMPARED)
-        entries = builder.load(vector_at(builder, vector, data_of(context, builder, row, args[0]), args[1]), align=4)
-        compare = builder.icmp_signed if isinstance(row.dtype, types.Integer) else builder.fcmp_ordered
+        entries = builder.load(vector_at(builder, vector, data_of(context, builder, row, args[0]), args[1]), align=1)
+        compare = builder.fcmp_ordered
+        if isinstance(row.dtype, types.Integer):
+            compare = builder.icmp_signed if row.dtype.signed else builder.icmp_unsigned
         passed = compare("<=", entries, spread(builder, vector, args[2]))
         return builder.zext(builder.bitcast(passed, ir.IntType(COMPARED)), ir.IntType(64))
 
@@ -97,5 +108,6 @@ def _type_transpose_square(
 
 
 lesser = intrinsic(_type_lesser)
+prefetch = intrinsic(_type_prefetch)
 bits_up_to = intrinsic(_type_bits_up_to)
 transpose_square = intrinsic(_type_transpose_square)

@@ -11,6 +11,7 @@ import math
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +26,11 @@ from wiggleroom.geometry.products.transposing import transpose
 
 _FEATURE_CHUNK = 1024  # So many products of bytes shifted by 128 sum exactly in float32.
 _TILE = 1024
+_HELD_VALUES = 5 << 18  # of centred rows, which meet all the columns
 _MIRRORED = 64  # columns of a strip at a time
 MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
 _EXTREME = 2.0**200
-SCRATCH_BYTES = 4 * _TILE * (2 * _FEATURE_CHUNK + _TILE)
+SCRATCH_BYTES = 4 * (_HELD_VALUES + _TILE * (_FEATURE_CHUNK + _TILE))
 _thread = threading.local()
 
 
@@ -82,13 +84,18 @@ class Points:
             return byte_product.squared_distances(self.values, rows, columns, out)
         out = _buffer((len(rows), len(columns)), self.block_type)
         dots = np.empty(min(_TILE, len(rows)) * min(_TILE, len(columns)), np.float32)
-        for first in range(0, self.values.shape[1], _FEATURE_CHUNK):
-            for top, left, left_norms in self._tiles(rows, first):
-                for start, right, right_norms in self._tiles(columns, first):
+        height = _TILE * max(1, _HELD_VALUES // (_TILE * min(_FEATURE_CHUNK, self.values.shape[1])))
+        for first, band in product(range(0, self.values.shape[1], _FEATURE_CHUNK), range(0, len(rows), height)):
+            features = slice(first, first + _FEATURE_CHUNK)
+            left, left_norms = self.centred(rows[band : band + height], features)
+            for start in range(0, len(columns), _TILE):
+                right, right_norms = self.centred(columns[start : start + _TILE], features)
+                for top in range(0, len(left), _TILE):
                     stop_if_asked()
-                    tile = dots[: len(left) * len(right)].reshape(len(left), len(right))
-                    np.matmul(left, right.T, out=tile)
-                    _add_distances(tile, left_norms, right_norms, out[top:], start, first > 0)
+                    norms = left_norms[top : top + _TILE]
+                    tile = dots[: len(norms) * len(right)].reshape(len(norms), len(right))
+                    np.matmul(left[top : top + _TILE], right.T, out=tile)
+                    _add_distances(tile, norms, right_norms, out[band + top :], start, first > 0)
         return out
 
     def gram(self, rows: Array) -> Array:
@@ -102,14 +109,13 @@ class Points:
                 transpose(strip, _TILE, below - top, min(_MIRRORED, len(rows) - below), out[below:], top)
         return out
 
-    def _tiles(self, rows: Array, first: int) -> Iterator[tuple[int, Array, Array]]:
-        centre = self.centre[first : first + _FEATURE_CHUNK]
-        for top in range(0, len(rows), _TILE):
-            some = rows[top : top + _TILE]
-            tile = np.empty((len(some), len(centre)), np.float32)
-            norms = np.empty(len(some), self.block_type)
-            _centred(self.values, some, first, centre, self.unit, tile, norms)
-            yield top, tile, norms
+    def centred(self, rows: Array, features: slice = slice(0, None)) -> tuple[Array, Array]:
+        """These samples in the blocks' units as float32, and their squared lengths."""
+        centre = self.centre[features]
+        out = np.empty((len(rows), len(centre)), np.float32)
+        norms = np.empty(len(rows), self.block_type)
+        _centred(self.values, rows, features.start, centre, self.unit, out, norms)
+        return out, norms
 
 
 def _buffer(shape: tuple[int, int], kind: type[np.generic]) -> Array:
