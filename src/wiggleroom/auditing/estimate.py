@@ -20,8 +20,6 @@ from wiggleroom.geometry.l2.plan import make_plan
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.products import byte_product
 
-__all__ = ["announce", "chebyshev_cost", "expected_costs", "foresee_embedded", "l2_cost", "product_seconds"]
-
 _BYTE_SPEED_UP = 4 if byte_product.VNNI else 1.3  # of the byte product over the float32 one
 
 # In steps.

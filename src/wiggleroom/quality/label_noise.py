@@ -21,7 +21,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import Bounds, brentq, minimize
 from scipy.special import expit
 
 from wiggleroom._core.types import Array
@@ -82,6 +81,8 @@ class _Fit(NamedTuple):
 
 def doubts(evidence: Evidence, trusted: Array) -> Doubts:
     """Only the samples at `trusted` have evidence worth fitting to. Its values are overwritten."""
+    from scipy.optimize import brentq  # It is slow to import.
+
     evidence = _standardised(evidence, trusted)
     most = max(_FITTED, _FITTED_PER_CLASS * len(evidence.shares))
     chosen = np.sort(np.random.default_rng(0).permutation(trusted)[:most])
@@ -131,6 +132,8 @@ def _standardised(evidence: Evidence, trusted: Array) -> Evidence:
 
 
 def _fit_one_rate(evidence: Evidence) -> _Fit:
+    from scipy.optimize import Bounds, minimize
+
     kinds = len(evidence.values)
     # In these units every parameter has about the same curvature, so that few steps are needed.
     samples = evidence.classes.shape[1]

@@ -9,7 +9,8 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.runner import Runner
-from wiggleroom.auditing.part import Audit, Output, Part
+from wiggleroom.auditing.estimate import l2_cost
+from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.stacking import Stacked, stacked
 from wiggleroom.data.labels import likeness
 from wiggleroom.data.provenance import title_of
@@ -109,6 +110,12 @@ def _warnings(audit: Audit) -> list[str]:
     return notes
 
 
+def _cost(audit: Audit) -> Cost:
+    """A block of held-out samples serves one direction, where one of the data's own serves two."""
+    among_data = l2_cost(audit, Request(own=True))
+    return among_data._replace(seconds=1.5 * among_data.seconds * len(audit.held_out or ()) / len(audit.data))
+
+
 PART = Part(
     name="against",
     compute=_compute,
@@ -117,4 +124,5 @@ PART = Part(
     joins=_joins,
     needs=("l2",),
     warnings=_warnings,
+    cost=_cost,
 )

@@ -1,6 +1,7 @@
 """Each held-out sample's nearest training samples in L∞: of its own class, and of another."""
 
 from wiggleroom._core.runner import Runner
+from wiggleroom.auditing.estimate import chebyshev_cost
 from wiggleroom.auditing.part import Audit, Output, Part
 from wiggleroom.auditing.parts.against import HeldOutSeparation
 from wiggleroom.auditing.stacking import held_out_nearest, stacked
@@ -36,4 +37,5 @@ PART = Part(
     selectable=False,
     joins=lambda audit: audit.held_out is not None and audit.has("linf"),
     needs=("against",),
+    cost=lambda audit: chebyshev_cost(audit, len(audit.held_out or ())),
 )

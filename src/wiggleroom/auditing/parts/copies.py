@@ -8,9 +8,9 @@ import pandas as pd
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.columns import Columns
-from wiggleroom.auditing.estimate import product_seconds
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.neighbors import identical_groups, images_of, neighbor_lists
+from wiggleroom.auditing.rates import product_seconds, step_seconds
 from wiggleroom.geometry.duplicates import conflicting
 from wiggleroom.geometry.neighbors.lists import NeighborLists, products_needed
 from wiggleroom.quality.closeness import Search, close_pairs
@@ -20,7 +20,7 @@ from wiggleroom.results.schema.section import Section
 
 _SHOWN_GROUPS = 12
 _SHOWN_MEMBERS = 6
-_SECONDS_PER_PHOTO = 2e-4  # for signatures and crops
+_STEPS_PER_PHOTO = 150_000  # for signatures and crops
 
 
 class NearDuplicates(Section):
@@ -75,7 +75,7 @@ def _cost(audit: Audit) -> Cost:
     if images is None:
         return Cost(0, 1000 * count)
     seconds = product_seconds(products_needed(count, count, SIGNATURE_LENGTH))
-    return Cost(seconds + images.embedded * _SECONDS_PER_PHOTO * count, 2000 * count)
+    return Cost(seconds + step_seconds(images.embedded * _STEPS_PER_PHOTO * count), 2000 * count)
 
 
 PART = Part(

@@ -8,18 +8,18 @@ import numpy as np
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Json
 from wiggleroom.auditing.columns import Columns
-from wiggleroom.auditing.estimate import product_seconds
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.copies import copy_groups
 from wiggleroom.auditing.parts.neighbors import neighbor_lists
 from wiggleroom.auditing.probabilities import Probabilities, read_probabilities
+from wiggleroom.auditing.rates import product_seconds, step_seconds
 from wiggleroom.auditing.suspects import shown_suspects
 from wiggleroom.quality.doubt import label_doubts
 from wiggleroom.quality.kernel_ridge import block_size, working_bytes
 from wiggleroom.results.schema.section import Section
 
 _WITH_PROBABILITIES = 1 << 32
-_SECONDS_PER_SAMPLE = 8e-5
+_STEPS_PER_SAMPLE = 50_000
 
 
 class LabelErrors(Section):
@@ -68,7 +68,7 @@ def _warnings(audit: Audit) -> list[str]:
 def _cost(audit: Audit) -> Cost:
     count = len(audit.data)
     size = block_size(count, audit.runner.memory)
-    return Cost(product_seconds(count * size**2) + count * _SECONDS_PER_SAMPLE, working_bytes(size))
+    return Cost(product_seconds(count * size**2) + step_seconds(count * _STEPS_PER_SAMPLE), working_bytes(size))
 
 
 PART = Part(

@@ -13,12 +13,12 @@ from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Arrays
 from wiggleroom.auditing.certifying import Proofs, classifiers, prove
-from wiggleroom.auditing.estimate import product_seconds
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.auditing.parts.copies import copy_groups
 from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.auditing.parts.radii import remembered_ceiling
+from wiggleroom.auditing.rates import product_seconds
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.perception.depth import steps_within
 from wiggleroom.results.data_sets import HELD_OUT

@@ -7,9 +7,9 @@ import pandas as pd
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.estimate import product_seconds
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.neighbors import LIST_LENGTH, images_of
+from wiggleroom.auditing.rates import product_seconds
 from wiggleroom.auditing.stacking import Stacked, held_out_nearest, stacked
 from wiggleroom.geometry.duplicates import duplicate_groups
 from wiggleroom.geometry.neighbors.lists import nearest_lists, products_needed

@@ -7,13 +7,15 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.estimate import product_seconds
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
+from wiggleroom.auditing.rates import product_seconds, step_seconds
 from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists, products_needed
 from wiggleroom.quality.images import LEAST_SIDE, Images
 
 LIST_LENGTH = 16
+_STEPS_PER_SAMPLE = 15_000
+_STEPS_PER_VALUE = 25
 
 
 def identical_groups(audit: Audit) -> Array:
@@ -50,7 +52,9 @@ def _compute(audit: Audit, runner: Runner) -> Output:
 
 def _cost(audit: Audit) -> Cost:
     count = len(audit.data)
-    return Cost(product_seconds(products_needed(count, count, audit.data.features.count)), 1000 * count)
+    features = audit.data.features.count
+    steps = count * (_STEPS_PER_SAMPLE + _STEPS_PER_VALUE * features)
+    return Cost(product_seconds(products_needed(count, count, features)) + step_seconds(steps), 1000 * count)
 
 
 PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), cost=_cost)

@@ -8,12 +8,13 @@ from wiggleroom._core.runner import Runner
 from wiggleroom.auditing.columns import Columns
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.neighbors import images_of, neighbor_lists
+from wiggleroom.auditing.rates import step_seconds
 from wiggleroom.quality.outliers import outlier_scores
 from wiggleroom.results.schema.section import Section
 
 _SHOWN = 24
-_SECONDS_PER_SAMPLE = 1e-5
-_SECONDS_PER_VALUE = 3e-8
+_STEPS_PER_SAMPLE = 20_000
+_STEPS_PER_VALUE = 30
 
 
 class Outliers(Section):
@@ -42,7 +43,8 @@ def _compute(audit: Audit, runner: Runner) -> Output:
 
 def _cost(audit: Audit) -> Cost:
     count = len(audit.data)
-    return Cost(count * (_SECONDS_PER_SAMPLE + _SECONDS_PER_VALUE * audit.data.features.count), 1000 * count)
+    steps = count * (_STEPS_PER_SAMPLE + _STEPS_PER_VALUE * audit.data.features.count)
+    return Cost(step_seconds(steps), 1000 * count)
 
 
 PART = Part(

@@ -118,9 +118,10 @@ class _Job:
             stop_if_asked()
             sketched = False
             if sketch is not None:
-                np.matmul(sketch.left[rows], sketch.right[left:right].T, out=lower[:, : right - left])
-                passing = lower[::32, : right - left] <= heaps.distance[::32, :1] * points.unit**2
-                sketched = bool(passing.mean() < _MOST_MEASURED)
+                some = sketch.left[rows[::32]] @ sketch.right[left:right].T
+                sketched = bool(np.mean(some <= heaps.distance[::32, :1] * points.unit**2) < _MOST_MEASURED)
+                if sketched:
+                    np.matmul(sketch.left[rows], sketch.right[left:right].T, out=lower[:, : right - left])
             block = lower if sketched else points.block(members[rows], members[left:right])
             _offer_block(block, sketched, points.space, errors, members, labels, rows, left, right, heaps, scratch)
         heaps.distance[:] = np.sqrt(heaps.distance) * points.factor

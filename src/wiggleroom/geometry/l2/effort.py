@@ -18,7 +18,9 @@ _PER_CLASS = 150
 _PER_PROJECTION = 6000
 _PER_FLOAT_VERTEX = 200
 _PER_BYTE_VERTEX = 100
+_PER_VERTEX_VALUE = 0.6
 _PER_TREE_QUERY = 2000
+_UNSCREENED_SHARE = 0.2  # of a projection, to find that a hull does not matter
 
 # A query's bound falls about ln(classes) times as it meets the classes. For each time, so many hulls are projected on:
 _BLIND_PROJECTIONS = 1.1
@@ -46,13 +48,17 @@ class Prices:
     per_projection: float
 
     @classmethod
-    def of(cls, classes: Classes, values: Array, request: Request, with_gram: Array) -> Prices:
+    def of(cls, classes: Classes, values: Array, request: Request, is_screened: bool) -> Prices:
         members = len(classes.members)
         typical_class = float(classes.sizes @ classes.sizes) / members
         per_vertex = _PER_BYTE_VERTEX if values.itemsize == 1 else _PER_FLOAT_VERTEX
-        per_projection = _PER_PROJECTION + per_vertex * min(request.neighbors, typical_class)
-        per_distance = _PER_SCREENED_DISTANCE if with_gram.any() else _PER_DISTANCE
-        per_distance += _PER_CLASS * classes.count / members
+        vertices = min(request.neighbors, typical_class)
+        per_projection = _PER_PROJECTION + per_vertex * vertices
+        per_class = float(_PER_CLASS)
+        if request.neighbors and not is_screened:  # Each step reads all vertices, and each class takes some steps.
+            per_projection += _PER_VERTEX_VALUE * vertices * values.shape[1] * min(values.shape[1], 100) ** 0.5
+            per_class += _UNSCREENED_SHARE * per_projection
+        per_distance = (_PER_SCREENED_DISTANCE if is_screened else _PER_DISTANCE) + per_class * classes.count / members
         per_projection *= request.neighbors > 0
         return cls(request, values.shape[1], members, classes.count, per_distance, per_projection)
 

@@ -58,7 +58,8 @@ def make_plan(values: Array, classes: Classes, request: Request, memory: int) ->
     gram_bytes = sizes * (4 * sizes + [padded(size) for size in np.maximum.reduceat(classes.sizes, edges[:-1])])
     with_gram = _worth_a_gram(sizes, request.neighbors, features) & (gram_bytes <= 0.4 * memory)
     gram_bytes *= with_gram
-    panels = Panels(classes, edges, Prices.of(classes, values, request, with_gram))
+    is_screened = bool(sizes[with_gram].sum() > sizes.sum() / 2)
+    panels = Panels(classes, edges, Prices.of(classes, values, request, is_screened))
     is_among_themselves = classes.queries is classes.members
     if is_among_themselves and len(sizes) >= _LEAST_SCOUTED_PANELS:
         panels = replace(panels, are_scouted=panels.prices.scouting_pays(float(sizes @ sizes / sizes.sum())))
@@ -92,12 +93,11 @@ def make_plan(values: Array, classes: Classes, request: Request, memory: int) ->
 
 def _tree_plan(values: Array, classes: Classes, request: Request) -> Plan:
     """Each class is a panel, with a tree in place of a Gram matrix."""
-    with_gram = np.zeros(classes.count, bool)
-    panels = Panels(classes, np.arange(classes.count + 1), Prices.of(classes, values, request, with_gram))
+    panels = Panels(classes, np.arange(classes.count + 1), Prices.of(classes, values, request, is_screened=False))
     return Plan(
         panels=panels,
         tasks=panels.by_tree(),
-        with_gram=with_gram,
+        with_gram=np.zeros(classes.count, bool),
         grams_held=classes.count,
         strip_bytes=0,
         shared_bytes=len(classes.members) * (16 * values.shape[1] + 32),

@@ -18,6 +18,7 @@ from wiggleroom.geometry.linf.codes import BLOCK, Codes, encode
 
 _TASK_PAIRS = 1 << 29
 _LARGE_CLASS = 128
+_BYTES_PER_MARGIN = 48  # in a task, and in the result of the one before
 
 
 class Task(NamedTuple):
@@ -54,7 +55,10 @@ def search(
         nearest.merge(rows, found["distance"], found["neighbor"])
         margins.merge(classes.labels[rows[0]], 0, found)
 
-    runner.run(job, _tasks(len(classes.queries), step), merge)
+    tasks = _tasks(len(classes.queries), step)
+    widest = max(np.ptp(classes.labels[classes.queries[[task.start, task.stop - 1]]]) + 1 for task in tasks)
+    task_bytes = sieve.Sieves.bytes_for(step, values.shape[1]) + _BYTES_PER_MARGIN * widest * len(margins.distance)
+    runner.run(job, tasks, merge, workers=runner.memory // 2 // task_bytes)
     return nearest, margins
 
 

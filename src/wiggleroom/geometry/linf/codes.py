@@ -139,9 +139,10 @@ def _sets(rows: Array, members: Array, bins: Array, memory: int) -> Array:
 
 
 def _windows(ranks: Array, count: int) -> Array:
-    windows = np.empty((256, 2, count), np.uint8)
+    windows = np.empty((count, 256, 2), np.uint8)
     for code, row in enumerate(ranks):
         under = np.repeat(np.arange(code + 1, dtype=np.uint8), np.diff(row[code::-1], append=count))
         over = np.repeat(np.arange(256 - code, dtype=np.uint8), np.diff(row[code:], append=count))
-        windows[code] = code - under, under + over
-    return np.ascontiguousarray(windows.transpose(2, 0, 1))
+        windows[:, code, 0] = code - under
+        windows[:, code, 1] = under + over
+    return windows

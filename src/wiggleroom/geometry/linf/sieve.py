@@ -23,6 +23,7 @@ _MOST_TESTS = 160
 _FEW = 3  # Survivors in so few words, of which a round of tests has emptied none, are quicker looked at.
 _STRETCH = 64  # real values between looks at whether a distance is too long
 _WINDOW_BYTES = 16 << 20
+_NEAR = 0.97  # A bound that has shrunk by less keeps its windows, until they let a member through in vain.
 _AHEAD = 0.9  # Tests are chosen for this share of the bound, which tends to shrink,
 _OUTWORN = 0.75  # and again once it is under this share of that.
 
@@ -38,6 +39,10 @@ class Sieves(NamedTuple):
     holders: Array  # (slots, 2): the query and the level of each slot
     masks: Array  # shared by all queries: a bit for each surviving member of a block
     scores: Array  # shared scratch for choosing ends
+
+    @staticmethod
+    def bytes_for(queries: int, features: int) -> int:
+        return queries * 8 * _MOST_TESTS + min(4 * queries * features, _WINDOW_BYTES)
 
     @classmethod
     def allocate(cls, queries: int, features: int) -> Sieves:
@@ -265,6 +270,7 @@ def improve(
         held = margins.distance[rows[i]]
         samples = margins.sample[rows[i]]
         sifted = -1
+        in_vain = False  # whether the last member to be measured was no nearer than the bound
         patience = 0  # members to measure before looking for a tighter bound
         while start < stop:
             if not patience:
@@ -275,11 +281,12 @@ def improve(
                 patience = 1 + len(held[first:last])
                 if level < 0:
                     break
-                if level != sieves.levels[i]:
+                aimed = sieves.levels[i]
+                if level > aimed or (level < aimed and (in_vain or codes.levels[level] < _NEAR * codes.levels[aimed])):
                     _aim(codes, sieves, i, query, level)
-                if level != sifted and not _sift(sets, sieves.tests[i], sieves.masks):
+                if sieves.levels[i] != sifted and not _sift(sets, sieves.tests[i], sieves.masks):
                     break
-                sifted = level
+                sifted = sieves.levels[i]
             start = _next_within(codes, sieves, members, i, query, start, stop)
             if start == stop:
                 break
@@ -295,6 +302,7 @@ def improve(
                 held[column] = distance
                 samples[column] = query
                 margins.neighbor[rows[i], column] = member
+            in_vain = distance >= bound
             patience -= 1
             start += 1
 

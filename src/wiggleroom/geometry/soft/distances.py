@@ -152,7 +152,7 @@ class Distances:
         target = self.target[chosen]
         dual = self.dual[chosen]
         nearest = np.zeros(target.shape)
-        newton.mix(read_only(self.hulls.points), runs, self.weights, nearest)
+        newton.mix(read_only(self.hulls.points), runs, self.weights, np.empty(runs.sizes.max(), np.int64), nearest)
         self.level[chosen] = levels
         self.nearest[chosen] = nearest
         self.upper[chosen] = squared_lengths(target - nearest) + penalties[:, 0]

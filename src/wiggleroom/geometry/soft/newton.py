@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.jit import inner, kernel
+from wiggleroom._core.jit import inner, kernel, reduction
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.soft.simplex import add, combine, dot, excess, largest, least_penalty, level_of
 
 _INNER_ACCURACY = 0.01  # the relative squared residual of a Newton step
 _MOST_INNER_STEPS = 40
 _FLAT_ENOUGH = 0.2  # of the slope at the start of a line
+_MIXED = 64  # samples at a time, which stay in the cache for all problems
 _LEFT_OUT = -1e100  # as a score
 
 
@@ -47,8 +48,24 @@ def score(points: Array, firsts: Array, sizes: Array, rows: Array, vectors: Arra
         top = end
 
 
+@reduction
+def _mix_tile(points: Array, weights: Array, support: Array, out: Array) -> None:
+    """Four points at a time, which spares three of four passes over `out`."""
+    count = 0
+    for j in range(len(weights)):
+        support[count] = j
+        count += weights[j] > 0
+    for at in range(0, count - 3, 4):
+        a, b, c, d = support[at], support[at + 1], support[at + 2], support[at + 3]
+        of_a, of_b, of_c, of_d = weights[a], weights[b], weights[c], weights[d]
+        for f in range(len(out)):
+            out[f] += of_a * points[a, f] + of_b * points[b, f] + of_c * points[c, f] + of_d * points[d, f]
+    for at in range(count - count % 4, count):
+        add(out, weights[support[at]], points[support[at]])
+
+
 @kernel
-def mix(points: Array, runs: Runs, weights: Array, out: Array) -> None:
+def mix(points: Array, runs: Runs, weights: Array, support: Array, out: Array) -> None:
     """Add Vᵀw to each row of `out`. The problems must be sorted by class."""
     top = 0
     while top < len(out):
@@ -57,12 +74,10 @@ def mix(points: Array, runs: Runs, weights: Array, out: Array) -> None:
         end = top
         while end < len(out) and runs.firsts[end] == first:
             end += 1
-        for tile in range(0, size, 64):
+        for tile in range(0, size, _MIXED):
             for row in range(top, end):
-                for j in range(tile, min(tile + 64, size)):
-                    weight = weights[runs.offsets[row] + j]
-                    if weight > 0:
-                        add(out[row], weight, points[first + j])
+                start = runs.offsets[row] + tile
+                _mix_tile(points[first + tile :], weights[start : start + min(_MIXED, size - tile)], support, out[row])
         top = end
 
 
