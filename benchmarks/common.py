@@ -80,11 +80,14 @@ def faiss_baseline(x: np.ndarray, y: np.ndarray) -> Cost:
             index.add(x[y == label])
             index.search(x[y != label], 1)
 
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    if "Prescott" in kernels and len(kernels) > 1:  # OpenBLAS falls back on these, which are several times slower.
+        raise SystemExit(
+            "FAISS's OpenBLAS does not recognise this processor, so the baseline would flatter us. "
+            "Set OPENBLAS_CORETYPE to SkylakeX if the processor has AVX-512, and to Haswell otherwise."
+        )
     cost = timed(search)
-    kernels = sorted(
-        {f"{pool['prefix']} {pool['architecture']}" for pool in threadpool_info() if "architecture" in pool}
-    )
-    print(f"{os.cpu_count()} cores; BLAS kernels: {', '.join(kernels)}\n")
+    print(f"{os.cpu_count()} cores; BLAS kernels: {', '.join(sorted(kernels))}\n")
     print("| work | time | over FAISS | peak memory |\n| --- | --- | --- | --- |")
     row("the FAISS baseline", cost, cost)
     return cost

@@ -49,7 +49,7 @@ def _nearest_centroids(points: Points, panels: Panels) -> Array:
     features = points.values.shape[1]
     centroids = np.zeros((classes.count, features), np.float32)
     averaged = min(_AVERAGED, 1 + 8 * _VALUES_AT_ONCE // features)
-    for number in np.flatnonzero(classes.sizes):
+    for number in np.flatnonzero(classes.sizes).tolist():
         members = classes.of_class(number)
         centroids[number] = points.centred(members[:: 1 + len(members) // averaged])[0].mean(axis=0)
     halves = np.where(classes.sizes > 0, np.square(centroids).sum(axis=1) / 2, np.inf).astype(np.float32)

@@ -56,7 +56,8 @@ def search(
         margins.merge(classes.labels[rows[0]], 0, found)
 
     tasks = _tasks(len(classes.queries), step)
-    widest = max(np.ptp(classes.labels[classes.queries[[task.start, task.stop - 1]]]) + 1 for task in tasks)
+    labels = classes.labels[classes.queries]
+    widest = max((int(labels[task.stop - 1] - labels[task.start]) + 1 for task in tasks), default=1)
     task_bytes = sieve.Sieves.bytes_for(step, values.shape[1]) + _BYTES_PER_MARGIN * widest * len(margins.distance)
     runner.run(job, tasks, merge, workers=runner.memory // 2 // task_bytes)
     return nearest, margins
