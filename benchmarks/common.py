@@ -36,7 +36,9 @@ def timed(work: Callable[[], Any]) -> Cost:
 
 def process(*command: Any, **environment: str) -> Cost:
     arguments = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, command)]
-    printed = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, env=os.environ | environment).stdout.split()
+    variables = os.environ | environment
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # so that a checkout has its bytecode, as an installation does
+    printed = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, env=variables).stdout.split()
     return Cost(float(printed[-2]), int(printed[-1]) * (1 if sys.platform == "darwin" else 1024))
 
 

@@ -25,7 +25,7 @@ _BYTE_SPEED_UP = 4 if byte_product.VNNI else 1.3  # of the byte product over the
 # In steps.
 _PER_CHEBYSHEV_PAIR = (0.3, 1.5)  # with few features, and with _MANY_FEATURES
 _PER_CHEBYSHEV_VALUE = 30
-_PER_CHEBYSHEV_CLASS = 350
+_PER_CHEBYSHEV_CLASS = 130
 _PER_TREE_QUERY = 2000
 _PER_SAMPLE = 15_000  # for all the small work, and for saving
 _FOR_THE_REPORT = 1e9

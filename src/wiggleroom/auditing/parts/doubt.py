@@ -14,12 +14,13 @@ from wiggleroom.auditing.parts.neighbors import neighbor_lists
 from wiggleroom.auditing.probabilities import Probabilities, read_probabilities
 from wiggleroom.auditing.rates import product_seconds, step_seconds
 from wiggleroom.auditing.suspects import shown_suspects
+from wiggleroom.geometry.neighbors.components import fitting_steps
 from wiggleroom.quality.doubt import label_doubts
 from wiggleroom.quality.kernel_ridge import block_size, working_bytes
 from wiggleroom.results.schema.section import Section
 
 _WITH_PROBABILITIES = 1 << 32
-_STEPS_PER_SAMPLE = 50_000
+_STEPS_PER_SAMPLE = 20_000
 
 
 class LabelErrors(Section):
@@ -68,7 +69,8 @@ def _warnings(audit: Audit) -> list[str]:
 def _cost(audit: Audit) -> Cost:
     count = len(audit.data)
     size = block_size(count, audit.runner.memory)
-    return Cost(product_seconds(count * size**2) + step_seconds(count * _STEPS_PER_SAMPLE), working_bytes(size))
+    steps = count * _STEPS_PER_SAMPLE + fitting_steps(audit.data.features.count)
+    return Cost(product_seconds(count * size**2) + step_seconds(steps), working_bytes(size))
 
 
 PART = Part(

@@ -10,11 +10,12 @@ from wiggleroom._core.types import Array
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.rates import product_seconds, step_seconds
 from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.geometry.neighbors.components import fitting_steps
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists, products_needed
 from wiggleroom.quality.images import LEAST_SIDE, Images
 
 LIST_LENGTH = 16
-_STEPS_PER_SAMPLE = 15_000
+_STEPS_PER_SAMPLE = 8000
 _STEPS_PER_VALUE = 25
 
 
@@ -53,7 +54,7 @@ def _compute(audit: Audit, runner: Runner) -> Output:
 def _cost(audit: Audit) -> Cost:
     count = len(audit.data)
     features = audit.data.features.count
-    steps = count * (_STEPS_PER_SAMPLE + _STEPS_PER_VALUE * features)
+    steps = count * (_STEPS_PER_SAMPLE + _STEPS_PER_VALUE * features) + fitting_steps(features)
     return Cost(product_seconds(products_needed(count, count, features)) + step_seconds(steps), 1000 * count)
 
 

@@ -9,11 +9,12 @@ from wiggleroom.auditing.columns import Columns
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.neighbors import images_of, neighbor_lists
 from wiggleroom.auditing.rates import step_seconds
+from wiggleroom.geometry.neighbors.components import fitting_steps
 from wiggleroom.quality.outliers import outlier_scores
 from wiggleroom.results.schema.section import Section
 
 _SHOWN = 24
-_STEPS_PER_SAMPLE = 20_000
+_STEPS_PER_SAMPLE = 8000
 _STEPS_PER_VALUE = 30
 
 
@@ -43,7 +44,8 @@ def _compute(audit: Audit, runner: Runner) -> Output:
 
 def _cost(audit: Audit) -> Cost:
     count = len(audit.data)
-    steps = count * (_STEPS_PER_SAMPLE + _STEPS_PER_VALUE * audit.data.features.count)
+    features = audit.data.features.count
+    steps = count * (_STEPS_PER_SAMPLE + _STEPS_PER_VALUE * features) + fitting_steps(features)
     return Cost(step_seconds(steps), 1000 * count)
 
 

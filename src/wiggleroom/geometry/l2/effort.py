@@ -11,14 +11,14 @@ from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.l2.sweep import Request
 
 # In steps, each as long as one addition that waits for the one before it.
-_PER_PRODUCT = 1 / 50
-_PER_DISTANCE = 1.0  # to transpose it, and to select from its row
-_PER_SCREENED_DISTANCE = 2.2
-_PER_CLASS = 150
-_PER_PROJECTION = 6000
-_PER_FLOAT_VERTEX = 200
-_PER_BYTE_VERTEX = 100
-_PER_VERTEX_VALUE = 0.6
+_PER_PRODUCT = 1 / 150
+_PER_DISTANCE = 0.35  # to transpose it, and to select from its row
+_PER_SCREENED_DISTANCE = 0.75
+_PER_CLASS = 25
+_PER_PROJECTION = 2000
+_PER_FLOAT_VERTEX = 70
+_PER_BYTE_VERTEX = 35
+_PER_VERTEX_VALUE = 0.2
 _PER_TREE_QUERY = 2000
 _UNSCREENED_SHARE = 0.2  # of a projection, to find that a hull does not matter
 

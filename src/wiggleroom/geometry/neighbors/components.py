@@ -14,6 +14,8 @@ _FITTED_VALUES = 1 << 22  # Fitting looks at a spread of rows with about so many
 _FITTED_ROWS = (1000, 4000)  # and at least and at most so many rows.
 _SPARE_DIRECTIONS = 16
 _POWER_STEPS = 2
+_MANY = 400  # directions
+_FAINTEST = 1e-7  # A direction with less than this share of the first one's variance is rounding.
 _FARTHEST = 100.0  # Wild values are held to this, so that they cannot swamp the rounding of the others.
 
 
@@ -49,12 +51,19 @@ class Components:
         return out
 
 
+def fitting_steps(features: int) -> float:
+    """For estimates of time."""
+    return 4e5 * min(features, _FITTED_VALUES // _FITTED_ROWS[0])
+
+
 def _as_float32(values: Array) -> Array:
     return values.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
 
 def _leading_directions(centred: Array, count: int) -> Array:
-    """By the randomised range finder of Halko, Martinsson and Tropp."""
+    """By the randomised range finder of Halko, Martinsson and Tropp, unless finding all is quicker."""
+    if count >= _MANY and len(centred) < min(3 * count, centred.shape[1]):
+        return _from_all_rows(centred, count)
     tried = min(count + _SPARE_DIRECTIONS, *centred.shape)
     basis = np.random.default_rng(0).standard_normal((centred.shape[1], tried), np.float32)
     for _ in range(_POWER_STEPS):
@@ -62,3 +71,12 @@ def _leading_directions(centred: Array, count: int) -> Array:
     projected = (centred @ basis).astype(np.float64)
     rotation = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
     return np.asarray(basis @ rotation[:, :count], np.float32)
+
+
+def _from_all_rows(centred: Array, count: int) -> Array:
+    """For fewer rows than features. Directions beyond those that the rows span are zero."""
+    rows = centred.astype(np.float64)
+    variances, mixtures = np.linalg.eigh(rows @ rows.T)
+    variances = variances[::-1][:count]
+    lengths = np.sqrt(np.where(variances > _FAINTEST * variances[0], variances, np.inf))
+    return np.asarray(rows.T @ (mixtures[:, ::-1][:, :count] / lengths), np.float32)
