@@ -192,6 +192,7 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
     assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force")[0] == 0
     models = wr.open_audit("r").summary["probe"]["models"]
     assert models["again"]["accuracy"] == models["twins-non-robust"]["accuracy"]
+    assert b"site-packages" not in (tmp_path / "r" / "twins-non-robust.pt2").read_bytes()
     assert (tmp_path / "r" / "report.html").read_text().count("Paired differences") == 3
     assert all(
         f'id="study-{name}"' in (tmp_path / "r" / "report.html").read_text() for name in ("twins", "critical", "radius")

@@ -29,6 +29,8 @@ def exported(experiment: Experiment, weights: Weights | None = None) -> bytes:
                 f"The network cannot be saved as a .pt2 file, which --keep-models and the twins study need: {reason} "
                 "Change it so that torch.export.export takes it."
             ) from error
+        for node in program.graph.nodes:
+            node.meta.pop("stack_trace", None)  # It names the user's files, and result folders get shared.
         torch.export.save(program, file)
     return file.getvalue()
 
