@@ -12,7 +12,7 @@ import wiggleroom as wr
 from tests.compatibility import surface
 from wiggleroom.geometry.l2 import euclidean
 
-FOLDERS = ["format-1", "format-1-full"]
+FORMATS = {"format-1": 1, "format-1-full": 1, "format-2": 2, "format-2-embedded": 2}
 
 
 def copy_of(name, tmp_path):
@@ -22,30 +22,34 @@ def copy_of(name, tmp_path):
 def assert_holds_all_of(result, name):
     original = Path(__file__).with_name(name)
     summary = json.loads((original / "summary.json").read_text())
-    assert result.summary | {"format_version": 1} == summary
+    assert result.summary | {"format_version": FORMATS[name]} == summary
     pd.testing.assert_frame_equal(result.samples, pd.read_parquet(original / "samples.parquet"))
-    pd.testing.assert_frame_equal(result.against, pd.read_parquet(original / "against.parquet"))
-    for model in summary["probe"]["models"]:
+    if "against" in summary:
+        pd.testing.assert_frame_equal(result.against, pd.read_parquet(original / "against.parquet"))
+    for model in summary.get("probe", {}).get("models", ()):
         pd.testing.assert_frame_equal(result.probes[model], pd.read_parquet(original / f"probe-{model}.parquet"))
 
 
-@pytest.mark.parametrize("name", FOLDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_a_released_folder_opens_whole_and_loses_nothing_when_it_is_saved(name, tmp_path):
     original = Path(__file__).with_name(name)
     result = wr.open_audit(original)
-    assert result.summary["format_version"] == 1
+    assert result.summary["format_version"] == FORMATS[name]
     assert_holds_all_of(result, name)
     points = result.critical_points("local")
     samples = result.data.x[np.searchsorted(result.data.rows, points.samples)]
     assert len(points) == result.summary["hull"]["local_critical"] > 0
-    np.testing.assert_allclose(np.linalg.norm(points[:] - samples, axis=(1, 2)), points.distances, atol=1e-9)
+    moves = (points[:] - samples).reshape(len(points), -1)
+    np.testing.assert_allclose(np.linalg.norm(moves, axis=1), points.distances, atol=1e-9)
 
     in_place = copy_of(name, tmp_path)
+    decisions = {path.name for path in original.glob("decisions.*")}  # They belong to the folder, and not the result.
     for folder in (wr.open_audit(in_place).save(in_place), result.save(tmp_path / "elsewhere")):
         assert_holds_all_of(wr.open_audit(folder), name)
-        assert {path.name for path in original.iterdir()} <= {path.name for path in folder.iterdir()}
+        assert {path.name for path in original.iterdir()} - decisions <= {path.name for path in folder.iterdir()}
         for path in original.glob("*.npz"):
             np.testing.assert_equal(dict(np.load(folder / path.name)), dict(np.load(path)))
+    assert all((in_place / file).read_bytes() == (original / file).read_bytes() for file in decisions)
 
 
 def test_a_released_folder_can_be_reported_cleaned_and_probed(command, tmp_path):
@@ -59,6 +63,23 @@ def test_a_released_folder_can_be_reported_cleaned_and_probed(command, tmp_path)
     assert all(f'id="{chapter}"' in page for chapter in ("against", "models", "study-critical", "study-radius"))
     assert 'alt="held out 0"' in page
     assert list(wr.open_audit(folder).probes) == ["linear", "bright"]
+
+
+def test_the_decisions_and_networks_of_a_released_folder_still_serve(command, tmp_path):
+    pytest.importorskip("torch")
+    folder = copy_of("format-2", tmp_path)
+    drops = wr.clean(wr.open_audit(folder), decisions=True)
+    assert drops["index"].tolist() == [3, 59]
+    assert drops.attrs["relabels"] == [{"old": "0", "new": "1", "samples": 1}]
+    assert command("probe", folder, "--model", f"again={folder / 'twins-robust.pt2'}", "--force")[0] == 0
+    assert list(wr.open_audit(folder).probes) == ["linear", "twins-robust", "twins-non-robust", "again"]
+
+
+def test_a_released_folder_of_texts_is_reported_with_its_texts(command, tmp_path):
+    folder = copy_of("format-2-embedded", tmp_path)
+    assert command("report", folder)[0] == 0
+    samples = wr.open_audit(folder).samples
+    assert samples["shown"][samples["doubt"].idxmax()] in (folder / "report.html").read_text()
 
 
 def test_a_released_folder_is_built_on_and_not_computed_again(tmp_path, monkeypatch):
