@@ -60,6 +60,12 @@ def test_the_first_blocks_correct_a_wrong_figure(factor, whole, clock, capsys):
         assert 0.5 < figure / (real - then) < 2
 
 
+def test_slow_first_blocks_of_a_short_part_do_not_set_the_pace_of_the_others(clock, capsys):
+    blocks = {"a": [0.5] * 6 + [0.05] * 44, "b": [1] * 30}
+    said = simulate(clock, capsys, {"a": 4, "b": 30}, blocks)
+    assert said and all(0.5 < figure / (clock.now - then) < 2 for figure, then in said)
+
+
 def test_compiling_and_resumed_blocks_do_not_set_the_pace(clock):
     for start in ([60], [0.001] * 500):
         pace = progress.Pace(len(start) + 100)

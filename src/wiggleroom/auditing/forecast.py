@@ -57,7 +57,11 @@ class Forecast:
         stage = self._stage_seconds if is_tiny else min(max(self._stage_seconds, by_the_bar), _MARGIN * by_the_bar)
         stage_left = stage - spent
         ahead = sum(self._waiting.values())
-        self._tell(stage_left + ahead * self._pace(now - self._start + stage_left, ahead))
+        projected = self._pace(now - self._start + stage_left, ahead)
+        # First blocks also pay for fresh memory and for loading kernels, so only finished work slows the later stages.
+        share_left = stage_left / stage if stage else 0
+        measured = self._pace(now - self._start, ahead + share_left * self._stage_seconds)
+        self._tell(stage_left + ahead * min(projected, measured))
 
     def _tell(self, left: float) -> None:
         spent = time.monotonic() - self._start
