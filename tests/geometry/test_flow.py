@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -37,7 +38,15 @@ def test_the_flow_and_its_cut_are_those_of_scipy(seed):
     np.testing.assert_array_equal(found.reached, reached)
 
 
-def test_ctrl_c_neither_waits_for_the_flow_nor_leaves_it_running(monkeypatch):
+@pytest.fixture
+def heeding_ctrl_c():
+    """A process that a shell starts in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_neither_waits_for_the_flow_nor_leaves_it_running(heeding_ctrl_c, monkeypatch):
     """The first phase ends only after the audit has, and no second one may start."""
     audit_ended, phases = threading.Event(), []
 
