@@ -29,10 +29,17 @@ def exported(experiment: Experiment, weights: Weights | None = None) -> bytes:
                 f"The network cannot be saved as a .pt2 file, which --keep-models and the twins study need: {reason} "
                 "Change it so that torch.export.export takes it."
             ) from error
-        for node in program.graph.nodes:
-            node.meta.pop("stack_trace", None)  # It names the user's files, and result folders get shared.
+        _drop_stack_traces(program)
         torch.export.save(program, file)
     return file.getvalue()
+
+
+def _drop_stack_traces(program: torch.export.ExportedProgram) -> None:
+    """They name the user's files, and result folders get shared. Each branch of a network has a graph of its own."""
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            for node in module.graph.nodes:
+                node.meta.pop("stack_trace", None)
 
 
 def keep(experiment: Experiment, study: str, trained: Mapping[str, Sequence[Weights]]) -> dict[str, tuple[str, ...]]:
