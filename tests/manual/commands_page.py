@@ -30,7 +30,7 @@ gates of `probe` see only the models of that call. [A guide](../guides/ci.md) us
 """
 _EXPLAINED_IN = {
     "audit": "[Inputs](../inputs.md), [Findings](../findings.md) and [Robustness](../robustness.md)",
-    "review": "[Cleaning](../cleaning.md#reviewing)",
+    "review": "[Reviewing](../review.md)",
     "clean": "[Cleaning](../cleaning.md#rules)",
     "probe": "[Models](../models.md) and [Attacks](../attacks.md)",
     "study": "[Studies](../studies.md)",

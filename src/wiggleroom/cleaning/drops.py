@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import Runner, thread_count
+from wiggleroom._core.shell import command
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning import rules
 from wiggleroom.cleaning.edit import Edit
@@ -58,8 +58,8 @@ def _lacking(result: Result, need: str, option: str) -> InputError:
     source = Description.in_entry(result.entries[DATA]).source
     if source is None or result.folder is None:
         return InputError(f"{need}, and this audit has none. Audit again with {option}.")
-    command = f"wiggleroom audit {shlex.quote(source.location)} {option} --out {shlex.quote(str(result.folder))}"
-    return InputError(f"{need}, and this audit has none. Run this, with the same reading options: {command}")
+    again = command("audit", source.location, *option.split(), "--out", result.folder)
+    return InputError(f"{need}, and this audit has none. Run this, with the same reading options: {again}")
 
 
 def choose_drops(

@@ -29,13 +29,13 @@ def clean(
       wiggleroom clean train-audit --duplicates --leaks --suspects 100
     """
     from wiggleroom._core.files import check_writable, replacing
+    from wiggleroom._core.shell import nearby
     from wiggleroom._core.spreadsheet import to_csv
     from wiggleroom.cleaning.running import run_clean
     from wiggleroom.cli.ending import end
     from wiggleroom.cli.results import opened
     from wiggleroom.data.id_lists import RECORD_KEY, record_path
     from wiggleroom.report.cleaning_statements import cleaning_verdict, drop_statements
-    from wiggleroom.report.commands import nearby
     from wiggleroom.results.schema.data import DataSummary
     from wiggleroom.results.store import Store
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 
 from wiggleroom._core.records import to_json
+from wiggleroom._core.shell import nearby
 from wiggleroom._core.types import Json
 from wiggleroom.api.saving import REPORT
-from wiggleroom.report.commands import nearby
 from wiggleroom.report.findings import Verdict
 from wiggleroom.report.terminal import USUAL_WIDTH, verdict_lines
 from wiggleroom.report.wording import Statement

@@ -18,13 +18,13 @@ def report(
       wiggleroom report photos-audit --figures plots --format svg
     """
     from wiggleroom._core.files import check_writable
+    from wiggleroom._core.shell import nearby
     from wiggleroom.api.reporting import write_report
     from wiggleroom.api.result import AuditResult
     from wiggleroom.api.saving import REPORT
     from wiggleroom.cli.ending import end
     from wiggleroom.cli.results import changing, opened
     from wiggleroom.report import statements
-    from wiggleroom.report.commands import nearby
     from wiggleroom.report.page import save_figures
     from wiggleroom.report.verdict import verdict
     from wiggleroom.results.store import Store

@@ -13,7 +13,7 @@ from wiggleroom.embedding.pretrained import Running
 from wiggleroom.embedding.vision import ImageEncoder
 from wiggleroom.options.reading import ReadingOptions
 
-# docs/inputs.md says why these.
+# docs/embedding.md says why these.
 IMAGE_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from wiggleroom._core.errors import counted, listing
+from wiggleroom._core.shell import nearby
 from wiggleroom.cleaning.summary import ClassLoss, DropSummary
-from wiggleroom.report.commands import audit_again, nearby, unused_folder
+from wiggleroom.report.commands import audit_again, unused_folder
 from wiggleroom.report.findings import Finding, NextStep, Verdict
 from wiggleroom.report.verdict import headline
 from wiggleroom.report.wording import Statement, agreeing, class_called, rough_percent

@@ -1,36 +1,18 @@
-"""Commands that are ready to paste, in the working folder."""
+"""The command that audits a result's data again."""
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from wiggleroom._core.shell import command, nearby
 from wiggleroom._core.types import Json
 from wiggleroom.options.declaring import flag_name
 from wiggleroom.options.reading import ReadingOptions
-from wiggleroom.options.shared import PathLike
 from wiggleroom.results.data_sets import DATA, HELD_OUT, Description
 from wiggleroom.results.result import Result
 
 _LENGTHS = ("shape", "size")
-
-
-def command(*words: str) -> str:
-    """`wiggleroom` and these words, quoted for the shell."""
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["wiggleroom", *words])
-
-
-def nearby(path: PathLike) -> str:
-    """A path as one would type it: from the working folder, if it lies within that."""
-    whole = Path(path).expanduser().absolute()
-    if not whole.is_relative_to(Path.cwd()):
-        return str(whole)
-    short = str(whole.relative_to(Path.cwd()))
-    return f"./{short}" if short.startswith(("-", "~")) else short
 
 
 def audit_again(result: Result, out: str, changes: Json, data: str | None = None) -> str | None:

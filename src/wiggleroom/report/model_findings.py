@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from wiggleroom._core.errors import counted
-from wiggleroom.report.commands import command, nearby
+from wiggleroom._core.shell import command, nearby
 from wiggleroom.report.findings import Finding, NextStep, Verdict
 from wiggleroom.report.model_statements import in_points, masking_remedy, threat_words
 from wiggleroom.report.room_statements import proved_at, proved_reach

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from wiggleroom._core.shell import command, nearby
 from wiggleroom.options.declaring import flag_name, flags_of
 from wiggleroom.options.study import StudyOptions
-from wiggleroom.report.commands import command, nearby
 from wiggleroom.report.findings import NextStep
 from wiggleroom.report.study_statements import study_named
 from wiggleroom.report.wording import typed_radius

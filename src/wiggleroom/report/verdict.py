@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from wiggleroom._core.errors import counted
-from wiggleroom.report.commands import audit_again, command, nearby, unused_folder
+from wiggleroom._core.shell import command, nearby
+from wiggleroom.report.commands import audit_again, unused_folder
 from wiggleroom.report.confusions import class_findings
 from wiggleroom.report.findings import Finding, NextStep, Verdict
 from wiggleroom.report.model_findings import model_findings

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 import threading
 from collections.abc import Mapping
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
+from wiggleroom._core.shell import quoted
 from wiggleroom.results.data_sets import CELLS_OF, DATA, HELD_OUT
 from wiggleroom.results.decisions.matching import Decision
 from wiggleroom.results.decisions.samples import samples_of
@@ -45,7 +45,7 @@ class Desk:
         self._result = result
         self._file = store.decisions
         self._samples = samples_of(result)
-        self.next_command = shlex.join(next_command)
+        self.next_command = quoted(*next_command)
         self._writing = threading.Lock()
         self._data = Gallery(result.data, result.table(CELLS_OF[DATA]))
         self.queues = queues_of(result)

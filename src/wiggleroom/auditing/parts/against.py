@@ -1,6 +1,5 @@
 """Each held-out sample's nearest training samples in L2: of its own class, and of another."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Self
@@ -9,6 +8,7 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.runner import Runner
+from wiggleroom._core.shell import quoted
 from wiggleroom.auditing.estimate import l2_cost
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.stacking import Stacked, stacked
@@ -89,7 +89,7 @@ def _how_to_match(unknown: Sequence[str], classes: Sequence[str]) -> str:
     for name in classes:
         twins[likeness(name)].append(name)
     pairs = [f"{name}={found[0]}" for name in unknown if len(found := twins[likeness(name)]) == 1]
-    flags = " ".join(f"--rename-labels {shlex.quote(pair)}" for pair in pairs)
+    flags = " ".join(f"--rename-labels {quoted(pair)}" for pair in pairs)
     return f"To match those that are spelt almost alike, add: {flags}" if flags else ""
 
 

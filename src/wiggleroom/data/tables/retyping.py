@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from wiggleroom._core.shell import command
 from wiggleroom.data.tables.fixes import Fix
 from wiggleroom.options.declaring import flag_name
 from wiggleroom.options.reading import ReadingOptions, column_names
@@ -48,10 +48,10 @@ def amended_command(arguments: list[str], fix: Fix) -> str:
 
 
 def _command(arguments: list[str], options: ReadingOptions) -> str:
-    words = ["wiggleroom", *arguments]
+    words = list(arguments)
     for name in options.given():
         words += _words(name, getattr(options, name))
-    return shlex.join(words)
+    return command(*words)
 
 
 def _items(value: object) -> list[object]:
