@@ -20,6 +20,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.header import TOP_ROWS, find_start
+from wiggleroom.data.tables.quoting import QUOTED, plain_width, quotes_enclose_cells
 from wiggleroom.data.tables.table import Dialect, Table
 from wiggleroom.data.tables.text_files import read_text
 from wiggleroom.data.tables.tidying import tidied
@@ -53,7 +54,7 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
     if declared:
         text = "\n" + text[declared.end() :]  # The lines keep their numbers.
     lines = _first_lines(text)
-    separator, top = (declared[1], _top(lines, declared[1])) if declared else _likeliest_split(lines, may_be_one_column)
+    separator = declared[1] if declared else _likeliest_separator(lines, may_be_one_column)
     dialect = Dialect(separator, " " if separator == " " else "")
     aligned = _without_alignment(text) if separator in "\t " and not declared else None
     if aligned is not None:
@@ -61,19 +62,21 @@ def read(path: Path, reading: Reading, *, may_be_one_column: bool) -> Table:
         text, dialect = aligned
         separator = "\t"
         lines = _first_lines(text)
-        top = _top(lines, separator)
+    quoted = quotes_enclose_cells(text, separator, _usual_width(lines, separator)[0], path, reading.notes)
+    top = _top(lines, separator, quoted)
     start = find_start(top.rows, path, reading)
 
     lines_above = top.lines_before[start.first_sample]
     characters_above = sum(map(len, lines[:lines_above]))
-    body = _without_padding(text[characters_above:], separator)
+    body = _without_padding(text[characters_above:], separator) if quoted else text[characters_above:]
     if not body.strip():
         raise InputError(f"{path} has a header and no rows.")
-    frame = _parse(body, separator, path, lines_above)
+    frame = _parse(body, separator, quoted, path, lines_above)
     names = _fitted_header(top.rows[start.row], frame, path, reading) if start.is_header else None
     decimal = None if separator == ";" else "."
     frame, placement = tidied(frame, names, lines_above, reading)
-    return Table(frame, start.is_header, decimal, typed=False, placement=replace(placement, dialect=dialect))
+    placement = replace(placement, dialect=dialect, quoted=quoted)
+    return Table(frame, start.is_header, decimal, typed=False, placement=placement)
 
 
 def _first_lines(text: str) -> list[str]:
@@ -98,8 +101,9 @@ def _tab_counts(text: str) -> set[int]:
     return {line.count("\t") for line in text.split("\n") if line.strip()}
 
 
-def _top(lines: list[str], separator: str) -> _Top:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _top(lines: list[str], separator: str, quoted: bool) -> _Top:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
     top = _Top([], [0])
     try:
         for row in islice(reader, TOP_ROWS):
@@ -110,30 +114,37 @@ def _top(lines: list[str], separator: str) -> _Top:
     return top
 
 
-def _likeliest_split(lines: list[str], may_be_one_column: bool) -> tuple[str, _Top]:
-    tops = {separator: _top(lines, separator) for separator in _SEPARATORS if any(separator in line for line in lines)}
+def _usual_width(lines: list[str], separator: str) -> tuple[int, int]:
+    """And how many rows have it. Where a quote joins lines that are all alike without it, the lines count."""
+    top = _top(lines, separator, quoted=True)
+    is_joined = not top.rows or top.lines_before[-1] > len(top.rows)
+    if is_joined and (plain_width(lines, separator) or 1) > 1:
+        return _top(lines, separator, quoted=False).usual_width()
+    return top.usual_width()
 
+
+def _likeliest_separator(lines: list[str], may_be_one_column: bool) -> str:
     def score(separator: str) -> float:
-        width, agreeing_rows = tops[separator].usual_width() if separator in tops else (1, 0)
+        occurs = any(separator in line for line in lines)
+        width, agreeing_rows = _usual_width(lines, separator) if occurs else (1, 0)
         if separator == " ":  # Only as a last resort.
             return 0.5 if width > 1 and not may_be_one_column else -1
         return agreeing_rows if width > 1 else 0
 
-    best = max(_SEPARATORS, key=score)
-    return best, tops[best] if best in tops else _top(lines, best)
+    return max(_SEPARATORS, key=score)
 
 
 def _without_padding(body: str, separator: str) -> str:
     """Leave out spaces that Arrow would take for empty cells, or that would hide an opening quote from it."""
     if separator == " ":
-        return re.sub(r"(?m)^ +| +$| (?= )", "", body)
-    if f'{separator} "' in body:
-        return re.sub(rf'({re.escape(separator)}) +"', r'\1"', body)
+        return re.sub(rf"(?m)(?<![^ \n])({QUOTED})|^ +| +$| (?= )", r"\1", body)
+    if f'{separator} "' in body or '\n "' in body:
+        return re.sub(rf"(?<![^{re.escape(separator)}\n]) *+({QUOTED})", r"\1", body)
     return body
 
 
-def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFrame:
-    width, _ = _top(_first_lines(body), separator).usual_width()
+def _parse(body: str, separator: str, quoted: bool, path: Path, lines_above: int) -> pd.DataFrame:
+    width, _ = _top(_first_lines(body), separator, quoted).usual_width()
     is_short = body.count("\n") < min(width, _SHORT_ROWS)
     cells = _split_plainly(body, separator, width) if is_short else None
     if cells is not None:
@@ -150,7 +161,12 @@ def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFr
         table = arrow_csv.read_csv(
             pa.BufferReader(body.encode()),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 26),
-            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=set_aside),
+            arrow_csv.ParseOptions(
+                delimiter=separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=True,
+                invalid_row_handler=set_aside,
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
         if ragged:
@@ -161,10 +177,7 @@ def _parse(body: str, separator: str, path: Path, lines_above: int) -> pd.DataFr
                 f"Line {line} of {path} has {row.actual_columns} cells, where the others have {width}: "
                 f"{row.text[:60]!r}. Mend or remove it."
             )
-        frame = _one_block(_cells_of(table)) if is_short else table.to_pandas()
-    if width > 1 and body.count('"') % 2:
-        _refuse_swallowed_rows(frame, separator, path)
-    return frame
+        return _one_block(_cells_of(table)) if is_short else table.to_pandas()
 
 
 def _split_plainly(body: str, separator: str, width: int) -> Array | None:
@@ -183,16 +196,6 @@ def _cells_of(table: pa.Table) -> Array:
 def _one_block(cells: Array) -> pd.DataFrame:
     """For a short, wide table. pandas would handle each column of Arrow's text on its own, in every operation."""
     return pd.DataFrame(cells, columns=[str(number) for number in range(cells.shape[1])], dtype=object, copy=False)
-
-
-def _refuse_swallowed_rows(frame: pd.DataFrame, separator: str, path: Path) -> None:
-    """A quote that is never closed swallows the following rows into one cell."""
-    separators_in_a_row = len(frame.columns) - 1
-    for _, column in frame.items():
-        for cell in column[column.str.contains("\n", regex=False)]:
-            later_lines = cell.split("\n")[1:]
-            if any(line.count(separator) == separators_in_a_row for line in later_lines):
-                raise InputError(f"{path} has a quote that is never closed, before {cell[:40]!r}. Mend or remove it.")
 
 
 def _fitted_header(header: list[str], frame: pd.DataFrame, path: Path, reading: Reading) -> list[str]:

@@ -27,6 +27,7 @@ class Placement:
     columns: list[int]
     repeats: Array  # of the header, among the rows below that are not blank
     dialect: Dialect | None = None  # of text
+    quoted: bool = True  # of text. If not, quotes are text: each line is one record, and each separator ends a cell.
     sheet: str | None = None  # of a workbook
 
 
