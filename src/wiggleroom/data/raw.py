@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -81,5 +82,10 @@ def reading_as(kind: str, where: object) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"There is no permission to read {where}.") from error
     except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            raise InputError(
+                f"The memory ran out while reading {where}. Free some or raise this process's limit, or save the "
+                "samples as .npy, which is memory-mapped."
+            ) from error
         cause = str(error).strip().split("\n")[0][:200] or type(error).__name__
         raise InputError(f"{where} is damaged, or is not {kind}: {cause}") from error

@@ -19,6 +19,7 @@ from wiggleroom._core.errors import InputError
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES
+from wiggleroom.data.tables.numbers import LARGEST_INTEGER, is_too_large
 from wiggleroom.data.tables.table import Table
 from wiggleroom.data.tables.text_files import read_text
 
@@ -167,9 +168,11 @@ def _column(attribute: Attribute, cells: tuple[str | None, ...], path: Path) -> 
         with suppress(TypeError, ValueError, OverflowError):  # Whole numbers may be ids, which must stay exact.
             return pd.Series(np.array(cells, np.int64), name=name)
         try:
-            return pd.Series(np.array(cells, np.float64), name=name)
+            numbers = np.array(cells, np.float64)
         except ValueError as error:
             raise InputError(f"The attribute {name!r} of {path} is declared as numeric: {error}. Mend it.") from error
+        is_rounded = any(is_too_large(cells[row]) for row in np.flatnonzero(np.abs(numbers) >= LARGEST_INTEGER))
+        return pd.Series(np.array(cells, object) if is_rounded else numbers, name=name)
     undeclared = set(cells) - {None, *attribute.categories}
     if attribute.categories and undeclared:
         row = next(row for row, cell in enumerate(cells) if cell in undeclared)

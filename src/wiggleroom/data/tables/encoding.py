@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Real
 
 import numpy as np
@@ -20,7 +21,7 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.categories import one_hot
 from wiggleroom.data.tables.columns import find_columns
 from wiggleroom.data.tables.fixes import Fix, FixableError
-from wiggleroom.data.tables.numbers import TextColumn, judged_together
+from wiggleroom.data.tables.numbers import LARGEST_INTEGER, TextColumn, is_too_large, judged_together
 from wiggleroom.data.tables.text_advice import not_numbers
 
 _CELLS_AT_ONCE = 1 << 17
@@ -61,6 +62,7 @@ def encode_table(frame: pd.DataFrame, rows: Array, usual_mark: str | None, readi
     encoded |= _read_texts(texts, frame, usual_mark, reading)
 
     x, feature_names = _joined({name: encoded[name] for name in names}, categorical, reading)
+    _refuse_rounded_integers(x, feature_names, frame, rows)
     return EncodedTable(x, feature_names, tuple(names), categories)
 
 
@@ -94,6 +96,21 @@ def _joined(encoded: dict[str, Array], categorical: list[str], reading: Reading)
     dtype = np.result_type(*{array.dtype for array in flat})
     check_size(count, [len(names)], dtype.itemsize)
     return np.concatenate(flat, axis=1), names
+
+
+def _refuse_rounded_integers(x: Array, feature_names: list[str], frame: pd.DataFrame, rows: Array) -> None:
+    """Rounding would make rows equal that differ. Only the cells of a column with such large values are looked at."""
+    if x.ndim != 2 or x.itemsize < 8:
+        return
+    is_large = (np.fmax.reduce(x) >= LARGEST_INTEGER) | (np.fmin.reduce(x).astype(float) <= -LARGEST_INTEGER)
+    for name in dict.fromkeys(compress(feature_names, is_large)):
+        for row, cell in zip(rows, frame[name].tolist(), strict=True):
+            if large := next(filter(is_too_large, np.array(cell, object).ravel()), None):
+                raise FixableError(
+                    f"Column {name!r} has {str(large).strip()[:40]} in row {row}, and integers over 2^53 may be "
+                    "rounded. Subtract an offset, or leave it out with --ignore-columns or --id-column.",
+                    Fix(ignore_columns=(name,)),
+                )
 
 
 def _plain_columns(frame: pd.DataFrame, rows: Array) -> dict[str, Array | TextColumn]:

@@ -17,6 +17,7 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.raw import check_size, reading_as
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES
+from wiggleroom.data.tables.numbers import LARGEST_INTEGER
 from wiggleroom.data.tables.table import Table
 from wiggleroom.data.tables.text_files import read_text
 
@@ -140,7 +141,7 @@ def _likeness_to_names(keys: Iterable[str], reading: Reading) -> tuple[bool, boo
 def _column(cells: Sequence[object]) -> pd.Series:
     """No type is inferred from text, and whole numbers that a float would round are kept as their digits."""
     kinds = set(map(type, cells))
-    if int in kinds and any(isinstance(cell, int) and abs(cell) > 1 << 53 for cell in cells):
+    if int in kinds and any(isinstance(cell, int) and abs(cell) > LARGEST_INTEGER for cell in cells):
         cells = [str(cell) if type(cell) is int else cell for cell in cells]
     elif kinds in ({int}, {bool}):
         return pd.Series(np.array(cells))

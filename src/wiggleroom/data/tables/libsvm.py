@@ -7,11 +7,13 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.data.raw import MOST_FEATURES, check_size, reading_as
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.tables.numbers import LARGEST_INTEGER, is_too_large
 from wiggleroom.data.tables.table import Table
 from wiggleroom.data.tables.text_files import first_bytes, read_text
 
@@ -41,6 +43,10 @@ def read(path: Path, reading: Reading) -> Table:
             raise InputError(f"{path} has an index past the limit of {MOST_FEATURES:,} features.") from error
     if not len(labels):
         raise InputError(f"{path} is empty: it has no rows.")
+    if max(np.abs(values).max(initial=0) for values in (matrix.data, labels)) >= LARGEST_INTEGER:
+        numbers = re.split(r"[\s:]+", re.sub(r"#.*|qid:\d+", "", text))
+        if large := next(filter(is_too_large, numbers), None):
+            raise InputError(f"{path} has {large[:40]}, and integers over 2^53 may be rounded. Subtract an offset.")
     in_file = range(0 if (matrix.indices == 0).any() else 1, matrix.shape[1])
     indices = _with_training_indices(in_file, reading)
     check_size(len(labels), [len(indices)], _BYTES_PER_VALUE)

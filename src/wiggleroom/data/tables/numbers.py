@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from decimal import Decimal
 from functools import cached_property
 from itertools import compress
+from numbers import Integral
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +22,8 @@ _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f\u2009"  # These, and the other mark, may group thousands.
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _WORDS = {"true": "1", "false": "0"}
+_LONG_NUMBER = re.compile(rf"[+−-]?(\d{{16,}}|\d{{1,3}}([.,{_SPACES}])\d{{3}}(?:\2\d{{3}}){{4,}})([.,]\d*)?")
+LARGEST_INTEGER = 1 << 53  # Above it, a float no longer holds every integer.
 
 
 class _Batch:
@@ -152,6 +157,17 @@ class TextColumn:
         position = among.argmax()
         cell = self._batch.original[self._codes[position]].as_py()
         return f"{cell[:40]!r} in row {self._rows[position]}"
+
+
+def is_too_large(cell: object) -> bool:
+    """Whether it is an integer past the limit. With decimals it may be a float written in full, which loses nothing."""
+    if isinstance(cell, Integral):
+        return abs(int(cell)) > LARGEST_INTEGER
+    found = _LONG_NUMBER.fullmatch(str(cell).strip()) if isinstance(cell, str | Decimal) else None
+    if found is None:
+        return False
+    whole = Decimal(re.sub(r"\D", "", found[1]))
+    return whole > LARGEST_INTEGER and not (found[3] and whole == Decimal(float(whole)))
 
 
 def _number_pattern(mark: str) -> str:
