@@ -69,6 +69,20 @@ def test_the_default_budget_follows_the_memory_limit(memberships, folder, names,
 
 
 @pytest.mark.parametrize(
+    ("memberships", "limit", "usage", "prefix"),
+    [
+        ("0::/", "memory.max", "memory.current", ""),
+        ("4:memory:/", "memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "total_"),
+    ],
+)
+def test_files_that_were_read_lately_count_as_free(memberships, limit, usage, prefix, groups):
+    counters = {"active_file": 700 * MB, "inactive_file": 60 * MB, "active_anon": 30 * MB, "shmem": 5 * MB}
+    stat = "\n".join(f"{prefix}{name} {size}" for name, size in counters.items())
+    groups(memberships, {limit: 800 * MB, usage: 790 * MB, limit.rpartition(".")[0] + ".stat": stat})
+    assert memory.free_memory() == 770 * MB
+
+
+@pytest.mark.parametrize(
     ("quota", "set_by_user", "expected"), [(300000, None, "3"), (300000, "8", "8"), ("max", None, None)]
 )
 def test_libraries_that_load_later_follow_the_quota(quota, set_by_user, expected, groups, monkeypatch):

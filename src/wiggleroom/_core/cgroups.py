@@ -13,9 +13,9 @@ _MOUNT = Path("/sys/fs/cgroup")
 _MEMBERSHIPS = Path("/proc/self/cgroup")
 _CPU_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 _MEMORY_FILES = (
-    ("memory.max", "memory.current", "inactive_file"),
-    ("memory.high", "memory.current", "inactive_file"),
-    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    ("memory.max", "memory.current", ""),
+    ("memory.high", "memory.current", ""),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
 
 
@@ -30,13 +30,14 @@ def cpu_quotas() -> Iterator[float]:
 
 
 def memory_rooms() -> Iterator[int]:
-    """Bytes that are left under each limit. Cached files that are not in use make way."""
+    """Bytes that are left under each limit. Cached files make way, also those that were read lately."""
     for folder in _folders("memory"):
-        for limit, usage, reclaimable in _MEMORY_FILES:
+        for limit, usage, prefix in _MEMORY_FILES:
             with suppress(OSError, ValueError):
                 room = int((folder / limit).read_text()) - int((folder / usage).read_text())
                 counters = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-                yield max(room + int(counters.get(reclaimable, 0)), 0)
+                cached = sum(int(counters.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+                yield max(room + cached, 0)
 
 
 def _folders(controller: str) -> Iterator[Path]:
