@@ -7,9 +7,16 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
+from wiggleroom._core.shell import quoted
+from wiggleroom._core.terminal import printable
+
 
 class WiggleroomError(Exception):
     """The base of every error that carries a message for the user."""
+
+    def __str__(self) -> str:
+        """A traceback prints this, too."""
+        return printable(super().__str__(), lines=True)
 
 
 class InputError(WiggleroomError, ValueError):
@@ -39,7 +46,7 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"{purpose} needs {module}, which is not installed. Install the '{extra}' extra, "
-            f"wiggleroom[{extra}]: in a clone, pip install '.[{extra}]'"
+            f"wiggleroom[{extra}]: in a clone, {quoted('pip', 'install', f'.[{extra}]')}"
         ) from error
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,6 +9,8 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
+
+from wiggleroom._core import terminal
 
 _LOG_INTERVAL = 15.0
 _TELLING_SECONDS = 1.5  # Over a shorter time, the rate of blocks that end together says little.
@@ -51,7 +52,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         if not self.quiet:
-            print(text, file=sys.stderr, flush=True)
+            terminal.say(text)
 
     @contextmanager
     def bar(self, title: str, total: float) -> Iterator[Callable[[float], None]]:
@@ -81,7 +82,7 @@ class Progress:
             bars.TextColumn("left"),
         )
         with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-            task = display.add_task(title, total=pace.total)
+            task = display.add_task(terminal.printable(title), total=pace.total)
             yield lambda _: display.update(task, completed=pace.done)
 
     def _logger(self, title: str, pace: Pace) -> Callable[[float | None], None]:

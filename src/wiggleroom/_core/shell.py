@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import subprocess
 from pathlib import Path
+
+from wiggleroom._core.terminal import CONTROL
+
+_IS_WINDOWS = os.name == "nt"
 
 
 def quoted(*words: str | os.PathLike[str]) -> str:
     """These words as the shell of this system reads them back."""
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join([os.fspath(word) for word in words])
+    return " ".join(map(_for_windows if _IS_WINDOWS else _for_posix, map(os.fspath, words)))
 
 
 def command(*words: str | os.PathLike[str]) -> str:
@@ -26,3 +29,20 @@ def nearby(path: str | os.PathLike[str]) -> str:
         return str(whole)
     short = str(whole.relative_to(Path.cwd()))
     return f"./{short}" if short.startswith(("-", "~")) else short
+
+
+def _for_posix(word: str) -> str:
+    """A control code cannot be printed, so it is spelt out in the way that bash and zsh read."""
+    if not CONTROL.search(word):
+        return shlex.quote(word)
+    spelt = CONTROL.sub(
+        lambda code: "".join(f"\\x{byte:02x}" for byte in os.fsencode(code[0])), re.sub(r"[\\']", r"\\\g<0>", word)
+    )
+    return f"$'{spelt}'"
+
+
+def _for_windows(word: str) -> str:
+    """`subprocess.list2cmdline` would leave bare the signs that cmd and PowerShell act on, as in accuracy>=0.9."""
+    if re.fullmatch(r"[\w.:/\\=+~-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word) + '"'

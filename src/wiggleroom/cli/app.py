@@ -6,12 +6,14 @@ import gc
 import os
 import sys
 import traceback
+import warnings
 from typing import Annotated, NoReturn
 
 import typer
 
 from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
 from wiggleroom._core.processors import hold_libraries_to_quota
+from wiggleroom._core.terminal import answer, printable, say
 from wiggleroom._core.version import VERSION
 from wiggleroom.cli import audit, clean, probe, report, review, study
 
@@ -22,7 +24,7 @@ for command in (audit.audit, review.review, clean.clean, probe.probe, study.stud
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"wiggleroom {VERSION}")
+        answer(f"wiggleroom {VERSION}")
         raise typer.Exit
 
 
@@ -42,16 +44,16 @@ def run(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except RequirementError as error:
-        print(error, file=sys.stderr)
+        say(str(error))
         return 1
     except InputError as error:
-        print(f"Error: {error.for_command(sys.argv[1:] if arguments is None else arguments)}", file=sys.stderr)
+        say(f"Error: {error.for_command(sys.argv[1:] if arguments is None else arguments)}")
         return 2
     except (WiggleroomError, OSError, MemoryError) as error:
         cause = "Out of memory; try a smaller --memory" if isinstance(error, MemoryError) else error
-        print(f"Error: {cause}. Finished work is kept, and the same command carries on.", file=sys.stderr)
+        say(f"Error: {cause}. Finished work is kept, and the same command carries on.")
     except Exception:
-        traceback.print_exc()
+        say(traceback.format_exc().rstrip())
     return 3
 
 
@@ -59,10 +61,12 @@ def main() -> NoReturn:
     hold_libraries_to_quota()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    plain_warning = warnings.formatwarning  # Those of libraries may quote the data.
+    warnings.formatwarning = lambda *given, **named: printable(plain_warning(*given, **named), lines=True)
     gc.set_threshold(200_000, 50)  # Importing and compiling make millions of objects, and hardly any garbage.
     status = run()
     gc.freeze()  # Nor is it worth a last collection on the way out.
     if status == 130:
-        print("Interrupted. Finished work is kept, and the same command carries on.", file=sys.stderr, flush=True)
+        say("Interrupted. Finished work is kept, and the same command carries on.")
         os._exit(status)  # Do not wait for a thread that is in the middle of a kernel.
     sys.exit(status)

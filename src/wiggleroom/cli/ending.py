@@ -5,10 +5,9 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-
 from wiggleroom._core.records import to_json
 from wiggleroom._core.shell import nearby
+from wiggleroom._core.terminal import answer, answer_in_colour
 from wiggleroom._core.types import Json
 from wiggleroom.api.saving import REPORT
 from wiggleroom.report.findings import Verdict
@@ -35,9 +34,7 @@ def end(
 ) -> None:
     """`files` are lines that say what was written, and `details` the full figures if --details asks for them."""
     if as_json:
-        print(to_json(summary), end="")
+        answer(to_json(summary).rstrip())
     elif not quiet:
         width = max(_NARROWEST, min(shutil.get_terminal_size((USUAL_WIDTH, 24)).columns, _WIDEST))
-        console = Console(soft_wrap=True, force_jupyter=False)
-        for line in verdict_lines(verdict, width, files=files, details=details):
-            console.print(line)
+        answer_in_colour(verdict_lines(verdict, width, files=files, details=details))

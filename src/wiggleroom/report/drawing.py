@@ -21,8 +21,8 @@ from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from wiggleroom._core.terminal import printable
 from wiggleroom._core.types import Array
-from wiggleroom.report.wording import printable
 
 PAPER = "#fffffe"  # Not quite white, so that a dark scheme can tell it from white text.
 INK = "#1c2430"

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
+from wiggleroom._core.terminal import printable
 from wiggleroom.report.findings import Finding, Verdict
-from wiggleroom.report.wording import Statement, printable
+from wiggleroom.report.wording import Statement
 
 MOST_LINES = 30
 USUAL_WIDTH = 80
@@ -27,7 +28,10 @@ def verdict_lines(
     head = [*(Text(line, "bold") for line in _cut(_wrapped(verdict.headline, width), _MOST_HEADLINE, width)), Text()]
     tail = [Text(), *(Text(printable(line)) for line in files)]
     if step := verdict.next_step:
-        tail += [*map(Text, _wrapped(f"Next, {step.purpose}:", width)), Text(f"  {step.command}", "bold cyan")]
+        tail += [
+            *map(Text, _wrapped(f"Next, {step.purpose}:", width)),
+            Text(f"  {printable(step.command)}", "bold cyan"),
+        ]
     if len(tail) == 1:
         tail = []
     blocks = [_Block.of(finding, width) for finding in verdict.findings]
@@ -69,7 +73,7 @@ class _Block:
         return lines
 
     def lines(self) -> Iterator[Text]:
-        topic = self.finding.topic
+        topic = printable(self.finding.topic)
         for number, line in enumerate(self.body()):
             start = "" if number else topic
             yield Text.assemble((start, _STYLES[self.finding.tone]), " " * max(1, _TOPIC_WIDTH - cell_len(start)), line)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from wiggleroom._core.errors import counted
+from wiggleroom._core.terminal import printable
 from wiggleroom.data.phrases import agreeing as agreeing
 from wiggleroom.results.schema.data import DataSummary
 
@@ -75,11 +76,6 @@ def in_steps(count: float | None) -> str:
 def joined(items: Sequence[str], last: str = "and") -> str:
     """'a, b and c'."""
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
-
-
-def printable(text: str) -> str:
-    """Names come from the data, and must not steer a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def shortened(name: str, most: int = _MOST_NAMED) -> str:
