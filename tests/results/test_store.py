@@ -1,7 +1,6 @@
 import errno
 import json
 import shutil
-import tempfile
 import threading
 from pathlib import Path
 
@@ -267,11 +266,11 @@ def test_values_saved_with_a_result_are_restored_too(tmp_path):
 
 
 def test_a_read_only_folder_is_refused_before_the_data_is_read(command, monkeypatch, tmp_path):
-    def read_only(**_):
+    def read_only(*_, **__):
         raise OSError(errno.EROFS, "Read-only file system")
 
     (tmp_path / "file").touch()
     assert "Cannot write" in command("audit", "absent.npz", "--out", "file/out")[2]
-    monkeypatch.setattr(tempfile, "TemporaryFile", read_only)  # Permissions would not stop root.
+    monkeypatch.setattr("pathlib.Path.touch", read_only)  # Permissions would not stop root.
     status, _, message = command("audit", "absent.npz", "--out", "out")
     assert status == 2 and "Read-only file system" in message and not (tmp_path / "out").exists()

@@ -6,8 +6,8 @@ import importlib
 import importlib.util
 import os
 import sys
-import tempfile
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,22 @@ from typing import Any
 import numpy as np
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.permissions import audience_of
 from wiggleroom._core.types import Arrays
+
+MANIFEST = "wiggleroom.json"  # It marks a result folder, and is as private as the result's data.
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that becomes `path` only if the block completes."""
+def replacing(path: Path, sources: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yields a scratch path that becomes `path` only if the block completes.
+
+    It is no more open than the `sources` of its content, or than a result in the same folder.
+    """
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
+        scratch.touch()
+        audience_of([path.with_name(MANIFEST), *sources]).admit(scratch)
         yield scratch
         scratch.replace(path)
     finally:
@@ -32,9 +40,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def check_writable(folder: Path, what: str) -> None:
     """Refuse a folder that can be neither written nor made. Nothing is left behind."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    trial = nearest / f".{uuid.uuid4().hex}.part"  # On Windows, tempfile answers a denial by trying name after name.
     try:
-        with tempfile.TemporaryFile(dir=nearest):
-            pass
+        trial.touch(exist_ok=False)
+        trial.unlink()
     except OSError as error:
         raise InputError(f"Cannot write {what} at {folder}: {error.strerror}. Choose another --out.") from error
 

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import check_writable, replacing
 from wiggleroom.api.result import AuditResult
-from wiggleroom.api.saving import REPORT, draw_report, save
+from wiggleroom.api.saving import REPORT, save
 from wiggleroom.options.shared import PathLike
 from wiggleroom.report.page import all_figures, render
 from wiggleroom.results.result import result_of
-from wiggleroom.results.store import Store
+from wiggleroom.results.store import Store, source_paths
 
 
 def figures(result: AuditResult) -> dict[str, Figure]:
@@ -21,9 +21,10 @@ def figures(result: AuditResult) -> dict[str, Figure]:
     return all_figures(result_of(result))
 
 
-def write_report(result: AuditResult, path: PathLike) -> Path:
+def write_report(result: AuditResult, path: PathLike, *, samples: bool = True) -> Path:
     """Draw the report. It needs only the result, not the data.
 
+    With `samples=False` it shows no image, text, cell, id or file name of a sample, and none of the notes.
     As report.html in the result's own folder it must show what that holds, so the result is saved first.
     """
     plain = result_of(result)
@@ -35,9 +36,9 @@ def write_report(result: AuditResult, path: PathLike) -> Path:
         store = Store(plain.folder)
         with store.locked():
             save(plain, store, report=False)
-            draw_report(plain, store)
+            store.attach(REPORT, render(plain, samples=samples))
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as scratch:
-        scratch.write_text(render(plain), "utf-8")
+    with replacing(target, source_paths(plain)) as scratch:
+        scratch.write_text(render(plain, samples=samples), "utf-8")
     return target

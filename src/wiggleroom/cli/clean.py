@@ -37,7 +37,7 @@ def clean(
     from wiggleroom.data.id_lists import RECORD_KEY, record_path
     from wiggleroom.report.cleaning_statements import cleaning_verdict, drop_statements
     from wiggleroom.results.schema.data import DataSummary
-    from wiggleroom.results.store import Store
+    from wiggleroom.results.store import Store, source_paths
 
     audited = opened(Store(result), data, options.threads, options.quiet)
     target = Path(out) if out else Path(result, "drop.csv")
@@ -46,11 +46,11 @@ def clean(
     if options.write is not None and target.resolve() == Path(options.write).expanduser().resolve():
         raise InputError(f"The list of drops goes to {target}. Give --write another place.")
     table, summary, _ = run_clean(audited, options)
-    with replacing(target) as scratch:
+    with replacing(target, source_paths(audited)) as scratch:
         scratch.write_bytes(to_csv(table).encode())
         record_path(target).unlink(missing_ok=True)  # That of an earlier list must never stand beside this one.
     if RECORD_KEY in table.attrs:
-        with replacing(record_path(target)) as scratch:
+        with replacing(record_path(target), [target]) as scratch:
             scratch.write_bytes(table.attrs[RECORD_KEY].encode())
     files = [*(f"Cleaned data: {nearby(path)}" for path in summary.written or ()), f"List of drops: {nearby(target)}"]
     figures = drop_statements(summary, audited[DataSummary]) if details else None

@@ -15,6 +15,7 @@ def report(
 
     Examples:
       wiggleroom report photos-audit --details
+      wiggleroom report photos-audit --no-samples --out to-share.html
       wiggleroom report photos-audit --figures plots --format svg
     """
     from wiggleroom._core.files import check_writable
@@ -36,10 +37,10 @@ def report(
     store = Store(result)
     if options.out is None:
         with changing(store, data, options.threads, options.quiet) as audited:
-            page = write_report(AuditResult(audited), store.path / REPORT)
+            page = write_report(AuditResult(audited), store.path / REPORT, samples=options.samples)
     else:
         audited = opened(store, data, options.threads, options.quiet)
-        page = write_report(AuditResult(audited), options.out)
+        page = write_report(AuditResult(audited), options.out, samples=options.samples)
     if options.figures is not None:
         save_figures(audited, Path(options.figures), options.format)
     figures = statements.details(audited) if details else None

@@ -35,7 +35,7 @@ class Checkpoints:
                     "or use --overwrite to discard it."
                 )
         self.discard()
-        self.path.mkdir()
+        self.path.mkdir(0o700)  # They are of no use to others, and may be of private data.
         with replacing(self._record) as scratch:
             scratch.write_text(to_json(_Run(version=VERSION, data=data, memory=memory)), "utf-8")
         return None

@@ -18,7 +18,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wiggleroom._core.errors import InputError
-from wiggleroom._core.files import check_writable
+from wiggleroom._core.files import MANIFEST, check_writable
+from wiggleroom._core.permissions import Audience, audience_of
 
 PLAIN_NAME = re.compile(r"\w[\w.-]*")
 _REMOVALS = ".gone"
@@ -34,6 +35,8 @@ class Folder:
         self.path = Path(path).expanduser().resolve()
         self._staging = self.path / ".staging"
         self._commit = self.path / ".commit"
+        self._is_new = False
+        self._audience: Audience | None = None
 
     def locate(self, name: str) -> Path:
         return self._commit / name if (self._commit / name).exists() else self.path / name
@@ -42,6 +45,7 @@ class Folder:
     def locked(self) -> Iterator[None]:
         """Be the folder's only writer. One thread may nest this."""
         check_writable(self.path, "a result folder")
+        self._is_new |= not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", timeout=0, is_singleton=True)
         try:
@@ -56,14 +60,23 @@ class Folder:
         finally:
             lock.release()
 
+    def keep_as_private_as(self, sources: Iterable[Path], names: Iterable[str]) -> None:
+        """For these files and all later ones. A folder that the user made may hold more, so it stays as it is."""
+        self._audience = audience_of([self.path / MANIFEST, *sources])
+        for path in [self.path / name for name in names] + ([self.path] if self._is_new else []):
+            self._audience.admit(path)
+
     @contextmanager
     def changing(self, remove: Iterable[str]) -> Iterator[Path]:
         """Yields a folder for new files, which take effect together with the removals. The caller holds the lock."""
+        audience = self._audience or audience_of([self.path / MANIFEST])
         self._staging.mkdir()
         try:
+            audience.admit(self._staging)
             yield self._staging
             (self._staging / _REMOVALS).write_text("\n".join(remove), "utf-8")
             for path in self._staging.iterdir():
+                audience.admit(path)
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
             self._staging.rename(self._commit)

@@ -15,11 +15,12 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.files import check_writable, write_arrays
+from wiggleroom._core.permissions import audience_of
 from wiggleroom._core.records import to_json
 from wiggleroom._core.version import VERSION
 from wiggleroom.results.checkpoints import Checkpoints
 from wiggleroom.results.contents import Contents, read_manifest
-from wiggleroom.results.data_sets import DATA
+from wiggleroom.results.data_sets import DATA, HELD_OUT, Description
 from wiggleroom.results.decisions.file import DecisionFile
 from wiggleroom.results.decisions.matching import Samples
 from wiggleroom.results.decisions.samples import samples_of
@@ -52,6 +53,7 @@ class Store:
     def scratch(self, name: str) -> Path:
         """A hidden folder for work that may be reused, and that no result depends on."""
         (self.path / name).mkdir(exist_ok=True)
+        audience_of([self.path / MANIFEST]).admit(self.path / name)
         return self.path / name
 
     def holds_result(self) -> bool:
@@ -112,6 +114,8 @@ class Store:
         """
         with self.locked():
             contents = self._contents()
+            ours = [MANIFEST, self.decisions.path.name, *(contents.manifest.files if contents else ())]
+            self._folder.keep_as_private_as(source_paths(result), ours)
             if overwrite and contents is not None:
                 self._pin_decisions()
             keeping = None if overwrite else contents
@@ -192,6 +196,15 @@ class Store:
 
     def _stored(self, entry: Entry, files: Mapping[str, str | None]) -> Entry:
         return replace(entry, files={name: StoredFile(self.path / name, files[name]) for name in entry.files})
+
+
+def source_paths(result: Result) -> list[Path]:
+    """Where a result's content comes from: the data, the held-out set, their labels, and its own last folder."""
+    paths = [] if result.folder is None else [result.folder / MANIFEST]
+    for name in (DATA, HELD_OUT):
+        if name in result.entries and (source := Description.in_entry(result.entries[name]).source):
+            paths += [Path(path) for path in (source.path, source.options.get("labels")) if path]
+    return paths
 
 
 def _summary(result: Result) -> str:
