@@ -27,7 +27,8 @@ def test_released_names_and_signatures_still_work():
 def test_released_flags_still_exist():
     today = surface.flags()
     for command, released in RELEASED["flags"].items():
-        assert set(released) <= set(today[command]), command
+        # A flag that has become repeatable can still be given once.
+        assert set(released) <= {*today[command], *(flag.removesuffix("...") for flag in today[command])}, command
 
 
 def test_released_columns_keys_and_figures_still_exist():

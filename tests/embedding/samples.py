@@ -26,6 +26,20 @@ def encode(samples):
 """
 
 
+# Its weights lie in a file beside it.
+WEIGHTED_FILE = """
+from pathlib import Path
+import numpy as np
+from tests.embedding.samples import toy
+
+WEIGHTS = np.load(Path(__file__).with_name("weights.npy"))
+
+def encode(samples):
+    vectors = toy(samples)
+    return vectors @ WEIGHTS[: vectors.shape[1]]
+"""
+
+
 def toy(samples):
     if isinstance(samples[0], str):
         codes = [[zlib.crc32(word.encode()) % 64 for word in text.split()] for text in samples]
@@ -50,6 +64,25 @@ def tickets(step=5):
     table = pd.DataFrame(rows[::step], columns=["message", "team"])
     table.insert(0, "id", [f"T-{number}" for number in range(len(table))])
     return table
+
+
+def claims():
+    """Each premise stands in three rows, and each claim in two."""
+    rows = [
+        (f"A person walks along the {street} with a {pet}", f"Somebody is {state} near the {street}", verdict)
+        for street in ("river", "market", "harbour", "station")
+        for pet in ("dog", "goat")
+        for state, verdict in (("outside", "follows"), ("asleep indoors", "contradicts"), ("happy", "open"))
+    ]
+    return pd.DataFrame(rows, columns=["premise", "claim", "gold"])
+
+
+def weighted_function(folder, seed):
+    """Its name for --embed, and the same function to call. Only its weights depend on the seed."""
+    weights = np.random.default_rng(seed).normal(size=(64, 8))
+    np.save(folder / "weights.npy", weights)
+    (folder / "weighted.py").write_text(WEIGHTED_FILE)
+    return f"{folder / 'weighted.py'}:encode", lambda samples: unit(toy(samples) @ weights[: toy(samples).shape[1]])
 
 
 def photo(seed, colour):

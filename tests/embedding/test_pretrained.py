@@ -1,14 +1,22 @@
 """Tiny random models, against what transformers itself gives."""
 
+import hashlib
 import json
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import numpy as np
 import pytest
 
 import wiggleroom as wr
 from tests.embedding.samples import photo, unit
+from wiggleroom.data.dataset import data_of
+from wiggleroom.data.digests import text_digest
+from wiggleroom.embedding.cache import Cached, VectorCache
+from wiggleroom.embedding.choosing import encoder_for
+from wiggleroom.options.reading import ReadingOptions
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -116,10 +124,116 @@ def test_the_modules_of_sentence_transformers_are_followed(tmp_path, pooling, re
     torch.save(dense.state_dict(prefix="linear."), folder / "2_Dense/pytorch_model.bin")
     write(folder / "sentence_bert_config.json", {"max_seq_length": 6})
     write(folder / "config_sentence_transformers.json", {"prompts": {"q": "query "}, "default_prompt_name": "q"})
-    tokens = [tokenizer()(f"query {text}", truncation=True, max_length=6, return_tensors="pt") for text in TEXTS]
-    expected = [dense(reference(model(**one).last_hidden_state[0])).tanh().numpy() for one in tokens]
+
+    def direction(text):
+        states = model(**tokenizer()(f"query {text}", return_tensors="pt")).last_hidden_state[0]
+        return unit(dense(reference(states)).tanh()[None].numpy())[0]
+
+    expected = [direction(text) for text in TEXTS]
+    expected[2] = 2 * direction("c c") + 3 * direction("b a b") + 2 * direction("a c") + 3 * direction("a b c")
     for _ in ("computed", "cached"):
-        assert "model takes (1 text)" in assert_embeds(TEXTS, folder, expected).notes[-1]
+        assert "read in parts (1 text)" in assert_embeds(TEXTS, folder, expected).notes[-1]
+
+
+def short_model(folder):
+    """It takes 12 words at once."""
+    config = transformers.BertConfig(vocab_size=len(WORDS), max_position_embeddings=14, **TINY)
+    return saved(folder, transformers.BertModel(config), tokenizer())
+
+
+def test_the_end_of_a_long_text_counts_whatever_an_earlier_release_cached(tmp_path):
+    folder = short_model(tmp_path / "model")
+    texts = ["a " * 23 + "b", "a " * 23 + "c", "a " * 12, "a " * 11 + "b"]
+    earlier = encoder_for(ReadingOptions(embed=folder), photos=False)
+    earlier.cache_format = 1
+    VectorCache(earlier).put({text_digest(texts[0]): Cached(np.full(16, 0.25))})
+    x = wr.load(texts, LABELS, embed=folder).x
+    np.testing.assert_allclose(x[:1], unit([x[2] + x[3]]), atol=1e-6)
+    assert np.linalg.norm(x[0] - x[1]) > 1e-3
+
+
+def test_only_long_texts_change_the_fingerprint_of_earlier_releases(tmp_path):
+    folder = short_model(tmp_path / "model")
+    for texts, is_same in ((TEXTS, True), ([*TEXTS[:3], "a " * 12 + "b"], False)):
+        data = data_of(wr.load(texts, LABELS, embed=folder))
+        earlier = repr(((data.transform.embedding.revision, "mean pooling", 16), ("0", "1"))).encode()
+        earlier += np.array([*LABELS, 0, 1, 2, 3], "<i8").tobytes()
+        earlier += b"".join(hashlib.sha256(text.encode()).digest() for text in texts)
+        assert (data.fingerprint == hashlib.sha256(earlier).hexdigest()) == is_same
+
+
+def test_a_held_out_set_may_have_the_only_long_texts(tmp_path):
+    held_out = (["a " * 20 + "b", "c"], [0, 1])
+    result = wr.audit(TEXTS, LABELS, embed=short_model(tmp_path), against=held_out, only="linf")
+    assert result.summary["against"]["samples"] == 2
+
+
+def test_a_named_model_that_cannot_read_most_texts_is_refused(tmp_path):
+    folder = short_model(tmp_path)
+    with pytest.raises(wr.InputError, match=r"cannot read 3 of the 4 texts.*see 0, 1, 3"):
+        wr.load(["สวัสดี", "a 你好吗", "a b ?", "😀"], LABELS, embed=folder)
+    assert "cannot read 1 of the 4" in " ".join(wr.load(["a", "b", "c c \ud83d", "😀"], LABELS, embed=folder).notes)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A model that is cached whole, and a hub on loopback that answers every request with `hub.status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(server.status)
+            if server.status == 404:
+                self.send_header("X-Error-Code", "EntryNotFound")
+                self.send_header("X-Repo-Commit", commit)
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+        def log_message(self, *_):
+            pass
+
+    commit = "a" * 40
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.status = 404
+    cached = tmp_path / "hub/models--some--model"
+    server.snapshot = saved(cached / "snapshots" / commit, bert(), tokenizer())
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(commit)
+    address = f"http://127.0.0.1:{server.server_port}"
+    constants = sys.modules["huggingface_hub"].constants
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}")
+    Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_file_out_of_reach_is_not_taken_for_a_missing_one(hub, monkeypatch):
+    options = ReadingOptions(embed="some/model")
+    with monkeypatch.context() as patch, pytest.raises(wr.InputError, match=r"modules\.json has not been downloaded"):
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        wr.load(TEXTS, LABELS, embed="some/model")
+    hub.status = 403
+    with pytest.raises(wr.InputError, match=r"modules\.json has not been downloaded"):
+        encoder_for(options, photos=False)
+    hub.status = 404
+    assert encoder_for(options, photos=False).preprocessing == "mean pooling"
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert len(wr.load(TEXTS, LABELS, embed="some/model")) == 4  # What the hub lacks is remembered.
+
+
+def test_a_partial_copy_of_a_model_is_refused(hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    write(hub.snapshot / "1_Pooling/config.json", {"pooling_mode": "cls"})
+    with pytest.raises(wr.InputError, match=r"modules\.json, which says how it pools, is missing"):
+        wr.load(TEXTS, LABELS, embed=hub.snapshot)
+    write(
+        hub.snapshot / "modules.json", [{"path": "", "type": "Transformer"}, {"path": "1_Pooling", "type": "Pooling"}]
+    )
+    with pytest.raises(wr.InputError, match=r"sentence_bert_config\.json has not been downloaded"):
+        wr.load(TEXTS, LABELS, embed="some/model")
 
 
 def test_code_in_a_model_is_never_run(tmp_path):

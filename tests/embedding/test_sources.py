@@ -61,13 +61,6 @@ def test_a_table_needs_no_other_option():
     assert data_of(wr.load(table, embed=toy, show_column="message")).table.equals(data_of(data).table)
 
 
-def test_several_columns_of_text_need_a_choice():
-    table = tickets().assign(reply=lambda table: "we are on it " + table["id"])
-    with pytest.raises(wr.InputError, match=r"message, reply.*--text-column"):
-        wr.load(table, embed=toy)
-    np.testing.assert_allclose(wr.load(table, embed=toy, text_column=-1).x, unit(toy(list(table["reply"]))), atol=1e-6)
-
-
 def test_a_table_of_text_is_told_the_command(command, tmp_path):
     table = tickets(1).assign(team=[f"team_{number % 77}" for number in range(300)])
     table.drop(columns="id").to_csv(tmp_path / "tickets.csv.gz", index=False)

@@ -14,6 +14,8 @@ from wiggleroom.data.inputs import Photos, Texts
 from wiggleroom.data.provenance import Embedding
 from wiggleroom.options.reading import ReadingOptions
 
+_ROUNDING = 0.01  # How far a vector may move with the batch, the device or half precision.
+
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -26,6 +28,7 @@ class Request:
     options: ReadingOptions
     progress: Progress
     threads: int
+    fitted: Embedding | None = None  # for held-out data: how the training set was embedded
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,11 @@ class Vectors:
 
 
 Embedder: TypeAlias = Callable[[Request], Vectors]
+
+
+def are_alike(vectors: Array, others: Array) -> bool:
+    """Whether one encoder can have given both."""
+    return vectors.shape == others.shape and bool((np.linalg.norm(vectors - others, axis=-1) <= _ROUNDING).all())
 
 
 def inputs_only(request: Request) -> Vectors:

@@ -29,9 +29,22 @@ class Embedding(Record):
     features: Annotated[int, "How many features a vector has. Each vector has length 1."]
     inputs: Annotated[str, "What was embedded: images or texts."]
     preprocessing: Annotated[str, "What is done to a sample on its way to a vector."]
+    long_texts: Annotated[
+        int | None, "With a pretrained model of text: how many texts were over its limit, and were read in windows."
+    ] = None
 
     @property
-    def identity(self) -> tuple[str, str, int]:
+    def identity(self) -> tuple[str | int, ...]:
+        """For the fingerprint. Earlier releases cut long texts, so only data without any has the identity of then."""
+        return (*self._encoder, "windows") if self.long_texts else self._encoder
+
+    def is_like(self, other: Embedding) -> bool:
+        """Whether their vectors can be compared. Where `long_texts` is unknown, such texts may have been cut."""
+        counts = (self.long_texts, other.long_texts)
+        return self._encoder == other._encoder and not (None in counts and any(counts))
+
+    @property
+    def _encoder(self) -> tuple[str, str, int]:
         """The same for a model under another name or in another folder."""
         return self.revision or self.model, self.preprocessing, self.features
 

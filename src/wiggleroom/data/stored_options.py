@@ -11,7 +11,7 @@ from wiggleroom._core.records import strict_dict
 from wiggleroom._core.types import Json
 from wiggleroom.data.labels import label_text
 from wiggleroom.data.reading import Reading
-from wiggleroom.options.reading import Embed, ReadingOptions, function_title
+from wiggleroom.options.reading import Embed, ReadingOptions, Stored, function_title
 
 _NAMES = tuple(option.name for option in fields(ReadingOptions))
 _NOT_INHERITED = ("labels", "split", "sheet", "exclude")
@@ -30,10 +30,15 @@ def source_options(reading: Reading, labels_path: str | None, excluded_rows: lis
 
 
 def options_from(stored: Json) -> ReadingOptions:
-    """The options that a `Source` or a `Transform` holds. One that is None takes its default."""
+    """The options that a `Source` or a `Transform` holds. One that is None takes its default.
+
+    Only releases that embedded one column stored None for the columns of text. Now that is an empty list.
+    """
     unknown = sorted(set(stored) - set(_NAMES))
     if unknown:
         raise InputError(f"Unknown option {listing(unknown)}. The reading options are {listing(_NAMES, 99)}.")
+    if stored.get("embed") is not None and stored.get("text_column") in (None, []):
+        stored = stored | {"text_column": Stored.ONE_TEXT_COLUMN if stored.get("text_column") is None else None}
     return ReadingOptions(**{name: value for name, value in stored.items() if value is not None})
 
 
@@ -50,7 +55,8 @@ def _in_one_form(reading: Reading) -> dict[str, object]:
     options = reading.options
     as_given: dict[str, object] = {name: getattr(options, name) for name in _NAMES if name not in _LATER}
     if options.embed is not None:
-        as_given |= {"embed": _stored_encoder(options.embed), "text_column": reading.text_column}
+        names = None if options.text_column is Stored.ONE_TEXT_COLUMN else options.text_columns
+        as_given |= {"embed": _stored_encoder(options.embed), "text_column": names}
     if renames := options.renames:  # Otherwise left out, so that versions without the option can read the result.
         as_given["rename_labels"] = (
             {label_text(old): label_text(new) for old, new in renames.items()}

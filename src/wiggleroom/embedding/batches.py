@@ -24,7 +24,6 @@ _MOST_PIXELS = 20_000_000
 _MOST_DECODERS = 8
 _MOST_TEXTS = 64
 _MOST_LETTERS = 16_000
-_LETTERS_READ = 2000
 _LETTERS_OF_OVERHEAD = 20
 
 
@@ -46,10 +45,10 @@ def batches(request: Request, positions: list[int]) -> Iterator[list[Item]]:
 
 
 def work_of(request: Request, position: int) -> int:
-    """In proportion to the time that an input takes. Models read only the start of a long text."""
+    """In proportion to the time that an input takes."""
     if not isinstance(request.inputs, Texts):
         return 1
-    return min(len(request.inputs.texts[request.rows[position]]), _LETTERS_READ) + _LETTERS_OF_OVERHEAD
+    return len(request.inputs.texts[request.rows[position]]) + _LETTERS_OF_OVERHEAD
 
 
 def _size(item: Item) -> int:

@@ -1,4 +1,7 @@
-"""Vectors that were computed before, by the digest of their input. There is one SQLite file for each encoder."""
+"""Vectors that were computed before, by the digest of their input. There is one SQLite file for each encoder.
+
+The files hold miniatures of photos from any source, so only their owner may read them.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,6 @@ from wiggleroom.data.readers.downloads import cache_folder
 from wiggleroom.embedding.encoder import Encoder
 
 MINIATURE_SHAPE = (32, 32, 3)
-_FORMAT = 1  # Raise it when the same encoder would give other vectors.
 _WAIT = 30.0  # seconds, for another process
 _AT_ONCE = 500
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors (digest TEXT PRIMARY KEY, vector BLOB, miniature BLOB, notes BLOB, crc)"
@@ -29,13 +31,15 @@ class Cached(NamedTuple):
     vector: Array  # of length 1
     miniature: Array | None = None
     notes: tuple[str, ...] = ()  # what was done to the input
+    is_long: bool = False  # whether it is of a text that was read in several windows
+    lot: str = ""  # Vectors of one lot are known to come from the same weights.
 
 
 class VectorCache:
     """Each `put` is one transaction. No failure is raised: what cannot be read is computed again."""
 
     def __init__(self, encoder: Encoder, progress: Progress | None = None) -> None:
-        key = hashlib.sha256(repr((_FORMAT, encoder.revision, encoder.preprocessing)).encode()).hexdigest()
+        key = hashlib.sha256(repr((encoder.cache_format, encoder.revision, encoder.preprocessing)).encode()).hexdigest()
         self.path = cache_folder() / "embeddings" / f"{key[:24]}.sqlite"
         self._is_on = encoder.revision is not None
         self._progress = progress or Progress(quiet=True)
@@ -61,7 +65,12 @@ class VectorCache:
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", lines)
 
     def _connect(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(0o600)
+        for path in (self.path.parent, self.path):  # Earlier releases left them open to others.
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)
         database = sqlite3.connect(self.path, timeout=_WAIT)
         try:
             database.execute(_TABLE)
@@ -89,12 +98,14 @@ class VectorCache:
 
 def _packed(entry: Cached) -> list[bytes]:
     miniature = b"" if entry.miniature is None else entry.miniature.tobytes()
-    return [np.asarray(entry.vector, "<f4").tobytes(), miniature, "\n".join(entry.notes).encode()]
+    notes = "\0".join(["\n".join(entry.notes), "long" * entry.is_long, entry.lot]).rstrip("\0")
+    return [np.asarray(entry.vector, "<f4").tobytes(), miniature, notes.encode()]
 
 
 def _unpacked(vector: bytes, miniature: bytes, notes: bytes) -> Cached:
     pixels = np.frombuffer(miniature, np.uint8).reshape(MINIATURE_SHAPE) if miniature else None
-    return Cached(np.frombuffer(vector, "<f4"), pixels, tuple(notes.decode().splitlines()))
+    lines, is_long, lot, *_ = *notes.decode().split("\0"), "", ""
+    return Cached(np.frombuffer(vector, "<f4"), pixels, tuple(lines.splitlines()), bool(is_long), lot)
 
 
 def _crc(digest: str, parts: list[bytes]) -> int:

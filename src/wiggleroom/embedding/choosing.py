@@ -1,13 +1,22 @@
-"""The encoder that --embed names."""
+"""The encoder that --embed names, or under `auto` the one that fits the data. It must be able to read the texts."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.embedder import Request
+from wiggleroom.data.inputs import Texts
 from wiggleroom.embedding.encoder import Encoder
 from wiggleroom.embedding.functions import FunctionEncoder
 from wiggleroom.embedding.language import TextEncoder
+from wiggleroom.embedding.legibility import Legibility, legibility, tokens_per_word
 from wiggleroom.embedding.model_files import ModelFiles
 from wiggleroom.embedding.pretrained import Running
 from wiggleroom.embedding.vision import ImageEncoder
@@ -16,10 +25,17 @@ from wiggleroom.options.reading import ReadingOptions
 # docs/embedding.md says why these.
 IMAGE_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_MOST_WITH_GAPS = 0.05  # the share of texts in which the model of English may miss something, such as an emoji
+_MOST_TOKENS_PER_WORD = 1.35  # of English
+_CLEARLY_FEWER = 0.9  # times the tokens
+_MOST_UNREAD_UNDER_AUTO = 0.1
+_MOST_UNREAD = 0.5
 
 
 def encoder_for(options: ReadingOptions, *, photos: bool, running: Running | None = None) -> Encoder:
-    """It loads no model until it has something to encode."""
+    """Whatever the inputs say. It loads no model until it has something to encode."""
     if callable(options.embed):
         return FunctionEncoder(options.embed, options, photos=photos)
     assert options.embed is not None
@@ -31,3 +47,62 @@ def encoder_for(options: ReadingOptions, *, photos: bool, running: Running | Non
     files = ModelFiles(name)
     running = running or Running()
     return ImageEncoder(files, options.image_size, running) if photos else TextEncoder(files, running)
+
+
+def fitting_encoder(request: Request) -> tuple[Encoder, list[str]]:
+    """For these inputs, with notes for the user. A held-out set gets the one that `auto` chose for the data."""
+    options, inputs, fitted = request.options, request.inputs, request.fitted
+    is_auto = options.embed == "auto"
+    if is_auto and isinstance(inputs, Texts) and fitted is not None and fitted.inputs == "texts":
+        options = replace(options, embed=fitted.model)
+    running = Running(options.device, request.threads, request.progress)
+    encoder = encoder_for(options, photos=not isinstance(inputs, Texts), running=running)
+    if not (isinstance(inputs, Texts) and isinstance(encoder, TextEncoder)) or encoder.vocabulary is None:
+        return encoder, []
+    texts = [inputs.texts[row] for row in request.rows]
+    read = legibility(encoder.vocabulary, texts)
+    notes = []
+    if is_auto and fitted is None and (better := _multilingual(encoder, read, texts, running)):
+        encoder, read, cause = better
+        notes.append(f"--embed auto chose {encoder.model}, since the model for English {cause}.")
+    is_english = encoder.model == TEXT_MODEL
+    is_unread = read.unread(spelling=is_english)
+    if not is_unread.any():
+        return encoder, notes
+    ids = list(dict.fromkeys(request.ids[place] for place in np.flatnonzero(is_unread).tolist()))
+    finding = (
+        f"{encoder.model} cannot read {is_unread.sum():,} of the {counted(len(texts), 'text')}, since its vocabulary "
+        f"lacks their script or signs (see {listing(ids, 5)})."
+    )
+    other = MULTILINGUAL_MODEL if is_english else "and a model that knows them"
+    remedy = f"Embed {'the data' if fitted is None else 'both sets'} with --embed {other}"
+    if is_unread.mean() > _MOST_UNREAD_UNDER_AUTO if is_auto else read.unread().mean() > _MOST_UNREAD:
+        raise InputError(f"{finding} {remedy}, or leave those texts out.")
+    return encoder, [*notes, f"{finding} Their vectors say little of their meaning. {remedy} to measure them."]
+
+
+def _multilingual(
+    english: TextEncoder, read: Legibility, texts: Sequence[str], running: Running
+) -> tuple[TextEncoder, Legibility, str] | None:
+    """The model of many languages, if it reads what the English one does not, with the English one's fault."""
+    assert english.vocabulary is not None
+    is_foreign = read.unread(spelling=True) & ~np.array([text.isascii() for text in texts])
+    has_gaps = read.lost > 0
+    many_gaps = has_gaps.mean() > _MOST_WITH_GAPS
+    is_split_up = tokens_per_word(english.vocabulary, texts) > _MOST_TOKENS_PER_WORD
+    if not (is_foreign.any() or many_gaps or is_split_up):
+        return None
+    encoder = TextEncoder(ModelFiles(MULTILINGUAL_MODEL), running)
+    assert encoder.vocabulary is not None
+    other = legibility(encoder.vocabulary, texts)
+    if (is_foreign & ~other.unread()).any():
+        return encoder, other, f"cannot read {_some_of(is_foreign)}"
+    if (other.lost < read.lost).mean() > _MOST_WITH_GAPS:
+        return encoder, other, f"misses letters or signs in {_some_of(has_gaps)}"
+    if is_split_up and other.tokens.sum() < _CLEARLY_FEWER * read.tokens.sum():
+        return encoder, other, "knows few of the words"
+    return None
+
+
+def _some_of(chosen: Array) -> str:
+    return f"{chosen.sum():,} of the {counted(len(chosen), 'text')}"

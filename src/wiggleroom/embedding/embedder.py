@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections import Counter
 from collections.abc import Callable
 
@@ -9,29 +10,31 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.embedder import Request, Vectors
+from wiggleroom.data.embedder import Request, Vectors, are_alike
 from wiggleroom.data.inputs import Photos
 from wiggleroom.data.provenance import Embedding
 from wiggleroom.data.raw import check_size
 from wiggleroom.embedding.batches import Item, batches, work_of
 from wiggleroom.embedding.cache import MINIATURE_SHAPE, Cached, VectorCache
-from wiggleroom.embedding.choosing import encoder_for
+from wiggleroom.embedding.choosing import fitting_encoder
 from wiggleroom.embedding.encoder import Encoder
-from wiggleroom.embedding.pretrained import Running
+from wiggleroom.embedding.language import TextEncoder
 
-_CUT_SHORT = "Cut short, at the most tokens that the model takes"
+_CHECKED = 3  # samples of each lot
 
 
 def embed(request: Request, foresee: Callable[[int, int], None] | None = None) -> Vectors:
     """`foresee` is told the shape of the vectors after the first batch that has any."""
     photos = isinstance(request.inputs, Photos)
-    running = Running(request.options.device, request.threads, request.progress)
-    encoder = encoder_for(request.options, photos=photos, running=running)
+    encoder, notes = fitting_encoder(request)
     cache = VectorCache(encoder, request.progress)
     found = _Found(request, encoder)
+    stale, lot = _check_lots(cache, found.positions, encoder, request) if encoder.may_change else (set(), "")
 
     lacking_miniatures = {}
     for digest, entry in cache.get(found.positions):
+        if entry.lot in stale:
+            continue
         if photos and entry.miniature is None:
             lacking_miniatures[digest] = entry.vector
         else:
@@ -48,12 +51,31 @@ def embed(request: Request, foresee: Callable[[int, int], None] | None = None) -
             entries = _entries([item for item in batch if not item.problem], lacking_miniatures, encoder, request)
             for digest, entry in entries.items():
                 found.add(digest, entry)
-            cache.put(entries)
+            cache.put({digest: entry._replace(lot=lot) for digest, entry in entries.items()})
             if foresee is not None and entries:
                 foresee(len(request.rows), len(next(iter(entries.values())).vector))
                 foresee = None
             advance(sum(work_of(request, item.position) for item in batch))
-    return found.vectors()
+    return found.vectors(notes)
+
+
+def _check_lots(
+    cache: VectorCache, positions: dict[str, list[int]], encoder: Encoder, request: Request
+) -> tuple[set[str], str]:
+    """Embeds a few cached samples of each lot again. Gives the lots that differ, and the one for new vectors."""
+    lots: dict[str, list[str]] = {}
+    for digest, entry in cache.get(positions):
+        lots.setdefault(entry.lot, []).append(digest)
+    stale = set()
+    for lot, digests in lots.items():
+        before = dict(cache.get(digests[:: -(-len(digests) // _CHECKED)]))
+        for batch in batches(request, [positions[digest][0] for digest in before]):
+            now = _entries([item for item in batch if not item.problem], {}, encoder, request)
+            if not all(are_alike(entry.vector, before[digest].vector) for digest, entry in now.items()):
+                stale.add(lot)
+    if stale:
+        request.progress.say(f"{encoder.model} now gives other vectors than the cached ones, which are made afresh.")
+    return stale, min(set(lots) - stale, default=uuid.uuid4().hex)
 
 
 def _entries(batch: list[Item], known: dict[str, Array], encoder: Encoder, request: Request) -> dict[str, Cached]:
@@ -67,8 +89,7 @@ def _entries(batch: list[Item], known: dict[str, Array], encoder: Encoder, reque
     encoded = encoder.encode([item.sample for item in new.values()])
     vectors = _of_length_one(encoded.vectors, [request.ids[item.position] for item in new.values()], encoder)
     for place, (digest, item) in enumerate(new.items()):
-        notes = (_CUT_SHORT,) if place in encoded.cut_short else item.notes
-        entries[digest] = Cached(vectors[place], item.miniature, notes)
+        entries[digest] = Cached(vectors[place], item.miniature, item.notes, place in encoded.long)
     return entries
 
 
@@ -104,6 +125,7 @@ class _Found:
         self._miniatures = np.empty((count, *MINIATURE_SHAPE), np.uint8) if photos else None
         self._has_vector = np.zeros(count, bool)
         self._notes: Counter[str] = Counter()
+        self._long = 0
         self._problems: dict[int, str] = {}
 
     def waiting(self) -> list[int]:
@@ -125,11 +147,12 @@ class _Found:
         if self._miniatures is not None and entry.miniature is not None:
             self._miniatures[positions] = entry.miniature
         self._notes.update(dict.fromkeys(entry.notes, len(positions)))
+        self._long += entry.is_long * len(positions)
 
     def skip(self, digest: str, problem: str) -> None:
         self._problems |= {self._request.rows[position]: problem for position in self.positions[digest]}
 
-    def vectors(self) -> Vectors:
+    def vectors(self, notes: list[str]) -> Vectors:
         if self._values is None:
             raise InputError(f"None of the {counted(len(self._has_vector), self.noun)} can be read.")
         kept = self._has_vector if self._problems else slice(None)
@@ -139,7 +162,10 @@ class _Found:
             features=self._values.shape[1],
             inputs=f"{self.noun}s",
             preprocessing=self._encoder.preprocessing,
+            long_texts=self._long if isinstance(self._encoder, TextEncoder) else None,
         )
-        notes = tuple(f"{note} ({counted(count, self.noun)})." for note, count in sorted(self._notes.items()))
+        notes = notes + [f"{note} ({counted(count, self.noun)})." for note, count in sorted(self._notes.items())]
+        if self._long:
+            notes.append(f"Longer than the model takes at once, and read in parts ({counted(self._long, 'text')}).")
         miniatures = None if self._miniatures is None else self._miniatures[kept]
-        return Vectors(self._values[kept], embedding, miniatures, self._problems, notes)
+        return Vectors(self._values[kept], embedding, miniatures, self._problems, tuple(notes))

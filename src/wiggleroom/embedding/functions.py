@@ -21,6 +21,9 @@ from wiggleroom.options.reading import ReadingOptions, function_title
 class FunctionEncoder:
     """Only one in a file has a revision: the digest of that file and the function's name."""
 
+    cache_format = 2
+    may_change = True  # with the weights that it loads, or the code that it imports
+
     def __init__(self, function: Callable[..., object] | str, options: ReadingOptions, *, photos: bool) -> None:
         self._given = function
         self._size = options.image_size

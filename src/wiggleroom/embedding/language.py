@@ -1,23 +1,40 @@
-"""A pretrained model of text, with its own tokenizer and pooling."""
+"""A pretrained model of text, with its own tokenizer and pooling. A text over its limit is read in windows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from wiggleroom._core.errors import InputError, import_extra
+from wiggleroom._core.types import Array
 from wiggleroom.adapters.pytorch import torch
+from wiggleroom.data.raw import reading_as
+from wiggleroom.data.tables.free_text import encodable
 from wiggleroom.embedding.encoder import Encoded, Sample
+from wiggleroom.embedding.legibility import Vocabulary
 from wiggleroom.embedding.model_files import ModelFiles
 from wiggleroom.embedding.pretrained import Running, load, load_network, projected, running_model
 from wiggleroom.embedding.recipes import Layer, recipe_of
 
 _UNSTATED = 1 << 20  # A tokenizer with no limit claims a greater one.
 _USUAL_LIMIT = 512
+_TOKENS_AT_ONCE = 16_384
+
+
+class Window(NamedTuple):
+    place: int  # of its text in the batch
+    tokens: dict[str, list[int]]  # the model's inputs
+    share: float  # of the text's tokens
 
 
 class TextEncoder:
+    cache_format = 2
+    may_change = False
+
     def __init__(self, files: ModelFiles, running: Running) -> None:
         config = files.settings("config.json", needed=True)
         has_two_towers = "text_config" in config and "vision_config" in config
@@ -31,21 +48,73 @@ class TextEncoder:
         self.preprocessing = "the model's own text features" if has_two_towers else self._recipe.in_words()
 
     def encode(self, batch: Sequence[Sample]) -> Encoded:
-        texts = [f"{self._recipe.prompt}{text}" for text in batch]
-        if self._recipe.lower_case:
-            texts = [text.lower() for text in texts]
+        """A long text's vector is the mean of its windows' directions, weighted by their lengths."""
         with running_model(self._files, self._running):
-            limit = self._most_tokens
-            one_over = self._tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]
-            # SigLIP pools its last position, and was trained with every text padded to the limit.
-            padding = "max_length" if "siglip" in self._module.config.model_type else "longest"
-            tokens = self._tokenizer(texts, padding=padding, truncation=True, max_length=limit, return_tensors="pt")
-            layers = self._layers
-            with torch.inference_mode():
-                vectors = self._pooled(tokens.to(self._module.device)).cpu()
-                for layer in layers:
-                    vectors = layer(vectors)
-        return Encoded(vectors.numpy(), [place for place, ids in enumerate(one_over) if len(ids) > limit])
+            windows = [window for place, text in enumerate(batch) for window in self._windows(place, str(text))]
+            step = max(1, _TOKENS_AT_ONCE // max(len(window.tokens["input_ids"]) for window in windows))
+            parts = np.concatenate([self._directions(windows[at : at + step]) for at in range(0, len(windows), step)])
+        vectors = np.zeros((len(batch), parts.shape[1]))
+        for window, part in zip(windows, parts, strict=True):
+            vectors[window.place] += window.share * part
+        return Encoded(vectors, sorted({window.place for window in windows if window.share < 1}))
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary | None:
+        """None for a tokenizer written in Python, which does not say where in the text a token comes from."""
+        library = import_extra("tokenizers", "embed", "--embed")
+        if path := self._files.find(
+            "tokenizer.json"
+        ):  # This needs no PyTorch, which a run from the cache does without.
+            with reading_as("a tokenizer", path):
+                tokenizer = library.Tokenizer.from_file(str(path))
+        else:
+            with running_model(self._files, self._running):
+                if not hasattr(self._tokenizer, "backend_tokenizer"):
+                    return None
+                tokenizer = library.Tokenizer.from_str(self._tokenizer.backend_tokenizer.to_str())
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        names = (
+            getattr(tokenizer.model, "unk_token", None),
+            "<unk>",
+            "[UNK]",
+        )  # A unigram model does not name its own.
+        return Vocabulary(tokenizer, {tokenizer.token_to_id(name) for name in names if name})
+
+    def _tokenized(self, text: str) -> tuple[dict[str, list[int]], list[int]]:
+        """The model's inputs, and the places in them of all but the special tokens."""
+        text = encodable(text.lower() if self._recipe.lower_case else text)
+        tokens = dict(self._tokenizer(text, truncation=False, return_special_tokens_mask=True))
+        return tokens, [place for place, is_special in enumerate(tokens.pop("special_tokens_mask")) if not is_special]
+
+    def _windows(self, place: int, text: str) -> list[Window]:
+        """As few as the limit allows, and of like lengths. Each has the prompt and the special tokens."""
+        tokens, own = self._tokenized(self._recipe.prompt + text)
+        length = len(tokens["input_ids"])
+        if length <= self._most_tokens:
+            return [Window(place, tokens, 1)]
+        start, end = own[0] + len(self._tokenized(self._recipe.prompt.rstrip())[1]), own[-1] + 1
+        room = max(1, self._most_tokens - start - (length - end))
+        count = -(-(end - start) // room)
+        cuts = [start + (end - start) * number // count for number in range(count + 1)]
+        return [
+            Window(
+                place, {key: row[:start] + row[a:b] + row[end:] for key, row in tokens.items()}, (b - a) / (end - start)
+            )
+            for a, b in pairwise(cuts)
+        ]
+
+    def _directions(self, windows: list[Window]) -> Array:
+        # SigLIP pools its last position, and was trained with every text padded to the limit.
+        is_siglip = "siglip" in self._module.config.model_type
+        padding = {"padding": "max_length", "max_length": self._most_tokens} if is_siglip else {"padding": "longest"}
+        tokens = self._tokenizer.pad([window.tokens for window in windows], return_tensors="pt", **padding)
+        layers = self._layers
+        with torch.inference_mode():
+            vectors = self._pooled(tokens.to(self._module.device)).cpu()
+            for layer in layers:
+                vectors = layer(vectors)
+            return np.asarray(torch.nn.functional.normalize(vectors.double()).numpy())
 
     @cached_property
     def _module(self) -> Any:
@@ -54,6 +123,7 @@ class TextEncoder:
 
     @cached_property
     def _tokenizer(self) -> Any:
+        self._files.find("tokenizer_config.json")  # Were it out of reach, the library would take defaults in silence.
         tokenizer = load("AutoTokenizer", self._files, padding_side="right")
         if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # Without its files, it is built empty.
             raise InputError(f"--embed {self.model} has no tokenizer. Check the network, or save one beside the model.")
@@ -107,7 +177,7 @@ def _dense(layer: Layer, files: ModelFiles) -> Callable[[torch.Tensor], torch.Te
     elif path := files.find(f"{layer.folder}/pytorch_model.bin"):
         weights = torch.load(path, map_location="cpu", weights_only=True)
     else:
-        raise InputError(f"--embed {files.name}: the weights in {layer.folder} are missing. Check the network.")
+        raise InputError(f"--embed {files.name}: the weights in {layer.folder} are missing. Copy the model again.")
     linear = torch.nn.Linear(settings["in_features"], settings["out_features"], "linear.bias" in weights)
     linear.load_state_dict({name.removeprefix("linear."): values for name, values in weights.items()})
     return torch.nn.Sequential(linear, activation)

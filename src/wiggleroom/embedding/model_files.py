@@ -7,7 +7,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,20 +33,28 @@ class ModelFiles:
         self.hub_revision = self.revision if self._folder is None else None
 
     def find(self, file: str) -> Path | None:
+        """None only if the model is known to have no such file."""
         if self._folder is not None:
             return self._folder / file if (self._folder / file).is_file() else None
         known = _hub().try_to_load_from_cache(self.name, file, revision=self.revision)
         if known is not None:
             return Path(known) if isinstance(known, str) else None
-        with suppress(OSError, _hub().errors.EntryNotFoundError), _hub_silenced():
-            return Path(_hub().hf_hub_download(self.name, file, revision=self.revision))
-        return None
+        try:
+            with _hub_silenced():
+                return Path(_hub().hf_hub_download(self.name, file, revision=self.revision))
+        except _hub().errors.RemoteEntryNotFoundError:
+            return None
+        except Exception as error:  # The hub's client raises those of its HTTP library too.
+            raise InputError(
+                f"--embed {self.name}: its {file} has not been downloaded, and the hub did not say whether there is "
+                "one. The vectors depend on it. Run this once with a network, or give the folder of the whole model."
+            ) from error
 
     def settings(self, file: str, *, needed: bool = False) -> Any:
         """What a JSON file holds; an empty dict if there is no such file."""
         path = self.find(file)
         if path is None and needed:
-            raise InputError(f"--embed {self.name}: {file} is missing. Check the network, or copy the model again.")
+            raise InputError(f"--embed {self.name}: {file} is missing. Copy the model again.")
         try:
             return {} if path is None else json.loads(path.read_bytes())
         except (OSError, ValueError) as error:

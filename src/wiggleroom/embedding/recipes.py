@@ -49,6 +49,10 @@ class Recipe:
 def recipe_of(files: ModelFiles) -> Recipe:
     modules = [Layer(module["type"].rpartition(".")[2], module["path"]) for module in files.settings("modules.json")]
     if not modules:
+        if files.hub_revision is None and (
+            files.find("sentence_bert_config.json") or files.find("1_Pooling/config.json")
+        ):
+            raise InputError(f"--embed {files.name}: modules.json, which says how it pools, is missing. Copy it again.")
         return Recipe()
     kinds = [module.kind for module in modules]
     if kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= {"Dense", "Normalize"}:

@@ -17,6 +17,9 @@ Size: TypeAlias = int | dict[str, int]
 
 
 class ImageEncoder:
+    cache_format = 1
+    may_change = False
+
     def __init__(self, files: ModelFiles, size: tuple[int, int] | None, running: Running) -> None:
         settings = files.settings("preprocessor_config.json")
         settings = settings or files.settings("processor_config.json").get("image_processor")

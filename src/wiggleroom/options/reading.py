@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
+from enum import Enum
 from typing import Annotated, TypeAlias
 
 from wiggleroom._core.errors import InputError, listing
@@ -21,6 +22,12 @@ _ROWS = "Choosing samples and labels"
 _TABLES = "Reading tables and text"
 _IMAGES = "Reading images and arrays"
 _CHOICES = {"fit": ("crop", "pad", "stretch"), "missing": ("refuse", "drop", "median"), "decimal": (".", ",")}
+
+
+class Stored(Enum):
+    """What an option that was not given meant to the release that stored it."""
+
+    ONE_TEXT_COLUMN = "the main column of text alone"
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,8 @@ class ReadingOptions:
         Flag("Measure embeddings of photos or text: auto, a hub name, a folder or file.py:function.", "MODEL"),
     ] = None
     text_column: Annotated[
-        Column | None, Flag("The column to embed; by default the only free text.", "NAME", panel=_TABLES)
+        Columns | Stored | None,
+        Flag("The columns to embed, with commas; by default all that hold text.", "NAMES", "repeated", panel=_TABLES),
     ] = None
     device: Annotated[
         object, Flag("Where the encoder runs, such as cuda; by default the fastest.", "NAME", panel=RUNNING)
@@ -86,7 +94,7 @@ class ReadingOptions:
             value = getattr(self, name)
             if value is not None and value not in choices:
                 raise InputError(f"--{name} is one of {listing(map(repr, choices))}, not {value!r}.")
-        for name in ("ignore_columns", "categorical", "exclude", "rename_labels"):
+        for name in ("ignore_columns", "categorical", "exclude", "rename_labels", "text_column"):
             items = getattr(self, name)
             if isinstance(items, Iterator):  # It could be read only once.
                 object.__setattr__(self, name, tuple(items))
@@ -94,14 +102,19 @@ class ReadingOptions:
 
     def _check_embed(self) -> None:
         if self.embed is None:
-            if self.text_column is not None:
-                raise InputError("--text-column names the column to embed. Add --embed auto.")
+            if self.text_columns:
+                raise InputError("--text-column names the columns to embed. Add --embed auto.")
             return
         if not (callable(self.embed) or (isinstance(self.embed, str | os.PathLike) and str(self.embed))):
             raise InputError(f"--embed takes auto, a hub name, a folder or a function, not {self.embed!r}.")
         if self.standardize or self.categorical:
             option = "--standardize" if self.standardize else "--categorical"
             raise InputError(f"{option} does not go with --embed, whose vectors have length 1. Leave it out.")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        given = self.text_column
+        return () if given is None or isinstance(given, Stored) else column_names(given)
 
     @property
     def sample_shape(self) -> tuple[int, ...] | None:
@@ -172,7 +185,7 @@ def function_title(function: Callable[..., object]) -> str:
 def _is_default(value: object, default: object) -> bool:
     if isinstance(value, list | tuple | Mapping):
         return not value and default == ()
-    return value is default or (isinstance(value, str) and value == default)
+    return value is default or isinstance(value, Stored) or (isinstance(value, str) and value == default)
 
 
 def _lengths(value: Lengths, name: str, example: str) -> tuple[int, ...]:

@@ -1,15 +1,33 @@
-"""Which columns of a table hold free text, and which of them to embed."""
+"""Which columns of a table hold free text, which of them to embed, and how a row's texts are kept as one."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.labels import as_text, label_texts
 from wiggleroom.data.phrases import itemised
+from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
+from wiggleroom.options.reading import Stored
 
 FEW_CATEGORIES = 50
+COLUMN_BREAK = "\x1f"  # between the cells of a row in `Texts.texts`
+SHOWN_BREAK = " | "
+_ESCAPES = str.maketrans({COLUMN_BREAK: "\x1e ", "\x1e": "\x1e\x1e"})
 _LEAST_WORDS = 3
+_LONGEST_CATEGORY = 4  # words
+_LETTER = r"[^\W\deE_]"
+_EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"
+_TEXT_NAME = re.compile(
+    r"(?!label|class|categ|target)(.*[ _.-])?(text|title|subject|headline|summary|body|question|query|answer"
+    r"|reply|response|prompt|premise|claim|hypothesis|sentence|context|comment)[ _.-]?(\d+|a|b)?"
+)
 # Chinese, Japanese and Thai have no spaces, so two of their letters count as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
 _WORD = f"[{_UNSPACED}]{{1,2}}|[^\\s{_UNSPACED}]+"
@@ -20,43 +38,115 @@ def free_text_columns(frame: pd.DataFrame) -> list[str]:
     shares = {}
     for name in frame.columns:
         texts = _texts_in(frame[name])
-        distinct = texts.nunique()
-        if distinct > min(FEW_CATEGORIES, len(texts) // 2) and is_wordy(texts):
-            shares[name] = distinct / len(texts)
+        if _has_many_values(texts) and is_wordy(texts):
+            shares[name] = texts.nunique() / len(texts)
     return [name for name, share in shares.items() if share > 0.5] or list(shares)
 
 
-def is_wordy(texts: pd.Series) -> bool:
-    return bool(texts.head(1000).str.count(_WORD).mean() >= _LEAST_WORDS)
+def is_wordy(texts: pd.Series, least: int = _LEAST_WORDS) -> bool:
+    return bool(texts.head(1000).str.count(_WORD).mean() >= least)
 
 
-def choose_text_column(frame: pd.DataFrame, named: str | None, reading: Reading) -> str:
-    """The one `named` by --text-column, else the training set's, else the only one of free text."""
+def joined(cells: Sequence[str]) -> str:
+    """One text that differs whenever any cell does. It is empty if all are, and a single cell stays as it is."""
+    if len(cells) == 1 or not any(cells):
+        return cells[0]
+    return COLUMN_BREAK.join(cell.translate(_ESCAPES) for cell in cells)
+
+
+def split(text: str) -> list[str]:
+    """The cells of several columns that were `joined`, with a space for a separator of their own."""
+    return [cell.replace("\x1e\x1e", " ").replace("\x1e", "") for cell in text.split(COLUMN_BREAK)]
+
+
+def readable(text: str, most: int | None = None) -> str:
+    """What `joined` gave, for people. Within `most` letters every cell has its share."""
+    cells = split(text)
+    if most is None or len(cells) == 1:
+        return SHOWN_BREAK.join(cells)[:most]
+    room = most - len(SHOWN_BREAK) * (len(cells) - 1)
+    for done, place in enumerate(sorted(range(len(cells)), key=lambda place: len(cells[place]))):
+        share = max(2, room // (len(cells) - done))
+        if len(cells[place]) > share:
+            cells[place] = f"{cells[place][: share - 1]}…"
+        room -= len(cells[place])
+    return SHOWN_BREAK.join(cells)
+
+
+def encodable(text: str) -> str:
+    """Tokenizers and Arrow refuse half of a surrogate pair, which JSON keeps of an emoji that was cut in two."""
+    return text.encode(errors="replace").decode()
+
+
+def choose_text_columns(frame: pd.DataFrame, raw: Raw, reading: Reading) -> tuple[str, ...]:
+    """Those that --text-column names, else the training set's, else all that hold text."""
     fitted = reading.fitted.columns if reading.fitted is not None else None
-    name = named or (fitted[0] if fitted else _only_text_column(frame, reading))
-    if name not in frame.columns:
-        raise InputError(
-            f"The column of text, {name!r}, is absent, left out, or holds the labels or ids. Choose with "
-            f"--text-column from {listing(frame.columns, 20)}."
-        )
+    names = fitted if raw.text_column is None else tuple(raw.text_column.split(COLUMN_BREAK))
+    names = names or _all_text_columns(frame, raw, reading)
+    for name in names:
+        if name not in frame.columns:
+            raise InputError(
+                f"The column of text, {name!r}, is absent, left out, or holds the labels or ids. Choose with "
+                f"--text-column from {listing(frame.columns, 20)}."
+            )
     reading.applied.add("text_column")
-    note = f"The texts in column {name!r} are the samples."
-    others = [column for column in frame.columns if column not in (name, reading.show_column)]
+    note = f"The texts in {itemised('column', map(repr, names), 20)} are the samples"
+    note += "." if len(names) == 1 else ", and count alike (--text-column chooses)."
+    others = [column for column in frame.columns if column not in (*names, reading.show_column)]
     reading.notes.append(f"{note} Left out the {itemised('column', others)}." if others else note)
-    return name
+    return names
 
 
-def _only_text_column(frame: pd.DataFrame, reading: Reading) -> str:
-    candidates = free_text_columns(frame) or [name for name in frame.columns if _has_letters(frame[name])]
-    candidates = [name for name in candidates if name != reading.show_column] or candidates
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
-        raise InputError(f"The columns {listing(candidates)} all hold text. Choose one to embed with --text-column.")
-    raise InputError(
-        "--embed needs photos or text, and the table has no column of free text. Name one with --text-column; for "
-        "rows of pixels add --shape; to measure the numbers as they are, leave out --embed."
+def _all_text_columns(frame: pd.DataFrame, raw: Raw, reading: Reading) -> tuple[str, ...]:
+    """Stored results are read again by this rule, so what it finds first must stay what it was."""
+    texts = {name: _texts_in(frame[name]) for name in frame.columns}
+    main = (
+        free_text_columns(frame)
+        or [name for name in texts if _mostly_hold(texts[name], _LETTER)]
+        or [name for name in texts if _mostly_hold(texts[name], _EMOJI)]
     )
+    main = [name for name in main if name != reading.show_column] or main
+    if not main:
+        raise InputError(
+            "--embed needs photos or text, and the table has no column of free text. Name one with --text-column; for "
+            "rows of pixels add --shape; to measure the numbers as they are, leave out --embed."
+        )
+    if reading.options.text_column is Stored.ONE_TEXT_COLUMN:
+        return tuple(main)
+    main = [name for name in main if not _is_mostly_digits(texts[name])] or main
+    main = [name for name in main if _has_many_values(texts[name])] or main
+    further = [name for name in texts if name not in (*main, reading.show_column) and _is_text(name, texts[name])]
+    names = [name for name in texts if name in (*main, *further)]
+    if len(names) > 1:
+        labels = label_texts(raw.labels, raw.class_names, replace(reading, notes=[]))
+        names = [name for name in names if not _follows_the_label(frame[name], labels)] or main
+    return tuple(names)
+
+
+def _is_text(name: str, texts: pd.Series) -> bool:
+    """Beside the main text: a title may be short, and a premise or a question may stand in many rows."""
+    if texts.nunique() < 2 or _is_mostly_digits(texts):
+        return False
+    if _TEXT_NAME.fullmatch(name.lower()):
+        return True
+    return is_wordy(texts, _LEAST_WORDS if texts.nunique() > len(texts) / 2 else _LONGEST_CATEGORY + 1)
+
+
+def _follows_the_label(column: pd.Series, labels: Array) -> bool:
+    """Such as a description of the class, which would vouch for every wrong label."""
+    pairs = pd.DataFrame({"label": labels, "text": list(map(as_text, column))}).value_counts()
+    usual = pairs.groupby(level="label").head(1)
+    return bool(usual.sum() > 0.9 * len(labels) and usual.index.get_level_values("text").is_unique)
+
+
+def _has_many_values(texts: pd.Series) -> bool:
+    return texts.nunique() > min(FEW_CATEGORIES, len(texts) // 2)
+
+
+def _is_mostly_digits(texts: pd.Series) -> bool:
+    """Such as dates, which have words too."""
+    some = texts.head(1000)
+    return bool(some.str.count(r"\d").sum() > 0.4 * some.str.count(r"\S").sum())
 
 
 def _texts_in(column: pd.Series) -> pd.Series:
@@ -64,6 +154,5 @@ def _texts_in(column: pd.Series) -> pd.Series:
     return pd.Series([cell for cell in cells if isinstance(cell, str) and cell.strip()], dtype=object)
 
 
-def _has_letters(column: pd.Series) -> bool:
-    texts = _texts_in(column).head(1000)
-    return len(texts) > 0 and bool(texts.str.contains(r"[^\W\deE_]").mean() > 0.5)
+def _mostly_hold(texts: pd.Series, pattern: str) -> bool:
+    return len(texts) > 0 and bool(texts.head(1000).str.contains(pattern).mean() > 0.5)

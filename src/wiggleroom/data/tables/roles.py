@@ -14,7 +14,7 @@ from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.columns import LABEL_NAMES, find_column, find_columns, find_label_column, has_column
 from wiggleroom.data.tables.fixes import FixableError
-from wiggleroom.data.tables.free_text import free_text_columns
+from wiggleroom.data.tables.free_text import COLUMN_BREAK, free_text_columns, is_wordy
 from wiggleroom.data.tables.ids import find_ids
 from wiggleroom.data.tables.label_tables import LabelTable, unpacked
 from wiggleroom.data.tables.table import Table
@@ -29,11 +29,11 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
     if taken:
         reading.notes.append(f"Left out the {itemised('column', taken)}.")
 
-    text_column = None if reading.text_column is None else find_column(frame, reading.text_column, "--text-column")
+    text_columns = list(dict.fromkeys(find_columns(frame, reading.options.text_columns, "--text-column")))
     doubt = None
     ignored = len(taken)
     if labels is None:
-        label_column, doubt = _label_column(table, taken, text_column, reading)
+        label_column, doubt = _label_column(table, taken, text_columns, reading)
         labels = table.labels(label_column)
         taken.append(label_column)
     else:
@@ -55,14 +55,15 @@ def split_table(table: Table, reading: Reading, labels: object = None) -> Raw:
             taken.append(show_column)
 
     id_column = here(reading.id_column)
-    ids, id_columns = find_ids(table, id_column, [*taken, *filter(None, (text_column, show_column))], reading)
+    ids, id_columns = find_ids(table, id_column, [*taken, *text_columns, *filter(None, [show_column])], reading)
     features = TableRows(frame.drop(columns=list({*taken, *id_columns})), whole)
     raw = Raw(features, labels, ids=ids, shown=shown, decimal=table.decimal, path=table.path, label_doubt=doubt)
-    return unpacked(replace(raw, text_column=text_column), reading, has_named_ids=id_column is not None)
+    raw = replace(raw, text_column=COLUMN_BREAK.join(text_columns) if text_columns else None)
+    return unpacked(raw, reading, has_named_ids=id_column is not None)
 
 
 def _label_column(
-    table: Table, ignored: list[str], text_column: str | None, reading: Reading
+    table: Table, ignored: list[str], text_columns: list[str], reading: Reading
 ) -> tuple[str, FixableError | None]:
     """If it is in doubt, the likeliest and that doubt, so that validation can find the table's other problems."""
     # A position counts all the columns, but a guess passes over the ignored ones.
@@ -70,7 +71,7 @@ def _label_column(
     try:
         return find_label_column(candidates, reading), None
     except InputError as doubt:
-        name = None if reading.label_column else _only_column_beside_text(candidates, text_column, reading)
+        name = None if reading.label_column else _only_column_beside_text(candidates, text_columns, reading)
         if name is not None:
             reading.notes.append(f"The labels are taken from column {name!r} (--label-column chooses another).")
             return name, None
@@ -80,12 +81,14 @@ def _label_column(
         return doubt.fix.label_column, doubt
 
 
-def _only_column_beside_text(table: Table, text_column: str | None, reading: Reading) -> str | None:
+def _only_column_beside_text(table: Table, text_columns: list[str], reading: Reading) -> str | None:
     """In a table of free text: the one column that is neither text nor ids or, with --embed, the one that repeats."""
     frame = table.frame
     is_embedded = reading.options.embed is not None
     fitted = reading.fitted.columns if reading.fitted is not None and is_embedded else None
-    texts = [text_column] if text_column else list(fitted or free_text_columns(frame))
+    texts = text_columns or list(fitted or free_text_columns(frame))
+    if not texts and is_embedded:
+        texts = [name for name in frame.columns if frame[name].dtype.kind == "O" and is_wordy(frame[name].astype(str))]
     if not texts:
         return None
     id_column = reading.id_column if has_column(frame, reading.id_column or "") else None
@@ -93,6 +96,8 @@ def _only_column_beside_text(table: Table, text_column: str | None, reading: Rea
     rest = [name for name in frame.columns if name not in (*texts, *ids, reading.show_column)]
     if len(rest) > 1 and is_embedded:
         rest = [name for name in rest if 2 <= frame[name].astype(str).nunique() <= len(frame) // 2]
+    if len(rest) > 1 and is_embedded:  # Text may repeat too, as a premise does for each of its claims.
+        rest = [name for name in rest if not is_wordy(frame[name].astype(str))]
     return rest[0] if len(rest) == 1 else None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from wiggleroom._core.errors import listing
+from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.tables.fixes import Fix, FixableError
 from wiggleroom.data.tables.free_text import FEW_CATEGORIES, free_text_columns, is_wordy
@@ -15,8 +16,10 @@ _FEW_ODD_CELLS = 20
 
 def not_numbers(columns: list[TextColumn], frame: pd.DataFrame, reading: Reading) -> FixableError:
     can_embed = reading.fitted is None and not reading.options.standardize
-    if can_embed and len(frame.columns) == 1 and free_text_columns(frame):
-        message = f"The only feature, column {columns[0].name!r}, is free text, which --embed turns into numbers."
+    if can_embed and len(free_text_columns(frame)) == len(frame.columns):
+        names = itemised("column", map(repr, frame.columns))
+        subject = agreeing(len(frame.columns), f"The only feature, {names}, is", f"The only features, {names}, are")
+        message = f"{subject} free text, which --embed turns into numbers."
         return FixableError(message, Fix(embed="auto"))
     fix = Fix()
     lines = ["Features must be numbers, but:"]
