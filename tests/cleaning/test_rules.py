@@ -34,6 +34,56 @@ def test_decisions_outrank_the_rules(copied, tmp_path):
     assert len(found) == 2 and not found.keys() & set(worst)
 
 
+def answer(folder, *lines):
+    (folder / "result/decisions.csv").write_text("\n".join(["index,about,action,label", *lines]))
+
+
+@pytest.mark.parametrize("about", ["label", "copies", "leak", "outlier", ""])
+def test_a_keep_spares_a_sample_only_from_the_rules_of_its_question(copied, tmp_path, about):
+    (suspect,) = drops(copied, suspects=1)
+    cases = [("label", suspect, {"suspects": 1}), ("leak", 13, {"leaks": True}), ("outlier", 50, {"outliers": True})]
+    cases += [("copies", 13, {"duplicates": True}), ("copies", 13, {"near_duplicates": True})]
+    for question, row, rule in cases:
+        answer(tmp_path, f"{row},{about},keep,", "3,copies,keep,")
+        assert (row not in drops(copied, decisions=True, **rule)) == (about in (question, "")), rule
+
+
+@pytest.mark.parametrize(
+    ("lines", "left"),
+    [
+        (["20,label,keep,"], {20}),
+        (["11,label,relabel,0"], {11}),
+        (["0,label,keep,", "20,label,keep,"], {0}),
+        (["0,label,keep,", "11,label,keep,"], set()),
+        (["0,,keep,", "11,,keep,"], {0, 11}),
+        (["11,label,drop,"], {0}),
+        (["0,label,keep,", "20,copies,keep,"], {20}),
+    ],
+)
+def test_a_decided_label_settles_a_conflict_among_duplicates(copied, tmp_path, lines, left):
+    answer(tmp_path, *lines)
+    assert {0, 11, 20} - drops(copied, decisions=True, duplicates=True).keys() == left
+
+
+def test_a_drop_under_any_question_outranks_the_other_answers(copied, tmp_path):
+    answer(tmp_path, "5,outlier,drop,", "5,label,relabel,1", "5,leak,keep,", "3,label,relabel,1", "6,label,relabel,1")
+    table = wr.clean(copied, decisions=True, leaks=True, quiet=True)
+    assert table["index"].tolist() == [3, 5, 13] and table.attrs["relabels"] == [{"old": "6", "new": "1", "samples": 1}]
+
+
+def test_only_a_decided_label_is_spared_by_a_margin(tmp_path):
+    result = wr.audit([0, 1, 2, 10, 11], list("aabbb"), out=tmp_path / "result", only="linf", quiet=True)
+    for about, expected in (("label", [0, 1]), ("outlier", [2])):
+        answer(tmp_path, f"2,{about},keep,")
+        assert list(drops(result, decisions=True, epsilon="l2:1.5")) == expected
+
+
+def test_the_offered_review_command_is_quoted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(wr.InputError, match=r"wiggleroom review ['\"]my audit['\"]$"):
+        wr.clean(wr.audit(frame(), only="linf", out="my audit", quiet=True), decisions=True)
+
+
 def test_one_of_each_group_of_copies_stays(copied, tmp_path, capsys):
     found = drops(copied, near_duplicates=True)
     assert {11, 13} <= found.keys() and 3 not in found and len({0, 20} & found.keys()) == 1

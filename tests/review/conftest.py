@@ -1,3 +1,4 @@
+import shutil
 import threading
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.data import formats
+from tests.review.link import Link
 from wiggleroom.results.store import Store
 from wiggleroom.review.desk import Desk
 from wiggleroom.review.server import listen
@@ -24,12 +26,13 @@ def audited_photos(digits, tmp_path_factory):
     formats.class_folders(root / "photos" / "train", x[:280], NAMES[y[:280]])
     formats.class_folders(root / "photos" / "test", x[[100, *range(280, 300)]], NAMES[y[[100, *range(280, 300)]]])
     (root / "photos" / "train" / "one" / "broken.png").write_text("not audited")
-    return wr.audit(root / "photos", against=root / "photos", only="labels,copies,outliers", quiet=True)
+    wr.audit(root / "photos", against=root / "photos", only="labels,copies,outliers", out=root / "out", quiet=True)
+    return root / "out"
 
 
 @pytest.fixture
 def photos(audited_photos, tmp_path):
-    return audited_photos.save(tmp_path / "result")
+    return shutil.copytree(audited_photos, tmp_path / "result")
 
 
 @pytest.fixture
@@ -46,3 +49,39 @@ def serve():
     yield start
     for server in servers:
         server.shutdown()
+
+
+@pytest.fixture
+def connect():
+    """Gives a slow link to an address."""
+    links = []
+
+    def start(address):
+        links.append(Link(address, delay=0.02))
+        threading.Thread(target=links[-1].serve_forever, args=(0.02,), daemon=True).start()
+        return links[-1]
+
+    yield start
+    for link in links:
+        link.flow()
+        link.shutdown()
+        link.server_close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a tab. Afterwards no tab may have had a script error, a pop-up, or a request to elsewhere."""
+    context, faults = browser.new_context(viewport={"width": 1200, "height": 800}), []
+
+    def open_tab(address):
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+        page.goto(address)
+        page.wait_for_selector("body[aria-busy=false]")
+        return page
+
+    yield open_tab
+    context.close()
+    assert faults == []

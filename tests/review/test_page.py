@@ -1,62 +1,14 @@
 """The page in a real browser."""
 
-import csv
 import errno
 import os
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import wiggleroom as wr
 from tests.cases import blobs
-
-expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a tab. Afterwards no tab may have had a script error, a pop-up, or a request to elsewhere."""
-    context, faults = browser.new_context(viewport={"width": 1200, "height": 800}), []
-
-    def open_tab(address):
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        page.goto(address)
-        settled(page)
-        return page
-
-    yield open_tab
-    context.close()
-    assert faults == []
-
-
-def settled(page):
-    page.wait_for_selector("body[aria-busy=false]")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-    settled(page)
-
-
-def pick(page, key, typed):
-    page.keyboard.press(key)
-    expect(page.locator("#picker-search")).to_be_focused()
-    page.keyboard.type(typed)
-    press(page, "Enter")
-
-
-def on_disk(folder):
-    with (folder / "decisions.csv").open(newline="", encoding="utf-8") as file:
-        return {int(line["index"]): (line["action"], line["label"]) for line in csv.DictReader(file)}
-
-
-def worst(folder):
-    return wr.open_audit(folder).samples.sort_values(["doubt", "label_score"], ascending=False)
+from tests.review.driving import expect, on_disk, pick, press, settled, worst
 
 
 def test_suspects_are_settled_by_keyboard_with_undo_and_outlive_a_reload(photos, serve, visit):
@@ -66,7 +18,7 @@ def test_suspects_are_settled_by_keyboard_with_undo_and_outlive_a_reload(photos,
     expect(page.locator(".evidence img")).to_have_count(8)
     page.wait_for_load_state("networkidle")
     assert all(image.evaluate("image => image.naturalWidth") == 8 for image in page.locator("img").all())
-    press(page, "l", "d", "k")  # As fast as keys can come, each is for the next suspect.
+    press(page, "l", "d", "k")
     other = next(
         name for name in ("zero", "two", "three") if name not in suspects[["label", "likely_label"]].iloc[3].values
     )
@@ -145,7 +97,7 @@ def test_a_failed_save_is_said_at_once_and_nothing_is_shown_as_made(photos, serv
     page, suspects = visit(address), worst(photos)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        press(page, "d", "d")
+        press(page, "d")
     expect(page.locator("#failure")).to_have_text("Not saved. No space left on device.")
     expect(page.locator("#queue-labels")).to_contain_text("0 of")
     press(page, "k")

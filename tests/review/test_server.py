@@ -28,8 +28,8 @@ def ask(address, path="", body=None, **headers):
     return response.status, response.read()
 
 
-def dropping(row):
-    return {"changes": [{"row": row, "action": "drop"}]}
+def dropping(row, **other):
+    return {"name": "first", "changes": [{"row": row, "about": "label", "before": None, "after": ["drop", ""]} | other]}
 
 
 def test_it_needs_the_token_and_a_local_host_name(photos, serve):
@@ -58,8 +58,13 @@ def test_it_serves_only_the_audited_samples(photos, serve):
         "summary.json",
     ):
         assert ask(address, path)[0] == 404
-    bad = [dropping(int(skipped)), dropping("1"), {"changes": [{"row": 1, "action": "relabel", "label": "no such"}]}]
-    assert [ask(address, "api/decisions", body)[0] for body in bad] == [404, 400, 409]
+    bad = [dropping(int(skipped)), dropping("1"), dropping(1, after=["relabel", "no such"])]
+    bad += [
+        dropping(1, about="all"),
+        dropping(1, about="leak", after=["relabel", "one"]),
+        dropping(1, before=["keep", ""]),
+    ]
+    assert [ask(address, "api/decisions", body)[0] for body in bad] == [404, 400, 409, 400, 409, 409]
     assert not (photos / "decisions.csv").exists()
 
 
@@ -96,7 +101,7 @@ def test_the_command_listens_on_loopback_and_an_answered_decision_is_on_disk(pho
         finally:
             process.send_signal(getattr(signal, ending))
         said = process.stderr.read()
-    assert (photos / "decisions.csv").read_text().splitlines()[1].split(",")[::2] == ["2", "drop"]
+    assert (photos / "decisions.csv").read_text().splitlines()[1].split(",")[::2] == ["2", "drop", "label"]
     assert ending == "SIGKILL" or (process.returncode == 0 and "--decisions --write photos-cleaned" in said)
 
 

@@ -78,6 +78,7 @@ class AuditResult(ResultHandle):
 
         Work that the folder holds for the same data is kept, and becomes part of this result too. With
         `overwrite` the folder holds this result alone afterwards, whatever it held before.
+        The decisions of the result's earlier folder come along. Those that the new folder has always stay.
         """
         store = Store(path)
         save(self._result, store, overwrite=overwrite, report=has_report(self._result.folder, store.path))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.shell import command, nearby
 from wiggleroom.results.decisions.file import DecisionFile
-from wiggleroom.results.decisions.matching import Decision
+from wiggleroom.results.decisions.matching import Asked, Decision
 from wiggleroom.results.decisions.samples import samples_of
 from wiggleroom.results.result import Result
 
 
-def read_decisions(result: Result, warnings: list[str]) -> dict[int, Decision]:
+def read_decisions(result: Result, warnings: list[str]) -> dict[Asked, Decision]:
     if result.folder is None:
         raise InputError(
             "Decisions are kept in a result's folder, and this result has none. Save it, or audit with out=FOLDER, "
@@ -17,7 +18,7 @@ def read_decisions(result: Result, warnings: list[str]) -> dict[int, Decision]:
         )
     file = DecisionFile(result.folder)
     if not file.path.exists():
-        raise InputError(f"There is no {file.path}. Make decisions with: wiggleroom review {result.folder}")
+        raise InputError(f"There is no {file.path}. Make decisions with: {command('review', nearby(result.folder))}")
     found = file.read(samples_of(result))
     if found.unclear:
         raise InputError(f"Some lines of {file.path} do not say what to do. Mend them: {listing(found.unclear, 5)}")
@@ -26,7 +27,7 @@ def read_decisions(result: Result, warnings: list[str]) -> dict[int, Decision]:
             f"Left out {counted(len(found.stale), 'decision')} on samples that have changed or gone: "
             f"{listing(found.stale, 5)}"
         )
-    return found.by_row
+    return found.answers
 
 
 def warn_of_unused_decisions(result: Result, warnings: list[str]) -> None:

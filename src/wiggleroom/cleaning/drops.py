@@ -23,7 +23,7 @@ from wiggleroom.data.id_lists import RECORD_KEY
 from wiggleroom.data.labels import class_named
 from wiggleroom.options.clean import CleanOptions
 from wiggleroom.results.data_sets import DATA, Description
-from wiggleroom.results.decisions.matching import Decision
+from wiggleroom.results.decisions.matching import QUESTIONS, Asked, Decision
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -63,20 +63,21 @@ def _lacking(result: Result, need: str, option: str) -> InputError:
 
 
 def choose_drops(
-    result: Result, options: CleanOptions, decisions: Mapping[int, Decision], warnings: list[str]
+    result: Result, options: CleanOptions, decisions: Mapping[Asked, Decision], warnings: list[str]
 ) -> Drops:
     data = result[DataSummary]
     samples = result.samples
     rows = np.flatnonzero(samples["status"] == "used")
     labels = samples["label"].fillna("").to_numpy(object)
-    relabels = {row: new for row, (action, new) in decisions.items() if action == "relabel" and new != labels[row]}
-    edit = Edit((samples["status"] != "excluded").to_numpy(bool, copy=True), labels, relabels)
-    used = samples.assign(label=edit.new_labels).iloc[rows].reset_index(drop=True)
+    relabels = {row: new for (row, _), (action, new) in decisions.items() if action == "relabel" and new != labels[row]}
+    kept = (samples["status"] != "excluded").to_numpy(bool, copy=True)
+    used = samples.assign(label=Edit(kept, labels, relabels).new_labels).iloc[rows].reset_index(drop=True)
 
     protected = used["label"].isin(_protected_classes(options.protect, data.class_sizes)).to_numpy(bool)
-    decided = np.isin(rows, list(decisions))
-    choice = rules.Choice(used, np.full(len(used), "", object), protected | decided)
-    choice.reasons[np.isin(rows, [row for row, (action, _) in decisions.items() if action == "drop"])] = "decision"
+    answered = {about: np.isin(rows, [row for row, asked in decisions if asked == about]) for about in QUESTIONS}
+    choice = rules.Choice(used, np.full(len(used), "", object), protected, answered)
+    dropped = [row for (row, _), (action, _) in decisions.items() if action == "drop"]
+    choice.reasons[np.isin(rows, dropped)] = "decision"
     if options.leaks:
         rules.drop_leaks(choice, result.table("against"))
     if options.outliers:
@@ -85,24 +86,25 @@ def choose_drops(
         rules.drop_duplicates(choice)
     if options.suspects is not None:
         rules.drop_suspects(choice, whole_number(options.suspects, "--suspects", 0), options.rank_by)
-    margins = _reach_margins(result, options, choice, protected, decided)
+    margins = _reach_margins(result, options, choice)
     if options.near_duplicates:  # Last, so that no other rule takes the one copy that this leaves.
         rules.drop_near_duplicates(choice, warnings)
 
-    edit.kept[rows] = choice.left
+    kept[rows] = choice.left
+    edit = Edit(kept, labels, {row: new for row, new in relabels.items() if kept[row]})
     table = _table(samples, rows, choice.reasons)
     _record_samples(table, result)
     return Drops(table, summarise(labels[rows], edit.new_labels[rows], choice.reasons, data, margins, warnings), edit)
 
 
-def _reach_margins(
-    result: Result, options: CleanOptions, choice: rules.Choice, protected: Array, decided: Array
-) -> list[MarginReached]:
+def _reach_margins(result: Result, options: CleanOptions, choice: rules.Choice) -> list[MarginReached]:
     runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
     classes = pd.Index(list(result[DataSummary].class_sizes))
     labels = classes.get_indexer(pd.Index(choice.samples["label"])).astype(np.int64)
     return [
-        reach_margin(target, labels, choice.reasons, protected, decided, options.balance, runner)
+        reach_margin(
+            target, labels, choice.reasons, choice.protected, choice.answered["label"], options.balance, runner
+        )
         for target in targets(result, Epsilon.parse_all(options.epsilon), options.steps, runner.memory)
     ]
 

@@ -38,8 +38,8 @@ def review(result: ResultFolder, options: ReviewOptions, data: Moved = None) -> 
     if options.browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
     server.serve_forever()  # It returns at Ctrl-C.
-    made = counted(len(desk.decisions().made), "decision")
-    progress.say(f"\n{made} saved. To get the cleaned data:\n  {desk.next_command}")
+    made = counted(len({row for (row, _), _ in desk.decisions().made}), "sample")
+    progress.say(f"\n{made} decided. To get the cleaned data:\n  {desk.next_command}")
 
 
 def _cleaned_name(name: str) -> str:

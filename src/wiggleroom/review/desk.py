@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.files import replacing
 from wiggleroom._core.records import Record
 from wiggleroom._core.shell import quoted
+from wiggleroom.cleaning.rules import doubt_ranks
 from wiggleroom.results.data_sets import CELLS_OF, DATA, HELD_OUT
-from wiggleroom.results.decisions.matching import Decision
+from wiggleroom.results.decisions.matching import Asked, Decision, Question
 from wiggleroom.results.decisions.samples import samples_of
+from wiggleroom.results.manifest import MANIFEST
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
 from wiggleroom.results.store import Store
-from wiggleroom.review.queues import Queue, queues_of
+from wiggleroom.review.queues import DROPPED, Queue, queues_of
 from wiggleroom.review.showing import Gallery, Shown
 
 _NEIGHBORS = 4
+_PLACE = ".review-place.json"
 
 
 class Findings(Record):
@@ -25,15 +32,25 @@ class Findings(Record):
     classes: list[tuple[str, str]]  # each label, and what it is called
     labels: list[int]  # of each input row, as positions in `classes`; -1 for a row that is not in use
     queues: list[Queue]
+    questions: dict[Question, str]  # each with the words that follow "dropped"
+    doubt_ranks: dict[int, int]  # of the rows in groups; higher for a more doubtful label
+    data: str  # differs if the rows may be other samples
     file: str
     next_command: str
 
 
 class DecisionList(Record):
     version: str
-    made: list[tuple[int, Decision]]  # the latest last
-    missing: list[tuple[int, Decision]]
+    made: list[tuple[Asked, Decision]]  # the latest last
+    missing: list[tuple[Asked, Decision]]
     problems: list[str]
+
+
+class Change(Record):
+    row: Annotated[int, Field(strict=True)]
+    about: Question
+    before: Decision | None  # the answer that the page showed
+    after: Decision | None  # None takes it back
 
 
 class SampleList(Record):
@@ -43,10 +60,16 @@ class SampleList(Record):
 class Desk:
     def __init__(self, result: Result, store: Store, next_command: list[str]) -> None:
         self._result = result
+        self._store = store
+        self._checked = self._manifest_version()
         self._file = store.decisions
         self._samples = samples_of(result)
         self.next_command = quoted(*next_command)
         self._writing = threading.Lock()
+        self._applied: set[str] = set()
+        self._earlier_place = b""
+        with suppress(OSError):
+            self._earlier_place = (store.path / _PLACE).read_bytes()
         self._data = Gallery(result.data, result.table(CELLS_OF[DATA]))
         self.queues = queues_of(result)
         has_leaks = any(queue.id == "leaks" and queue.cases for queue in self.queues)
@@ -59,14 +82,42 @@ class Desk:
         labels = [-1] * len(data.table)
         for row, label in zip(data.rows.tolist(), data.labels.tolist(), strict=True):
             labels[row] = label
+        ranks = doubt_ranks(self._result.samples)
+        grouped = {row for queue in self.queues if queue.has_groups for case in queue.cases for row in case.rows}
         return Findings(
             name=summary.name,
             classes=[(label, summary.called(label)) for label in data.classes],
             labels=labels,
             queues=self.queues,
+            questions=DROPPED,
+            doubt_ranks={row: ranks[row] for row in grouped},
+            data=str(self._result.entries[DATA].settings),
             file=str(self._file.path),
             next_command=self.next_command,
         )
+
+    def check_audit(self) -> None:
+        """Refuse to go on once the folder has other samples or findings. A probe or a study changes neither."""
+        version = self._manifest_version()
+        if version == self._checked:
+            return
+        if _shown_of(self._store.open()) != _shown_of(self._result):
+            raise InputError(
+                "The folder has been audited again, and this page shows the old audit. Your earlier decisions are "
+                "safe. Stop wiggleroom review, start it again, and open the address that it prints."
+            )
+        self._checked = version
+
+    def keep_place(self, place: bytes) -> None:
+        """Each start has a new token, and so a new tab. What the page leaves here lets that one carry on."""
+        with self._writing, replacing(self._store.path / _PLACE) as scratch:
+            scratch.write_bytes(place)
+
+    def take_place(self) -> bytes:
+        """Where the last run ended. Only one tab gets it, so that no two can undo the same decision."""
+        with self._writing:
+            place, self._earlier_place = self._earlier_place, b""
+        return place
 
     def decisions_version(self) -> str:
         return self._file.version()
@@ -77,18 +128,26 @@ class Desk:
             found = self._file.read(self._samples)
         return DecisionList(
             version=version,
-            made=list(found.by_row.items()),
+            made=list(found.answers.items()),
             missing=list(found.missing.items()),
             problems=found.unclear + found.stale,
         )
 
-    def decide(self, changes: Mapping[int, Decision | None]) -> None:
-        for row, decision in changes.items():
-            self._gallery(row)
-            if decision is not None and decision.action == "relabel" and decision.label not in self._samples.classes:
-                raise InputError(f"The data has no class {decision.label!r}.")
+    def decide(self, name: str, changes: list[Change]) -> None:
+        """All of them or none, and only once under one `name`, as a browser may send a request again."""
+        for change in changes:
+            self._gallery(change.row)
+            action, label = change.after or ("", "")
+            is_relabel = action == "relabel"
+            if not (change.about == "label" and label in self._samples.classes if is_relabel else label == ""):
+                raise InputError(f"{action} {label!r} is no answer about the {change.about} in this data.")
         with self._writing:
-            self._file.change(self._samples, {row: self._plain(row, decision) for row, decision in changes.items()})
+            if name not in self._applied:
+                self.check_audit()
+                after = {(change.row, change.about): change.after for change in changes}
+                before = {(change.row, change.about): change.before for change in changes}
+                self._file.change(self._samples, after, before)
+                self._applied.add(name)
 
     def samples(self, rows: list[int], *, held_out: bool = False) -> SampleList:
         return SampleList(samples=[self._gallery(row, held_out).shown(row) for row in rows])
@@ -104,14 +163,20 @@ class Desk:
             raise LookupError("That sample has no picture.")
         return picture
 
-    def _plain(self, row: int, decision: Decision | None) -> Decision | None:
-        """Giving a sample the label that it has is keeping it."""
-        if decision is None or (decision.action == "relabel" and decision.label != self._samples.labels[row]):
-            return decision
-        return Decision("drop" if decision.action == "drop" else "keep")
+    def _manifest_version(self) -> tuple[int, int] | None:
+        with suppress(FileNotFoundError):
+            stat = (self._store.path / MANIFEST).stat()
+            return stat.st_ino, stat.st_mtime_ns
+        return None
 
     def _gallery(self, row: int, held_out: bool = False) -> Gallery:
         gallery = self._held_out if held_out else self._data
         if gallery is None or row not in gallery:
             raise LookupError("No such sample was audited.")
         return gallery
+
+
+def _shown_of(result: Result) -> str:
+    """The sets and the findings, as text, in which a missing score equals itself."""
+    sets = [sorted(result.entries[name].settings.items()) for name in (DATA, HELD_OUT) if name in result.entries]
+    return repr((sets, queues_of(result)))

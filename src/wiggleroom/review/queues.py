@@ -9,9 +9,16 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom.auditing.suspects import conflicting_duplicates, has_doubt, ranked
+from wiggleroom.results.decisions.matching import Question
 from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result
 
+DROPPED: dict[Question, str] = {
+    "label": "for its label",
+    "copies": "as a copy",
+    "leak": "as a leak",
+    "outlier": "as an outlier",
+}
 _LEAST_DOUBT = 0.1
 _LEAST_QUEUED = 500  # or a tenth of the samples, if that is less
 
@@ -26,7 +33,9 @@ class Case(NamedTuple):
 class Queue(NamedTuple):
     id: Literal["labels", "conflicts", "copies", "leaks", "outliers"]
     title: str
-    about: str
+    about: Question  # what a keep or a drop answers here
+    prompt: str
+    has_groups: bool
     score_name: str
     cases: list[Case]
 
@@ -40,21 +49,23 @@ def _queues(result: Result) -> Iterator[Queue]:
     samples = result.samples
     if "labels" in result.entries:
         score_name = "doubt" if has_doubt(samples) else "label score"
-        yield Queue("labels", "Doubtful labels", "Is this label right?", score_name, _doubtful(samples))
+        yield Queue("labels", "Doubtful labels", "label", "Is this label right?", False, score_name, _doubtful(samples))
     conflicts = _groups(conflicting_duplicates(samples), "duplicate_of")
-    yield Queue("conflicts", "Conflicting duplicates", "These are identical, and their labels differ.", "", conflicts)
+    prompt = "These are identical."
+    yield Queue("conflicts", "Conflicting duplicates", "copies", prompt, True, "", conflicts)
     if "copies" in result.entries:
         listed = {tuple(case.rows) for case in conflicts}
         copies = [case for case in _groups(samples, "near_duplicate_of") if tuple(case.rows) not in listed]
-        yield Queue("copies", "Copies", "These look like copies of each other.", "", copies)
+        yield Queue("copies", "Copies", "copies", "These look like copies of each other.", True, "", copies)
     if "leaks" in result.entries:
-        about = "The training set has this held-out sample too. Dropping it from training keeps the test fair."
-        yield Queue("leaks", "Leaks", about, "score", _leaks(result.table("against"), samples))
+        prompt = "The training set has this held-out sample too. Dropping it from training keeps the test fair."
+        yield Queue("leaks", "Leaks", "leak", prompt, True, "score", _leaks(result.table("against"), samples))
     if "outliers" in result.entries:
         flagged = samples[samples["outlier"].to_numpy(bool, na_value=False)]
         worst = flagged.sort_values("outlier_score", ascending=False, kind="stable")
         cases = [Case([row], score) for row, score in zip(worst["index"], worst["outlier_score"], strict=True)]
-        yield Queue("outliers", "Outliers", "This is unlike the rest. Is it junk, or just rare?", "score", cases)
+        prompt = "This is unlike the rest. Is it junk, or just rare?"
+        yield Queue("outliers", "Outliers", "outlier", prompt, False, "score", cases)
 
 
 def _doubtful(samples: pd.DataFrame) -> list[Case]:

@@ -6,18 +6,16 @@ import logging
 import secrets
 import socket
 from importlib.resources import files
-from typing import Annotated
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, request
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
-from wiggleroom.results.decisions.matching import Action, Decision
-from wiggleroom.review.desk import Desk
+from wiggleroom.review.desk import Change, Desk
 
 HOST = "127.0.0.1"
 _LOCAL_NAMES = (HOST, "localhost", "::1")  # Any port will do, as a tunnel may end on another.
@@ -32,14 +30,9 @@ _HEADERS = {
 }
 
 
-class _Change(Record):
-    row: Annotated[int, Field(strict=True)]
-    action: Action | None  # None takes a decision back
-    label: str = ""
-
-
 class _Changes(Record):
-    changes: list[_Change]
+    name: str
+    changes: list[Change]
 
 
 def listen(desk: Desk, port: int) -> tuple[BaseWSGIServer, str]:
@@ -76,14 +69,24 @@ def application(desk: Desk, token: str) -> Flask:
 
     @app.get(f"/{token}/api/decisions")
     def decisions() -> Response:
+        desk.check_audit()
         is_known = request.args.get("known") == desk.decisions_version()
         return Response(status=204) if is_known else _json(desk.decisions())
 
     @app.post(f"/{token}/api/decisions")
     def decide() -> Response:
-        changes = _Changes.model_validate(request.get_json()).changes
-        desk.decide({one.row: one.action and Decision(one.action, one.label) for one in changes})
+        asked = _Changes.model_validate(request.get_json())
+        desk.decide(asked.name, asked.changes)
         return Response(status=204)
+
+    @app.put(f"/{token}/api/place")
+    def keep_place() -> Response:
+        desk.keep_place(request.get_data())
+        return Response(status=204)
+
+    @app.delete(f"/{token}/api/place")
+    def take_place() -> Response:
+        return Response(desk.take_place() or b"null", mimetype="application/json")
 
     @app.get(f"/{token}/api/<any(data, held):side>/samples")
     def samples(side: str) -> Response:
@@ -108,7 +111,7 @@ def _guard(app: Flask, token: str) -> None:
         if _host_name(request.headers.get("Host", "")) not in _LOCAL_NAMES:
             abort(403, "This page answers only at 127.0.0.1 and localhost.")
         if not secrets.compare_digest(request.path[1:].partition("/")[0].encode(), token.encode()):
-            abort(403, "Open the address that wiggleroom review printed. It changes with every start.")
+            abort(403, "The address changes with every start of wiggleroom review. Open the one that it printed last.")
         if request.headers.get("Origin", "null") not in ("null", f"http://{request.host}"):
             abort(403, "Another site cannot use this page.")
 

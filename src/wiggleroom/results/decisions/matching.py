@@ -1,10 +1,10 @@
-"""Which sample a line of decisions.csv means, and whether it is still the sample that was decided on."""
+"""What a line of decisions.csv answers, for which sample, and whether that is still the sample that was decided on."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import pandas as pd
 
@@ -14,12 +14,23 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.labels import as_number, class_named
 
 Action: TypeAlias = Literal["keep", "drop", "relabel"]
-ACTIONS: tuple[Action, ...] = ("keep", "drop", "relabel")
+Question: TypeAlias = Literal["label", "copies", "leak", "outlier"]
+About: TypeAlias = Question | Literal[""]  # Empty is every question.
+Asked: TypeAlias = tuple[int, Question]  # a row, and a question about it
+ACTIONS: tuple[Action, ...] = get_args(Action)
+QUESTIONS: tuple[Question, ...] = get_args(Question)
 
 
 class Decision(NamedTuple):
     action: Action
     label: str = ""  # the new one, for relabel
+
+    def answers(self, row: int, about: About) -> dict[Asked, Decision]:
+        """What it says to each question. A new label answers that of the label, and to any other it says keep."""
+        questions = (about,) if about else QUESTIONS
+        if self.action != "relabel":
+            return {(row, question): self for question in questions}
+        return {(row, question): Decision("keep") for question in questions} | {(row, "label"): self}
 
 
 class Pin(Record):
@@ -31,6 +42,10 @@ class Pin(Record):
     label: str
     action: Action
     new_label: str
+    about: About = ""
+
+    def deciding(self, about: About, decision: Decision) -> Pin:
+        return self.model_copy(update={"about": about, "action": decision.action, "new_label": decision.label})
 
 
 class UnclearError(Exception):
@@ -55,7 +70,7 @@ class Samples:
     def _row_of(self) -> Mapping[str, int]:
         return {name: row for row, name in enumerate(self.ids)}
 
-    def pin(self, row: int, decision: Decision) -> Pin:
+    def pin(self, row: int, about: About, decision: Decision) -> Pin:
         return Pin(
             index=row,
             id=self.ids[row],
@@ -63,6 +78,7 @@ class Samples:
             label=self.labels[row],
             action=decision.action,
             new_label=decision.label,
+            about=about,
         )
 
     def named(self, index: int | None, name: str) -> int:
@@ -78,7 +94,7 @@ class Samples:
             raise StaleError(f"that row is {self.ids[index]!r}")
         return index
 
-    def pinned(self, pin: Pin, decision: Decision) -> int:
+    def pinned(self, pin: Pin) -> int:
         """The row of the sample that was decided on. With an id of its own, it may have moved."""
         row = self._row_of.get(pin.id)
         if row is None:
@@ -87,7 +103,8 @@ class Samples:
             return row
         if not set(self._digests[row].tolist()) & set(pin.digests):
             raise StaleError("the sample has changed since")
-        if self.labels[row] != pin.label and self.labels[row] != decision.label:
+        is_on_label = pin.about in ("", "label") or pin.action == "relabel"
+        if is_on_label and self.labels[row] not in (pin.label, pin.new_label):
             raise StaleError(f"its label has changed since, from {pin.label!r} to {self.labels[row]!r}")
         return row
 
@@ -100,6 +117,15 @@ class Samples:
         if not label.strip():
             raise UnclearError("relabel needs a label")
         return Decision(known, label if label in self.classes else class_named(unguarded(label), self.classes))
+
+
+def as_about(cell: str) -> About:
+    if not cell.strip():
+        return ""
+    known = next((known for known in QUESTIONS if known == cell.strip().lower()), None)
+    if known is None:
+        raise UnclearError(f"about is {', '.join(QUESTIONS)} or empty, not {cell!r}")
+    return known
 
 
 def as_index(cell: str) -> int | None:

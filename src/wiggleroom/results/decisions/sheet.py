@@ -11,7 +11,7 @@ from pathlib import Path
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.spreadsheet import guarded
 
-COLUMNS = ("index", "id", "action", "label")
+COLUMNS = ("index", "id", "action", "label", "about")
 _SEPARATORS = ",;\t"
 
 
@@ -69,8 +69,20 @@ class Sheet:
             cells[place] = guarded(value)
         return Line(cells)
 
+    def adopted(self, line: Line, source: Sheet) -> Line:
+        """A line of another sheet in this one's columns, which grow by those that only the other has."""
+        cells: dict[int, str] = {}
+        for title, name, cell in zip(source.header, source.names(), line.cells, strict=False):
+            if cell:
+                free = (at for at, known in enumerate(self.names()) if known == name and at not in cells)
+                place = next(free, len(self.header))
+                if place == len(self.header):
+                    self.header.append(title)
+                cells[place] = cell
+        return Line([cells.get(place, "") for place in range(len(self.header))])
+
     def encoded(self) -> bytes:
-        rows = [self.header, *(line.cells for line in self.lines)]
+        rows = [self.header, *(line.cells + [""] * (len(self.header) - len(line.cells)) for line in self.lines)]
         return "".join(self.separator.join(map(self._quoted, cells)) + "\n" for cells in rows).encode(self.encoding)
 
     def _quoted(self, cell: str) -> str:

@@ -1,7 +1,7 @@
 // Draws what stands around the case: the queues, the filters, notices and the buttons.
 
 import { commands } from "./commands.js";
-import { decide, undecided } from "./deciding.js";
+import { decide } from "./deciding.js";
 import { byId, counted, el, fill, number } from "./dom.js";
 import { called, isSettled, latestVerdicts, showQueue, state } from "./state.js";
 
@@ -11,11 +11,15 @@ const LISTED_PROBLEMS = 50;
 const keyCap = (key) => el("kbd", {}, key.toUpperCase());
 
 function queueTab(queue, at, act) {
-  const done = queue.cases.filter(isSettled).length;
+  const done = queue.cases.filter((item) => isSettled(item, queue)).length;
   const total = queue.cases.length;
   return el(
     "button",
-    { id: `queue-${queue.id}`, "aria-current": queue === state.queue, onclick: () => act(() => showQueue(queue)) },
+    {
+      id: `queue-${queue.id}`,
+      "aria-current": queue === state.queue,
+      onclick: () => act({ run: () => showQueue(queue) }),
+    },
     el("span", {}, queue.title, " ", keyCap(String(at + 1))),
     el("small", {}, total ? `${number(done)} of ${number(total)}` : "none"),
     el("progress", { value: done, max: total || 1, "aria-label": `${queue.title} decided` }),
@@ -23,20 +27,20 @@ function queueTab(queue, at, act) {
 }
 
 function drawFilters() {
-  const { label, other, undecided: onlyOpen } = state.filter;
+  const { label, other, undecided } = state.filter;
   fill("filter-label", `Class: ${label === null ? "any" : called(label)} `, keyCap("f"));
   fill("filter-other", `Confused with: ${other === null ? "any" : called(other)} `, keyCap("p"));
   const pressed = {
     "filter-label": label !== null,
     "filter-other": other !== null,
-    "filter-open": onlyOpen,
+    "filter-open": undecided,
     "toggle-grid": state.grid,
   };
   for (const [id, isOn] of Object.entries(pressed)) byId(id).setAttribute("aria-pressed", isOn);
 }
 
 function drawYield() {
-  const verdicts = ["labels", "outliers"].includes(state.queue.id) ? latestVerdicts(LATEST) : [];
+  const verdicts = state.queue.hasGroups ? [] : latestVerdicts(LATEST);
   const wrong = verdicts.filter(Boolean).length;
   const advice = verdicts.length === LATEST && wrong <= LATEST / 10 ? " Few are left: you might stop." : "";
   const dots = verdicts.map((isWrong) => el("i", { className: isWrong ? "wrong" : "" }));
@@ -45,15 +49,17 @@ function drawYield() {
 }
 
 function missingNotice(act) {
-  const button = (text, changes) => el("button", { onclick: () => act(() => decide(changes)) }, text);
+  const button = (text, changes) =>
+    el("button", { onclick: () => act({ saves: true, run: () => decide(changes) }) }, text);
+  const samples = counted(new Set(state.missing.map(({ row }) => row)).size, "sample");
   return el(
     "div",
     { className: "notice", id: "missing" },
-    `decisions.csv has lost ${counted(state.missing.length, "earlier decision")}. Was an older copy saved over it? `,
+    `decisions.csv has lost earlier decisions on ${samples}. Was an older copy saved over it? `,
     button("Restore", state.missing),
     button(
       "Forget",
-      state.missing.map(({ row }) => undecided(row)),
+      state.missing.map((change) => ({ ...change, after: null })),
     ),
   );
 }

@@ -1,19 +1,26 @@
-// Starts the page, and runs the user's commands one after another.
+// Starts the page, and runs the user's commands.
+//
+// No command waits for its turn, since by then it would meet another sample. One that comes too early is refused.
 
 import { commands, filterByLabel, filterByPair, showHelp, toggleGrid, toggleUndecided } from "./commands.js";
-import { NotSaved, refresh } from "./deciding.js";
+import { NotSaved, hasArrivedAfterAll, refresh } from "./deciding.js";
 import { byId, el, fill } from "./dom.js";
 import { drawFrame } from "./frame.js";
-import { getFindings } from "./server.js";
-import { stage } from "./stage.js";
-import { isSettled, showQueue, state, takeFindings } from "./state.js";
+import { keepPlace, resume } from "./place.js";
+import { NoAnswer, getFindings } from "./server.js";
+import { picturesLoaded, stage } from "./stage.js";
+import { current, differsOn, state, takeFindings } from "./state.js";
 
 const POLL_MILLISECONDS = 3000;
+const GLANCE_MILLISECONDS = 200; // Nobody reacts faster, so an earlier key was meant for what came before.
 const MAY_REPEAT = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"];
+const TOO_EARLY = "That came too early, and did nothing. Look at the sample, and then decide.";
 
-let line = Promise.resolve(); // The commands wait here, so that quick keys each act on the next case.
-let failures = 0;
-let waiting = 0;
+let draws = 0;
+let sight = "loading"; // of the case in hand: loading, failed, new (for a glance) or seen
+let hasChanged = false; // by a save or by news, since the last glance
+let isSaving = false;
+let isPolling = false;
 let lastFailure = null;
 
 function showFailure(error) {
@@ -22,76 +29,145 @@ function showFailure(error) {
   if (error) fill("failure", error instanceof NotSaved && el("b", {}, "Not saved. "), error.message);
 }
 
-async function draw() {
+function showHint(words) {
+  byId("hint").hidden = !words;
+  fill("hint", words);
+}
+
+function showProgress() {
+  document.body.dataset.sight = sight;
+  document.body.classList.toggle("saving", isSaving);
+  document.body.setAttribute("aria-busy", isSaving || sight === "loading" || sight === "new");
+}
+
+// Drawing replaces the buttons, and one that the Tab key reached must keep the focus.
+function keepingFocus(work) {
   const focused = document.activeElement?.id;
-  fill("stage", await stage(act));
-  drawFrame(act, press);
+  work();
   if (focused) byId(focused)?.focus();
-  for (const shown of document.querySelectorAll(".focused, [aria-current=true]")) {
-    shown.scrollIntoView({ block: "nearest", inline: "nearest" });
-  }
 }
 
-// After a failure the commands that were waiting are dropped: they were meant for cases that never came up.
-function inTurn(work) {
-  const failuresBefore = failures;
-  document.body.setAttribute("aria-busy", ++waiting > 0);
-  line = line
-    .then(() => failures === failuresBefore && work())
-    .catch((error) => {
-      failures++;
-      byId("status").textContent = "";
-      if (error instanceof NotSaved || !(lastFailure instanceof NotSaved)) showFailure(error);
-    })
-    .finally(() => document.body.setAttribute("aria-busy", --waiting > 0));
-}
-
-function act(command) {
-  inTurn(async () => {
-    const happened = await command();
-    if (typeof happened === "string" && happened) {
-      byId("status").textContent = happened;
-      showFailure(null);
+async function draw() {
+  const turn = ++draws;
+  const isLatest = () => turn === draws;
+  const reach = (next) => {
+    if (isLatest()) sight = next;
+    showProgress();
+  };
+  reach("loading");
+  keepingFocus(() => drawFrame(act, press));
+  try {
+    const parts = await stage(act);
+    if (!isLatest()) return;
+    keepingFocus(() => fill("stage", parts));
+    for (const shown of document.querySelectorAll(".focused, [aria-current=true]")) {
+      shown.scrollIntoView({ block: "nearest", inline: "nearest" });
     }
-    await draw();
-  });
+    await picturesLoaded();
+  } catch (error) {
+    if (!isLatest()) return;
+    fill("stage", el("div", { className: "end" }, el("h2", {}, "This cannot be shown yet."), el("p", {}, error.message)));
+    return reach("failed");
+  }
+  if (hasChanged) {
+    reach("new");
+    await new Promise((resolve) => setTimeout(resolve, GLANCE_MILLISECONDS));
+    if (isLatest()) hasChanged = false;
+  }
+  reach("seen");
 }
 
-const press = (key) =>
-  act(() =>
-    commands()
-      .find((command) => command.key === key)
-      ?.run(),
-  );
+// Runs a command that returns what it saved, in words.
+async function save(run) {
+  isSaving = true;
+  fill("status", "Saving…");
+  showProgress();
+  try {
+    fill("status", await run());
+    showFailure(null);
+  } catch (error) {
+    fill("status");
+    showFailure(error);
+    if (!(error.cause instanceof NoAnswer)) await look();
+  }
+  isSaving = false;
+  hasChanged = true;
+}
+
+// A command that `saves` waits for the last one to be saved, and one that `needsSight` for its samples to be seen.
+// One that `asks` opens its dialog even when it is refused, so that what is typed next is not taken for commands.
+async function act({ run, asks, saves = false, needsSight = false }) {
+  const isSeen = sight === "seen" || (sight === "new" && (asks || !saves));
+  const isEarly = ((saves || needsSight) && isSaving) || (needsSight && !isSeen);
+  const picked = asks && (await asks());
+  if (asks && !picked) return;
+  if (isEarly || (saves && isSaving)) return showHint(TOO_EARLY);
+  showHint("");
+  if (saves) await save(() => run(picked));
+  else run(picked);
+  keepPlace();
+  await draw();
+}
+
+const commandOf = (key) => commands().find((command) => command.key === key);
+
+const press = (key) => act(commandOf(key));
 
 function onKey(event) {
   const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
   const key = isUndo ? "u" : event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const isForBrowser = !isUndo && (event.ctrlKey || event.metaKey || event.altKey);
-  const isForControl = key === " " && event.target.matches("button:focus-visible, summary");
-  if (isForBrowser || isForControl || document.querySelector("dialog[open]")) return;
-  if (!commands().some((command) => command.key === key)) return;
-  event.preventDefault();
-  if (!event.repeat || (MAY_REPEAT.includes(key) && !waiting)) press(key); // A key held down decides only once.
+  if ((!isUndo && (event.ctrlKey || event.metaKey || event.altKey)) || document.querySelector("dialog[open]")) return;
+  if ([" ", "Enter"].includes(key) && event.target.matches("button, summary")) {
+    if (event.repeat) event.preventDefault();
+  } else if (commandOf(key)) {
+    event.preventDefault();
+    if (!event.repeat || (MAY_REPEAT.includes(key) && sight === "seen")) press(key); // A key held down decides once.
+  }
 }
 
-function poll() {
-  if (waiting || document.hidden) return;
-  inTurn(async () => {
-    if (await refresh()) await draw();
-    if (!(lastFailure instanceof NotSaved)) showFailure(null);
-  });
+// A double click counts once, but on the arrows. A clicked button lets go of the focus, or Space would press it again.
+function onClick(event) {
+  if (event.detail > 0) event.target.closest("button")?.blur();
+  if (event.detail > 1 && !event.target.closest(".place")) event.stopPropagation();
+}
+
+// Takes in the news, and brings what the page says of the server up to date.
+async function look() {
+  const failure = lastFailure;
+  const isUnsaved = failure instanceof NotSaved;
+  try {
+    const [item, known] = [current(), state.answers];
+    const hasNews = await refresh();
+    if (hasNews && item && differsOn(item, known)) hasChanged = true;
+    if (hasArrivedAfterAll()) {
+      fill("status", "The last change was saved after all");
+      showFailure(null);
+      keepPlace();
+    } else if (failure === lastFailure && (!isUnsaved || failure.cause instanceof NoAnswer)) {
+      showFailure(isUnsaved ? new NotSaved("The server answers again, so make your last decision once more.") : null);
+    }
+    if (hasNews || sight === "failed") draw();
+  } catch (error) {
+    if (failure === lastFailure) showFailure(isUnsaved ? new NotSaved(error.message, { cause: error }) : error);
+  }
+}
+
+async function poll() {
+  if (isPolling || isSaving || document.hidden) return;
+  isPolling = true;
+  await look();
+  isPolling = false;
 }
 
 async function start() {
   takeFindings(await getFindings());
   await refresh();
-  const { name, file, next_command: nextCommand, queues } = state.findings;
+  const { name, file, next_command: nextCommand } = state.findings;
   document.title = `Review ${name}`;
   fill("name", name);
   fill("help-file", file);
   fill("help-command", nextCommand);
-  showQueue(queues.find((queue) => !queue.cases.every(isSettled)) ?? queues[0]);
+  showHint(await resume());
   const controls = {
     "filter-label": filterByLabel,
     "filter-other": filterByPair,
@@ -101,6 +177,7 @@ async function start() {
   };
   for (const [id, command] of Object.entries(controls)) byId(id).onclick = () => act(command);
   document.addEventListener("keydown", onKey);
+  document.addEventListener("click", onClick, true);
   window.addEventListener("focus", poll);
   setInterval(poll, POLL_MILLISECONDS);
   await draw();
@@ -108,4 +185,9 @@ async function start() {
 
 // A small picture is enlarged as its pixels are, and not smeared.
 document.addEventListener("load", ({ target }) => target.classList?.toggle("tiny", target.naturalWidth < 30), true);
-inTurn(start);
+showProgress();
+start().catch((error) => {
+  sight = "failed";
+  showFailure(error);
+  showProgress();
+});

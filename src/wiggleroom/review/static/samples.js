@@ -2,17 +2,25 @@
 
 import { el } from "./dom.js";
 import { pictureAddress } from "./server.js";
-import { called, state } from "./state.js";
+import { answer, called, dropsOf, isDroppedOutright, state } from "./state.js";
 
 export const chip = (label, style = "") => el("span", { className: `chip ${style}` }, called(label));
 
 export const nameOf = (sample) => (sample.id === String(sample.row) ? `row ${sample.row}` : sample.id);
 
+// The answer to this queue's question, and of the others what changes the sample: a new label or a drop.
 export function verdict(row) {
-  const decision = state.decisions.get(row);
-  if (!decision) return null;
-  const words = { keep: "Kept", drop: "Dropped", relabel: `Now ${called(decision.label)}` }[decision.action];
-  return el("span", { className: `verdict ${decision.action}` }, words);
+  const badge = (action, words) => el("span", { className: `verdict ${action}` }, words);
+  const [onLabel, label] = answer(row, "label") ?? [];
+  const [here] = answer(row) ?? [];
+  const elsewhere = isDroppedOutright(row) ? [] : dropsOf(row).filter((about) => about !== state.queue.about);
+  const badges = [
+    onLabel === "relabel" && badge("relabel", `Now ${called(label)}`),
+    here === "keep" && badge("keep", "Kept"),
+    here === "drop" && badge("drop", "Dropped"),
+    ...elsewhere.map((about) => badge("drop", `Dropped ${state.findings.questions[about]}`)),
+  ].filter(Boolean);
+  return badges.length ? el("span", { className: "tags" }, badges) : null;
 }
 
 function cellList(cells) {

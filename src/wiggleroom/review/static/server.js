@@ -3,15 +3,25 @@
 const KEPT = 500;
 const answers = new Map();
 
-async function call(address, options = {}) {
-  let response;
+export class NoAnswer extends Error {}
+
+// Gives any reply that arrives whole, and its text.
+export async function reach(address, options = {}) {
   try {
-    response = await fetch(address, { ...options, signal: AbortSignal.timeout(20000) });
+    const response = await fetch(address, { ...options, signal: AbortSignal.timeout(20000) });
+    return [response, await response.text()];
   } catch {
-    throw new Error("The server does not answer. Is wiggleroom review still running?");
+    throw new NoAnswer(
+      "The server does not answer. The page carries on once it does. " +
+        "If you start wiggleroom review again, open the address that it prints, and carry on there.",
+    );
   }
-  if (!response.ok) throw new Error(await response.text());
-  return response.status === 204 ? null : response.json();
+}
+
+async function call(address, options) {
+  const [response, text] = await reach(address, options);
+  if (!response.ok) throw new Error(text);
+  return text ? JSON.parse(text) : null;
 }
 
 // Samples never change while the server runs, so each request is made once.
@@ -30,12 +40,17 @@ export const getFindings = () => call("api/findings");
 // Gives null if they are still at the known version.
 export const getDecisions = (known) => call(`api/decisions?${new URLSearchParams(known === null ? {} : { known })}`);
 
+// The name lets the server know a request that the browser has sent twice.
 export const postDecisions = (changes) =>
   call("api/decisions", {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ changes }),
+    body: JSON.stringify({ name: crypto.randomUUID(), changes }),
   });
+
+export const putPlace = (place) => call("api/place", { method: "PUT", body: place });
+
+export const takePlace = () => call("api/place", { method: "DELETE" });
 
 export const getSamples = (rows, side = "data") =>
   remembered(`api/${side}/samples?${new URLSearchParams(rows.map((row) => ["row", row]))}`);

@@ -3,20 +3,39 @@
 import { pageStart, toggleSelected } from "./commands.js";
 import { counted, el, number } from "./dom.js";
 import { card, chip, comparison, content, nameOf, verdict } from "./samples.js";
-import { getNearest, getSamples, pictureAddress } from "./server.js";
-import { MEMBERS, PAGE, called, current, hasGroups, isSettled, labelOf, moveTo, state } from "./state.js";
+import { getNearest, getSamples, pictureAddress, reach } from "./server.js";
+import { MEMBERS, PAGE, bestOf, called, current, isSettled, labelNow, labelOf, moveTo, state } from "./state.js";
 
-// `act` runs a change in turn with the user's other commands.
+const OTHER_LABELS = 5;
+const loaded = new Set(); // the addresses of pictures
+
+// `act` runs a command.
 export function stage(act) {
   const item = current();
   if (!item) return end();
   if (state.grid) return grid(act);
-  return hasGroups() ? group(item, act) : suspect(item, act);
+  return state.queue.hasGroups ? group(item, act) : suspect(item, act);
+}
+
+// Those of the samples to decide on. It fails if the link does, but a photo that has been damaged can still be decided.
+export async function picturesLoaded() {
+  const images = [...document.querySelectorAll(":is(.subject, .members, .grid) img")];
+  const load = async (image) => {
+    await image.decode().catch(async () => {
+      const [response] = await reach(image.src);
+      image.src += "";
+      if (response.ok) await image.decode();
+    });
+    loaded.add(image.src);
+  };
+  await Promise.all(images.filter((image) => !loaded.has(image.src)).map(load));
 }
 
 function heading(words, place, stride, act) {
-  const move = (text, name, by) =>
-    el("button", { "aria-label": name, title: name, onclick: () => act(() => moveTo(state.position + by)) }, text);
+  const move = (text, name, by) => {
+    const onclick = () => act({ run: () => moveTo(state.position + by) });
+    return el("button", { id: `move-${name.toLowerCase()}`, "aria-label": name, title: name, onclick }, text);
+  };
   return el(
     "div",
     { className: "heading" },
@@ -60,7 +79,7 @@ async function suspect(item, act) {
     fact(state.queue.scoreName, el("b", {}, scoreOf(item))),
     verdict(sample.row),
   );
-  const top = heading(state.queue.about, number(state.position + 1), 1, act);
+  const top = heading(state.queue.prompt, number(state.position + 1), 1, act);
   const name = el("div", { className: "id", id: "sample-name" }, nameOf(sample));
   if (sample.cells.length) {
     const note = el("h3", {}, "This row, beside its nearest rows");
@@ -107,7 +126,7 @@ async function group(item, act) {
     card(sample, {
       size: "large",
       className: start + at === state.member ? "focused" : "",
-      onclick: () => act(() => void (state.member = start + at)),
+      onclick: () => act({ needsSight: true, run: () => (state.member = start + at) }),
     }),
   );
   const heldOut = held.map((sample) =>
@@ -116,19 +135,25 @@ async function group(item, act) {
   const more =
     item.rows.length > MEMBERS &&
     `Showing ${start + 1} to ${start + rows.length} of ${counted(item.rows.length, "sample")}. ↓ goes on.`;
-  const labels = [...new Set(item.rows.map(labelOf))];
-  const differ = state.queue.id === "copies" && labels.length > 1 ? " Their labels differ." : "";
+  const differ = new Set(item.rows.map(labelNow)).size > 1 ? " Their labels differ." : "";
   return [
-    heading(state.queue.about + differ, number(state.position + 1), 1, act),
+    heading(state.queue.prompt + differ, number(state.position + 1), 1, act),
     el("div", { className: "members" }, heldOut, cards),
     more && el("p", { className: "quiet" }, more),
   ];
 }
 
+function otherLabels(item, { row }) {
+  const others = [...new Set(item.rows.map(labelNow))].filter((label) => label !== labelNow(row));
+  const chips = others.slice(0, OTHER_LABELS).map((label) => chip(label));
+  const rest = others.length > OTHER_LABELS && `and ${number(others.length - OTHER_LABELS)} more`;
+  return others.length > 0 && el("span", { className: "tags differing" }, "also labelled", chips, rest);
+}
+
 async function grid(act) {
   const start = pageStart();
   const cases = state.cases.slice(start, start + PAGE);
-  const samples = await getSamples(cases.map((item) => item.rows[0]));
+  const samples = await getSamples(cases.map(bestOf));
   const tiles = cases.map((item, at) => {
     const marks = [
       start + at === state.position && "focused",
@@ -143,16 +168,17 @@ async function grid(act) {
       item.likely !== null && "→",
       item.likely !== null && chip(item.likely, "likely"),
       item.rows.length > 1 && `× ${number(item.rows.length)}`,
+      otherLabels(item, samples[at]),
     ];
     return card(samples[at], {
       className: marks.filter(Boolean).join(" "),
-      onclick: () => act(choose),
+      onclick: () => act({ needsSight: true, run: choose }),
       more: el("span", { className: "tags" }, more),
     });
   });
   const words = state.selected.size
     ? `${number(state.selected.size)} selected`
-    : "Select some, and settle them at once";
+    : `Select some, and settle them at once${state.queue.hasGroups ? ". Each shows the copy that O keeps." : ""}`;
   return [
     heading(words, `${number(start + 1)} to ${number(start + cases.length)}`, PAGE, act),
     el("div", { className: `grid ${samples[0].has_picture ? "pictures" : "words"}` }, tiles),
@@ -163,16 +189,13 @@ function end() {
   const open = state.cases.filter((item) => !isSettled(item)).length;
   let words = open ? `That was the last. ${number(open)} still undecided: N goes there.` : "All decided here.";
   if (!state.cases.length) words = state.queue.cases.length ? "Nothing passes this filter." : "The audit found none.";
+  const decided = new Set([...state.answers.values()].map(({ row }) => row)).size;
   return el(
     "div",
     { className: "end" },
     el("h2", {}, words),
-    state.decisions.size > 0 && [
-      el(
-        "p",
-        {},
-        `${counted(state.decisions.size, "decision")} saved. When you are done, this writes the cleaned data:`,
-      ),
+    decided > 0 && [
+      el("p", {}, `${counted(decided, "sample")} decided. When you are done, this writes the cleaned data:`),
       el("pre", {}, state.findings.next_command),
     ],
   );

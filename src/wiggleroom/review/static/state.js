@@ -6,8 +6,9 @@ export const MEMBERS = 12;
 export const state = {
   findings: null,
   names: new Map(), // label → what it is called
-  decisions: new Map(), // row → { action, label }, the latest last. Only what the server has on disk.
+  answers: new Map(), // as changes that are on disk, by row and question, the latest last
   missing: [],
+  history: [], // of steps to undo
   problems: [],
   version: null,
   queue: null,
@@ -21,28 +22,71 @@ export const state = {
 
 export function takeFindings(findings) {
   const asCase = ([rows, score, likely, heldOut]) => ({ rows, score, likely, heldOut });
-  const asQueue = ([id, title, about, scoreName, cases]) => ({ id, title, about, scoreName, cases: cases.map(asCase) });
+  const asQueue = ([id, title, about, prompt, hasGroups, scoreName, cases]) => {
+    return { id, title, about, prompt, hasGroups, scoreName, cases: cases.map(asCase) };
+  };
   state.findings = { ...findings, queues: findings.queues.map(asQueue) };
   state.names = new Map(findings.classes);
 }
 
+const keyOf = ({ row, about }) => `${row} ${about}`;
+
 export function takeDecisions(list) {
-  const asChange = ([row, [action, label]]) => ({ row, action, label });
-  state.decisions = new Map(list.made.map(asChange).map((change) => [change.row, change]));
+  const asChange = ([[row, about], after]) => ({ row, about, before: null, after });
+  state.answers = new Map(list.made.map(asChange).map((change) => [keyOf(change), change]));
   state.missing = list.missing.map(asChange);
   state.problems = list.problems;
   state.version = list.version;
 }
 
+export function setAnswer(change) {
+  state.answers.delete(keyOf(change));
+  if (change.after) state.answers.set(keyOf(change), change);
+  state.missing = state.missing.filter(({ row, about }) => row !== change.row || about !== change.about);
+}
+
+// Gives [action, label], or null.
+export const answer = (row, about = state.queue.about) => state.answers.get(keyOf({ row, about }))?.after ?? null;
+
+// Whether any answer about a case is now another than among these earlier ones.
+export function differsOn({ rows }, earlier) {
+  const keys = rows.flatMap((row) => Object.keys(state.findings.questions).map((about) => keyOf({ row, about })));
+  return keys.some((key) => String(earlier.get(key)?.after) !== String(state.answers.get(key)?.after));
+}
+
+// The questions under which a sample is dropped.
+export const dropsOf = (row) =>
+  Object.keys(state.findings.questions).filter((about) => answer(row, about)?.[0] === "drop");
+
+export const isDroppedOutright = (row) => dropsOf(row).length === Object.keys(state.findings.questions).length;
+
+export const isDroppedElsewhere = (row) =>
+  !isDroppedOutright(row) && dropsOf(row).some((about) => about !== state.queue.about);
+
 export const labelOf = (row) => state.findings.classes[state.findings.labels[row]][0];
+
+export function labelNow(row) {
+  const [action, label] = answer(row, "label") ?? [];
+  return action === "relabel" ? label : labelOf(row);
+}
 
 export const called = (label) => state.names.get(label) ?? label;
 
-export const isSettled = (item) => item.rows.every((row) => state.decisions.has(row));
+// Once a sample is dropped, the other questions about it no longer matter.
+const isOpen = (row, queue = state.queue) => !answer(row, queue.about) && !dropsOf(row).length;
+
+export const isSettled = (item, queue = state.queue) => !item.rows.some((row) => isOpen(row, queue));
+
+// The copy that is best kept: one that is not dropped, then one whose label is decided, then the least doubted.
+export function bestOf(item) {
+  const order = (row) => [isDroppedElsewhere(row), dropsOf(row).length > 0, !answer(row, "label"), doubtRank(row)];
+  const doubtRank = (row) => (hasOneLabel ? 0 : state.findings.doubt_ranks[row]);
+  const hasOneLabel = new Set(item.rows.map(labelNow)).size === 1;
+  const compare = ([, one], [, other]) => one.map((key, at) => key - other[at]).find(Boolean) ?? 0;
+  return item.rows.map((row) => [row, order(row)]).sort(compare)[0][0];
+}
 
 export const current = () => state.cases[state.position];
-
-export const hasGroups = () => ["conflicts", "copies", "leaks"].includes(state.queue.id);
 
 // A pair of classes matches either way round.
 function passes(item) {
@@ -56,7 +100,7 @@ function passes(item) {
 
 export function moveTo(position) {
   state.position = Math.max(0, Math.min(position, state.cases.length - (state.grid ? 1 : 0)));
-  state.member = Math.max(0, current()?.rows.findIndex((row) => !state.decisions.has(row)) ?? 0);
+  state.member = Math.max(0, current()?.rows.findIndex((row) => isOpen(row)) ?? 0);
 }
 
 // The first undecided case from a position on, else the first before it, else the end.
@@ -78,8 +122,8 @@ export function showQueue(queue, filter = state.filter) {
 export function latestVerdicts(count) {
   state.queue.rows ??= new Set(state.queue.cases.flatMap((item) => item.rows));
   const verdicts = [];
-  for (const [row, decision] of state.decisions) {
-    if (state.queue.rows.has(row)) verdicts.push(decision.action !== "keep");
+  for (const { row, about, after } of state.answers.values()) {
+    if (about === state.queue.about && state.queue.rows.has(row)) verdicts.push(after[0] !== "keep");
   }
   return verdicts.slice(-count);
 }
