@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import wiggleroom as wr
 
@@ -13,6 +14,16 @@ KEPT = [1, 2, 3, 4, 6, 7, 8, 9, 10]
 
 def frame(labels=NAMES[CODES]):
     return pd.DataFrame({"a": X[:, 0], "label": labels, "b": X[:, 1] / 4})
+
+
+def save_photos(folder, names):
+    for seed, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)).save(folder / name, "PNG")
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def decide(folder, decisions):

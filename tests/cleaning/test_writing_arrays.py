@@ -32,6 +32,19 @@ def test_npy_and_sparse_come_with_their_labels(tmp_path):
     assert scipy.sparse.load_npz(target).format == "coo"
 
 
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_a_sparse_matrix_keeps_its_further_keys(form, tmp_path):
+    scipy.sparse.save_npz(tmp_path / "plain.npz", scipy.sparse.csr_matrix(X * (X > 50)).asformat(form))
+    members = {"vocabulary": np.array(["ant", "bee"]), **np.load(tmp_path / "plain.npz"), "ids": np.arange(100, 112)}
+    np.savez(tmp_path / "x.npz", **members)
+    np.save(tmp_path / "y.npy", CODES)
+    wr.clean(decided(tmp_path / "x.npz", tmp_path, labels=tmp_path / "y.npy"), decisions=True, write=tmp_path / "c.npz")
+    found, matrix = np.load(tmp_path / "c.npz"), scipy.sparse.load_npz(tmp_path / "c.npz")
+    assert list(found) == list(members) and found["vocabulary"].tolist() == ["ant", "bee"]
+    assert (found["ids"] - 100).tolist() == KEPT and matrix.format == form
+    np.testing.assert_array_equal(matrix.toarray(), (X * (X > 50))[KEPT], strict=True)
+
+
 def test_idx(tmp_path):
     (tmp_path / "idx").mkdir()
     (tmp_path / "idx/train-images-idx3-ubyte").write_bytes(

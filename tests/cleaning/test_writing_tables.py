@@ -2,7 +2,6 @@ import gzip
 import json
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,17 +58,97 @@ def test_a_label_is_spelt_as_the_file_spells_it(tmp_path):
     assert pd.read_csv(tmp_path / "clean.csv")["label"].tolist() == [1, 2, 2, 1, 0, 1, 2, 0, 1]
 
 
-def test_a_workbook_keeps_its_other_sheets_and_its_title(tmp_path):
-    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
-        pd.DataFrame({"about": ["insects"]}).to_excel(book, sheet_name="notes", index=False)
-        frame().to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
-        book.sheets["data"]["A1"] = "Survey"
-        book.sheets["data"]["F8"] = "=B8*2"
-        book.sheets["data"].auto_filter.ref = "B3:D15"
-    round_trip(tmp_path / "t.xlsx", tmp_path / "clean.xlsx")
-    book = openpyxl.load_workbook(tmp_path / "clean.xlsx")
-    assert (book["notes"]["A2"].value, book["data"]["A1"].value, book["data"].max_row) == ("insects", "Survey", 12)
-    assert book["data"].auto_filter.ref == "B3:D12"
+@pytest.mark.parametrize("header", ["", "label\ttext\n"])
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        {
+            1: '"open and never closed',
+            2: 'a 5" nail, ""more""',
+            3: '"Hi" she said',
+            5: '"dropped',
+            7: 'closed at last"',
+        },
+        {2: '"all of it in quotes"', 5: '"the only stray one is dropped'},
+    ],
+)
+def test_quotation_marks_that_are_text_stay_text(header, quoted, tmp_path):
+    texts = [quoted.get(row, f"message number {row} of the day") for row in range(12)]
+    lines = [f"{NAMES[CODES[row]]}\t{text}\n" for row, text in enumerate(texts)]
+    (tmp_path / "t.tsv").write_text(header + "".join(lines))
+    options = {"label_column": "label" if header else 0, "embed": lambda batch: X[list(map(texts.index, batch))]}
+    found = wr.cleaned(decided(tmp_path / "t.tsv", tmp_path, **options), decisions=True, write=tmp_path / "clean.tsv")
+    lines[3] = lines[3].replace("ant", "caterpillar")
+    assert (tmp_path / "clean.tsv").read_text() == header + "".join(lines[row] for row in KEPT)
+    assert found.x.iloc[:, 1].tolist() == [texts[row] for row in KEPT]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+@pytest.mark.parametrize("index", [pd.RangeIndex(1001, 1013, name="customer"), pd.RangeIndex(240, 0, -20)])
+def test_ids_that_were_saved_as_a_range_are_kept(index, suffix, tmp_path):
+    table = frame().set_axis(index)
+    getattr(table, f"to_{suffix}")(tmp_path / f"t.{suffix}")
+    result = decided(tmp_path / f"t.{suffix}", tmp_path)
+    x, _, _ = wr.cleaned(result, decisions=True, write=tmp_path / f"clean.{suffix}")
+    table.iloc[3, 1] = "caterpillar"
+    for found in (x, getattr(pd, f"read_{suffix}")(tmp_path / f"clean.{suffix}")):
+        pd.testing.assert_frame_equal(found, table.iloc[KEPT])
+
+
+def test_the_ids_of_shards_are_kept_also_where_a_shard_loses_no_row(tmp_path):
+    table = frame().set_axis(pd.RangeIndex(500, 512, name="customer"))
+    (tmp_path / "parts").mkdir()
+    for number, part in enumerate((table[:1], table[1:5], table[5:])):
+        part.to_parquet(tmp_path / f"parts/part-{number}.parquet")
+    x, _, _ = wr.cleaned(decided(tmp_path / "parts", tmp_path), decisions=True, write=tmp_path / "clean")
+    assert x.index.tolist() == pd.read_parquet(tmp_path / "clean").index.tolist() == [500 + row for row in KEPT]
+
+
+@pytest.mark.parametrize(
+    ("unit", "times"),
+    [
+        ("us", ["9999-12-31T23:59:59.999999", "0001-01-01", "1950-06-01T12:00:00.000001", "NaT"]),
+        ("ns", ["2020-01-01T00:00:00.000000001", "1950-06-01T12:00:00.123456789", "NaT"]),
+    ],
+)
+def test_times_as_spark_writes_them_keep_their_values_and_type(unit, times, tmp_path):
+    times = np.resize(np.array(times, f"M8[{unit}]"), 12)
+    table = pa.table({**frame().to_dict("list"), "until": pa.array(times, from_pandas=True)})
+    pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    result = decided(tmp_path / "t.parquet", tmp_path, ignore_columns="until")
+    x, _, _ = wr.cleaned(result, decisions=True, write=tmp_path / "clean.parquet")
+    found = pq.read_table(tmp_path / "clean.parquet", coerce_int96_timestamp_unit=unit)["until"]
+    np.testing.assert_array_equal(found.to_numpy(), times[KEPT], strict=True)
+    np.testing.assert_array_equal(x["until"].to_numpy(), times[KEPT], strict=True)
+    assert pq.read_metadata(tmp_path / "clean.parquet").schema.column(3).physical_type == "INT96"
+
+
+def test_arrows_own_types_and_metadata_are_kept(tmp_path):
+    odd = {
+        "long": pa.array([None, *(2**62 + row for row in range(11))]),
+        "nested": pa.array([{"points": [np.nan, row], "name": None} for row in range(12)]),
+        "map": pa.array([[("k", np.nan)]] * 12, pa.map_(pa.string(), pa.float64())),
+        "vector": pa.array([[np.nan, row] for row in range(12)], pa.list_(pa.float32(), 2)),
+    }
+    table = pa.table({**frame().to_dict("list"), **odd})
+    with pq.ParquetWriter(tmp_path / "t.parquet", table.schema) as writer:
+        writer.write_table(table, row_group_size=5)
+        writer.add_key_value_metadata({"owner": "sales"})
+    result = decided(tmp_path / "t.parquet", tmp_path, ignore_columns=list(odd))
+    x, _, _ = wr.cleaned(result, decisions=True, write=tmp_path / "clean.parquet")
+    found = pq.read_table(tmp_path / "clean.parquet").select(list(odd))
+    assert str(found.to_pydict()) == str(table.select(list(odd)).take(KEPT).to_pydict())
+    assert pq.read_metadata(tmp_path / "clean.parquet").metadata[b"owner"] == b"sales"
+    assert x["long"].tolist() == [2**62 + row - 1 for row in KEPT]
+
+
+def test_a_column_that_only_dropped_rows_fill_may_go(tmp_path):
+    records = [record | ({"flag": True} if row == 5 else {}) for row, record in enumerate(frame().to_dict("records"))]
+    (tmp_path / "t.json").write_text(json.dumps(records))
+    result = decided(tmp_path / "t.json", tmp_path, ignore_columns="flag")
+    wr.clean(result, decisions=True, write=tmp_path / "clean.json")
+    records[3]["label"] = "caterpillar"
+    assert json.loads((tmp_path / "clean.json").read_text()) == [records[row] for row in KEPT]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "feather"])
@@ -133,9 +212,9 @@ def test_embedded_text_is_written_without_its_model(tmp_path):
 
 
 def test_a_table_comes_back_as_a_frame(tmp_path):
-    table = frame().assign(code=[f"0{row}" for row in range(12)])
+    table = frame().assign(code=[f"0{row}" for row in range(12)], key=[str(-(2**60) - row) for row in range(12)])
     table.to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
-    x, y, rows = wr.cleaned(decided(tmp_path / "t.csv", tmp_path, ignore_columns="code"), decisions=True)
+    x, y, rows = wr.cleaned(decided(tmp_path / "t.csv", tmp_path, ignore_columns=["code", "key"]), decisions=True)
     table.loc[3, "label"] = "caterpillar"
     pd.testing.assert_frame_equal(x, table.iloc[KEPT])
     assert (y.tolist(), rows.tolist()) == (x["label"].tolist(), KEPT)

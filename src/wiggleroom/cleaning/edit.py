@@ -52,7 +52,7 @@ def _usual(cells: list[Cell], label: str) -> Cell:
 
 def relabelled_array(labels: Array, edit: Edit) -> Array:
     """The kept rows of an array of labels, in its type."""
-    changed = np.array(labels)
+    changed = np.array(labels) if edit.relabels else labels
     for row, cell in edit.new_cells(labels.__getitem__).items():
         changed[row] = cell
     return np.asarray(changed[edit.kept])

@@ -22,12 +22,11 @@ class Cleaned(NamedTuple):
     rows: Array  # where each stood in the input
 
 
-def cleaned_data(original: Original, edit: Edit) -> Cleaned:
+def cleaned_data(original: Original, edit: Edit, *, typed: bool = True) -> Cleaned:
     rows = np.flatnonzero(edit.kept)
-    table = cleaned_frame(original, edit)
+    table = cleaned_frame(original, edit, typed=typed)
     if table is not None:
-        frame, column = table
-        return Cleaned(frame, _labels(original, edit) if column is None else frame.iloc[:, column].to_numpy(), rows)
+        return Cleaned(table.frame, _labels(original, edit) if table.labels is None else table.labels, rows)
     if original.raw is not None and isinstance(original.raw.samples, np.ndarray):
         return Cleaned(np.asarray(original.raw.samples[rows]), _labels(original, edit), rows)
     data = original.data

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,17 +12,16 @@ import pyarrow.parquet as pq
 from pyarrow import feather
 
 from wiggleroom._core.types import Array
-from wiggleroom.data.readers.shards import read_columnar
+from wiggleroom.cleaning.arrow_edits import column_number, has_int96, with_cells
 from wiggleroom.data.tables import parquet
-from wiggleroom.data.tables.arrow_tables import as_table, without_origin
+from wiggleroom.data.tables.arrow_tables import saved_range
 
 
 class ColumnarFile:
-    def __init__(self, path: Path, label_column: str | None) -> None:
+    def __init__(self, path: Path, table: pa.Table, column: str | None) -> None:
         self._path = path
-        self._table = without_origin(read_columnar(path))
-        names = list(as_table(self._table.slice(0, 0)).with_text_names().frame.columns)
-        self._column = 0 if label_column is None else names.index(label_column)
+        self._table = table
+        self._column = 0 if column is None else column_number(table, column)
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
@@ -29,14 +29,18 @@ class ColumnarFile:
     def cell(self, row: int) -> object:
         return self._table.column(self._column)[row].as_py()
 
+    def spelt(self, text: str, row: int) -> object:
+        return text
+
     def write(self, target: Path, kept: Array, cells: Mapping[int, object]) -> None:
-        table = self._table
-        if cells:
-            column = _relabelled(table.column(self._column), cells)
-            table = table.set_column(self._column, table.field(self._column), column)
+        table = with_cells(self._table, self._column, cells) if cells else self._table
         # Slices work for every type, which Arrow's filter does not.
         runs = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2).tolist()
         table = pa.concat_tables([table.slice(start, end - start) for start, end in runs or [[0, 0]]]).combine_chunks()
+        if saved_range(self._table) is not None and not kept.all():  # It counted the rows, and does so again.
+            about = table.schema.pandas_metadata
+            about["index_columns"][0] |= {"start": 0, "stop": table.num_rows}
+            table = table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(about)})
         if self._path.suffix.lower() in parquet.SUFFIXES:
             self._write_parquet(table, target)
         else:
@@ -44,12 +48,16 @@ class ColumnarFile:
 
     def _write_parquet(self, table: pa.Table, target: Path) -> None:
         metadata = pq.read_metadata(self._path)
-        if not metadata.num_rows:
-            pq.write_table(table, target)
-            return
-        group = metadata.row_group(0)
-        codec = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(group.column(0).compression, group.column(0).compression)
-        pq.write_table(table, target, compression=codec, row_group_size=group.num_rows or None)
+        own = (metadata.metadata or {}) | (table.schema.metadata or {})
+        own.pop(b"ARROW:schema", None)
+        table = table.replace_schema_metadata(own or None)
+        group = metadata.row_group(0) if metadata.num_rows else None
+        codec = group.column(0).compression if group else "SNAPPY"
+        codec = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(codec, codec)
+        int96 = has_int96(self._path)
+        with pq.ParquetWriter(target, table.schema, compression=codec, use_deprecated_int96_timestamps=int96) as writer:
+            if group and table.num_rows:  # `datasets` cannot load an empty row group.
+                writer.write_table(table, group.num_rows or None)
 
     def _write_arrow(self, table: pa.Table, target: Path) -> None:
         with self._path.open("rb") as file:
@@ -60,16 +68,3 @@ class ColumnarFile:
                 return
             with (pa.ipc.new_file if magic == b"ARROW1" else pa.ipc.new_stream)(file, table.schema) as writer:
                 writer.write_table(table)
-
-
-def _relabelled(column: pa.ChunkedArray, cells: Mapping[int, object]) -> pa.Array:
-    values = column.to_pylist()
-    for row, cell in cells.items():
-        values[row] = cell
-    kind = column.type
-    if not pa.types.is_dictionary(kind):
-        return pa.array(values, kind)
-    categories = dict.fromkeys([*column.combine_chunks().dictionary.to_pylist(), *cells.values()])
-    code_of = {value: code for code, value in enumerate(categories)}
-    codes = pa.array([code_of.get(value) for value in values], kind.index_type)
-    return pa.DictionaryArray.from_arrays(codes, pa.array(list(categories), kind.value_type), ordered=kind.ordered)

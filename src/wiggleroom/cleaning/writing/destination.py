@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.cleaning.writing.folders import linked_folders
@@ -50,53 +54,60 @@ def _sources(result: Result) -> list[Path]:
 
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
-        raise _exists(path)
-
-
-def _exists(path: Path) -> InputError:
-    return InputError(f"{path} already exists, and will not be replaced. Give --write a new name, or remove it.")
+        raise InputError(f"{path} already exists, and will not be replaced. Give --write a new name, or remove it.")
 
 
 @contextmanager
 def scratch_beside(destination: Path) -> Iterator[Path]:
-    """A hidden folder on the same file system, which is gone afterwards."""
+    """A private, hidden folder on the same file system. If a kill leaves it, the next cleaning there removes it."""
+    parent = destination.absolute().parent
+    new_parents = [folder for folder in (parent, *parent.parents) if not folder.exists()]
+    scratch = parent / f".wiggleroom-{secrets.token_hex(8)}.part"
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".part", ".wiggleroom-", destination.parent) as folder:
-            yield Path(folder)
+        parent.mkdir(parents=True, exist_ok=True)
+        scratch.mkdir(0o700)  # On Windows, tempfile tries name after name where it may not write.
+        with FileLock(scratch / "lock"):
+            _remove_leftovers(scratch)
+            (scratch / "new").mkdir()
+            yield scratch / "new"
     except OSError as error:
         raise InputError(f"Writing {destination} failed, and nothing of it is left: {error}") from error
-
-
-def publish(moves: Mapping[Path, Path]) -> None:
-    """Give finished files or folders their names: all of them or none, and never in place of anything."""
-    done = []
-    try:
-        for finished, place in moves.items():
-            _move(finished, place)
-            done.append(finished)
-    except BaseException:
-        for finished in done:
-            moves[finished].replace(finished)
-        raise
-
-
-def _move(finished: Path, place: Path) -> None:
-    """POSIX would rename over what is there, so the name is claimed first."""
-    is_folder = finished.is_dir()
-    try:
-        if os.name == "nt":
-            finished.rename(place)
-            return
-        if is_folder:
-            place.mkdir()
-        else:
-            place.touch(exist_ok=False)
-    except FileExistsError as error:
-        raise _exists(place) from error
-    try:
-        finished.replace(place)
-    except BaseException:
+    finally:
+        _remove(scratch)
         with suppress(OSError):
-            place.rmdir() if is_folder else place.unlink()
-        raise
+            for folder in new_parents:
+                folder.rmdir()
+
+
+def _remove_leftovers(own: Path) -> None:
+    """A cleaning that is still running holds its lock, and took it before it made `new`."""
+    for other in own.parent.glob(".wiggleroom-*.part"):
+        with suppress(OSError):  # A lock's timeout is one.
+            if other != own and other.lstat().st_uid == own.stat().st_uid and (other / "new").is_dir():
+                with FileLock(other / "lock", timeout=0):
+                    pass
+                _remove(other)
+
+
+def _remove(scratch: Path) -> None:
+    """With the files that had got their names when DEST itself had not, unless they have changed since."""
+    with suppress(OSError, ValueError):
+        first, *others = json.loads((scratch / "names").read_bytes()).items()
+        for name, identity in others:
+            if os.path.lexists(scratch / "new" / first[0]) and _identity(scratch.with_name(name)) == identity:
+                scratch.with_name(name).unlink()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _identity(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_ino, status.st_size, status.st_mtime_ns]
+
+
+def publish(folder: Path, places: Sequence[Path]) -> None:
+    """Give what is finished in the scratch folder its names, each in one step. The first, DEST, comes last."""
+    names = {place.name: _identity(folder / place.name) for place in places}
+    folder.with_name("names").write_text(json.dumps(names), "ascii")
+    for place in reversed(places):
+        refuse_existing(place)
+        (folder / place.name).rename(place)

@@ -1,78 +1,145 @@
-"""Copies a folder, with some of its files left out or moved."""
+"""Copies a folder, with some of its files left out or moved, and brings its descriptions up to date."""
 
 from __future__ import annotations
 
+import hashlib
+import json
+import os
+import re
 import shutil
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+import stat
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from wiggleroom._core.progress import Progress
 from wiggleroom.cleaning.edit import Edit
 from wiggleroom.data.readers.walking import is_result_folder
+from wiggleroom.data.split_names import find_split
+
+# One split of a card's YAML, as a list item or in braces, which is also how JSON has it.
+_SPLIT = re.compile(r"(?m)^ *- +\w+: .+\n(?: +\w+: .+\n)*|\{[^{}]*\}")
+_NAME = re.compile(r"""\bname["']?: *["']?([\w.-]+)""")
 
 
-def entries(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """All files and folders below this one, through links, apart from result folders."""
+def linked_folders(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
     ancestors = (*ancestors, folder.resolve())
-    for path in sorted(folder.iterdir()):
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in ancestors and not is_result_folder(path):
-            yield path
-            yield from entries(path, ancestors)
+    for path in folder.iterdir() if folder.is_dir() else ():
+        if path.is_dir() and path.resolve() not in ancestors and not is_result_folder(path):
+            if path.is_symlink():
+                yield path
+            yield from linked_folders(path, ancestors)
 
 
-def linked_folders(source: Path) -> list[Path]:
-    return [path for path in entries(source) if path.is_symlink() and path.is_dir()] if source.is_dir() else []
+def new_descriptions(root: Path, folder: Path, split: str, edit: Edit) -> dict[Path, bytes]:
+    """`datasets` refuses a split of another size than its card gives, and trusts its cache by the fingerprint."""
+    contents = {}
+    count = re.compile(rf"""(\bnum_examples["']?: *){len(edit.kept)}\b""")
+    for path in (root / "README.md", root / "dataset_infos.json", folder / "dataset_info.json"):
+        text = path.read_bytes().decode("latin-1") if path.is_file() and not edit.kept.all() else ""
+        entries = {
+            name[1]: entry
+            for entry in _SPLIT.finditer(text)
+            if count.search(entry[0]) and (name := _NAME.search(entry[0]))
+        }
+        if found := find_split(split, list(entries)):
+            entry = entries[found]
+            mended = count.sub(rf"\g<1>{edit.kept.sum()}", entry[0])
+            contents[path] = (text[: entry.start()] + mended + text[entry.end() :]).encode("latin-1")
+    if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
+        saved = (folder / "state.json").read_bytes()
+        if old := json.loads(saved).get("_fingerprint"):
+            change = repr((old, sorted(edit.relabels.items()))).encode() + edit.kept.tobytes()
+            new = hashlib.sha256(change).hexdigest()[:16]
+            contents[folder / "state.json"] = saved.replace(f'"{old}"'.encode(), f'"{new}"'.encode())
+    return contents
 
 
-def copy_folder(root: Path, target: Path, places: Mapping[Path, Path | None], progress: Progress) -> None:
+def copy_folder(
+    root: Path, target: Path, places: Mapping[Path, Path | None], rewritten: Collection[Path], progress: Progress
+) -> None:
     """`places` says where in the root some files go instead, or None. A folder that loses all it held is left out."""
-    paths = list(entries(root))
-    target.mkdir(exist_ok=True)
+    real_root = root.resolve()
+    moved = {real_root / path.relative_to(root): place for path, place in places.items()}
+    changing = {*places, *filter(None, places.values()), *rewritten}
+    touched = {folder for path in changing for folder in path.parents}
+
+    def counterpart(path: Path) -> Path | None:
+        """Where in the root a link leads; None if it leads out, or to what is left out."""
+        real = Path(os.path.realpath(path))
+        return moved.get(real, root / real.relative_to(real_root)) if real.is_relative_to(real_root) else None
+
+    def below(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+        """A link to a folder is opened only if the cleaning changes what it shows."""
+        for path in sorted(folder.iterdir()):
+            if not path.is_dir() or path.resolve() in ancestors:
+                yield path
+            elif not is_result_folder(path):
+                if (path.is_symlink() and not {path, counterpart(path)} & touched) or not any(path.iterdir()):
+                    yield path
+                else:
+                    yield from below(path, (*ancestors, path.resolve()))
+
+    paths = list(below(root, (real_root,)))
+    folders = {target: root}
     with progress.bar("Copying files", len(paths)) as advance:
         for path in paths:
-            place = places.get(path, path)
-            if place is not None:
-                _copy(path, target / place.relative_to(root))
             advance(1)
+            if (place := places.get(path, path)) is None:
+                continue
+            copy = target / place.relative_to(root)
+            if path in rewritten and not copy.exists():
+                continue
+            if copy.parent not in folders:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                for made, new, old in zip(copy.parents, place.parents, path.parents, strict=False):
+                    if made.is_relative_to(target):
+                        folders.setdefault(made, new if new.is_dir() else old)
+            if path in rewritten:
+                continue
+            real = Path(os.path.realpath(path))
+            is_link = path.is_symlink() or real != real_root / path.relative_to(root)
+            if not path.exists():
+                copy.symlink_to(path.readlink())
+            elif is_link and (inside := counterpart(path)):
+                copy.symlink_to(os.path.relpath(inside, place.parent), path.is_dir())
+            elif is_link and not real.is_relative_to(real_root):
+                copy.symlink_to(real, path.is_dir())
+            elif path.is_dir():
+                copy.mkdir()
+                folders[copy] = path
+            elif path.is_file():  # Pipes are no data.
+                copy.touch(exist_ok=False)
+                shutil.copy2(path, copy)
+                no_more_open(copy, path, place)
+    for made, like in folders.items():
+        give_access(made, like, like)
 
 
-def _copy(path: Path, target: Path) -> None:
-    if path.is_dir():
-        if not any(path.iterdir()):
-            target.mkdir(parents=True, exist_ok=True)
-    elif path.is_file() or not path.exists():  # A link to nothing stays one, and pipes are no data.
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.touch(exist_ok=False)
-        if path.is_file():
-            shutil.copy2(path, target)
-        else:
-            target.unlink()
-            target.symlink_to(path.readlink())
+def give_access(made: Path, like: Path, place: Path) -> None:
+    """To those who have it to `like`. `place` is where `made` will be."""
+    if made.is_dir() == like.is_dir():
+        shutil.copystat(like, made)  # With any access list.
+        os.utime(made)
+    mode = stat.S_IMODE(like.stat().st_mode)
+    if made.is_dir():
+        made.chmod(mode | stat.S_IRWXU | ((mode & 0o044) >> 2 if like.is_file() else 0))
+    elif like.is_dir():
+        made.chmod(mode & 0o666)
+    no_more_open(made, like, place)
 
 
-def class_moves(root: Path, depth: int, photos: Sequence[Path], edit: Edit) -> dict[Path, Path]:
-    """Where each relabelled photo goes. The class folders lie below `depth` other folders."""
-    taken = {_folded(path) for path in entries(root)}
-    split = root.joinpath(*photos[0].relative_to(root).parts[:depth])
-
-    folders = edit.new_cells(lambda row: photos[row].relative_to(split).parts[0])
-    moves = {}
-    for row, folder in sorted(folders.items()):
-        place = _free_name(split.joinpath(folder, *photos[row].relative_to(split).parts[1:]), taken)
-        taken.add(_folded(place))
-        moves[photos[row]] = place
-    return moves
-
-
-def _free_name(path: Path, taken: set[str]) -> Path:
-    candidates = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
-    return next(candidate for candidate in candidates if _folded(candidate) not in taken)
-
-
-def _folded(path: Path) -> str:
-    """The same for names that some file system takes for one."""
-    return unicodedata.normalize("NFC", str(path)).casefold()
+def no_more_open(made: Path, like: Path, place: Path) -> None:
+    """A source is also closed by the folders around it, and its rights are those of its own group."""
+    closed = 0
+    if like != place or like.is_symlink():
+        for folder in set(like.resolve().parents) - set(Path(os.path.realpath(place.parent), place.name).parents):
+            mode = folder.stat().st_mode
+            closed |= (0 if mode & stat.S_IXGRP else stat.S_IRWXG) | (0 if mode & stat.S_IXOTH else stat.S_IRWXO)
+    status, group = made.stat(), like.stat().st_gid
+    if status.st_gid != group:
+        try:
+            shutil.chown(made, group=group)
+        except OSError:
+            closed |= stat.S_IRWXG & ~(status.st_mode << 3)
+    if status.st_mode & closed:
+        made.chmod(stat.S_IMODE(status.st_mode) & ~closed)

@@ -1,25 +1,28 @@
-"""Chooses how a source is written, and under which names."""
+"""Chooses how a source is written and under which names, and has it checked before it appears."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.progress import Progress
+from wiggleroom._core.shell import command, nearby
+from wiggleroom.cleaning import checking
 from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.in_memory import cleaned_data
 from wiggleroom.cleaning.layout import ArrayFile, IdxPair, Layout, Tables, layout_of
 from wiggleroom.cleaning.original import Original
+from wiggleroom.cleaning.plan import NotIntactError, Plan, plan_of
 from wiggleroom.cleaning.writing import arrays
 from wiggleroom.cleaning.writing.destination import publish, refuse_existing, scratch_beside
-from wiggleroom.cleaning.writing.folders import copy_folder
-from wiggleroom.cleaning.writing.photos import photo_places
-from wiggleroom.cleaning.writing.sample_files import renew_saved_state, rewrite
-from wiggleroom.data.readers.layouts import ClassFolders, ListedImages
+from wiggleroom.cleaning.writing.folders import copy_folder, give_access, new_descriptions
+from wiggleroom.cleaning.writing.tables import write_frame, write_table
 from wiggleroom.data.readers.shards import is_columnar
+from wiggleroom.data.tables import excel
 from wiggleroom.data.tables.formats import format_suffix, is_table_file
 
 _OTHER_SUFFIXES = (".npy", ".npz", ".mat", ".zip", ".tar", ".tgz", ".xls", ".pkl", ".pt", ".h5", ".hdf5")
@@ -32,26 +35,64 @@ class Written:
     notes: list[str] = field(default_factory=list)
 
 
+class _PlainTableError(InputError):
+    """A refusal that offers another DEST."""
+
+    def __init__(self, refusal: str, plain: Path) -> None:
+        self._offer, self._plain = f"{refusal} The cleaned table alone can be written", nearby(plain)
+        super().__init__(f"{self._offer}, with write={self._plain!r}.")
+
+    def for_command(self, arguments: list[str]) -> str:
+        words = [
+            word
+            for before, word in zip(["", *arguments], arguments, strict=False)
+            if "--write" not in (before, word.partition("=")[0])
+        ]
+        return f"{self._offer}:\n  {command(*words, '--write', self._plain)}"
+
+
 def write_cleaned(original: Original, edit: Edit, destination: Path, progress: Progress) -> Written:
     if not edit.kept.any():
         raise InputError("Every sample would be dropped, so there is nothing to write. Ask for less.")
     layout = layout_of(original)
+    source = original.path
+    plain = _plain_suffix(layout)
     written = Written([destination])
     with scratch_beside(destination) as scratch:
         finished = scratch / destination.name
-        if layout is None or original.path is None:
-            _write_in_another_format(original, edit, finished, written)
-        elif original.path.is_file() and not isinstance(layout, IdxPair) and _names_a_file(destination, original.path):
-            _write_file(original, original.path, layout, edit, finished, written)
-        else:
-            _write_folder(original, original.path, layout, edit, finished, written, progress)
-        publish({scratch / path.name: path for path in reversed(written.paths)})
+        try:
+            if layout is None or source is None or destination.suffix.lower() == plain:
+                _write_in_another_format(original, edit, finished, plain, written)
+            elif source.is_file() and not isinstance(layout, IdxPair) and _names_a_file(destination, source):
+                _write_file(original, source, layout, edit, finished, written)
+            else:
+                _write_folder(original, source, layout, edit, finished, written, progress)
+        except NotIntactError as error:
+            refusal = f"Nothing was written, since the data cannot be kept intact: {error}."
+            if plain is None or destination.suffix.lower() == plain:
+                advice = "Leave out --write for the list of drops, or take the data from wiggleroom.cleaned."
+                if original.labels_path and format_suffix(original.labels_path) in excel.SUFFIXES:
+                    advice = f"Save the labels' sheet as CSV, and audit with that as --labels. {advice}"
+                raise InputError(f"{refusal} {advice}") from error
+            raise _PlainTableError(refusal, _unused(destination.with_name(_stem(destination) + plain))) from error
+        publish(scratch, written.paths)
     statuses = original.data.table["status"]
     if (skipped := int((statuses == "skipped").sum())) and layout is not None:
         written.notes.append(f"Kept {counted(skipped, 'row')} that the audit skipped.")
     if excluded := int((statuses == "excluded").sum()):
         written.notes.append(f"Dropped {counted(excluded, 'row')} that the audit excluded, too.")
     return written
+
+
+def _plain_suffix(layout: Layout | None) -> str | None:
+    """Of the one other format that a table can be written in. Only text holds all that a sheet's column can."""
+    if not isinstance(layout, Tables) or is_columnar(layout.files[0]):
+        return None
+    return ".csv" if format_suffix(layout.files[0]) in excel.SUFFIXES else ".parquet"
+
+
+def _unused(path: Path) -> Path:
+    return _unused(path.with_stem(f"{path.stem}-table")) if path.exists() else path
 
 
 def _has_data_suffix(path: Path) -> bool:
@@ -61,19 +102,6 @@ def _has_data_suffix(path: Path) -> bool:
 def _names_a_file(destination: Path, source: Path) -> bool:
     """For a source that is one file, any other name is that of a folder to put it in."""
     return _has_data_suffix(destination) or format_suffix(destination) == format_suffix(source)
-
-
-def _write_file(original: Original, source: Path, layout: Layout, edit: Edit, finished: Path, written: Written) -> None:
-    is_binary = isinstance(layout, ArrayFile) or is_columnar(source) or source.suffix.lower().startswith(".xls")
-    if format_suffix(finished) != format_suffix(source) or (is_binary and finished.suffix.lower() in _PACKED):
-        raise _misnamed(written.paths[0], f"like {source.name}", _stem(finished) + format_suffix(source))
-    targets = {source: finished}
-    if (labels := original.labels_path) not in (None, source) and labels is not None:
-        name = f"{_stem(finished)}-labels{labels.name.removeprefix(_stem(labels))}"
-        targets[labels] = finished.with_name(name)
-        written.paths.append(written.paths[0].with_name(name))
-        refuse_existing(written.paths[1])
-    rewrite(original, layout, edit, targets.__getitem__, written.notes)
 
 
 def _stem(path: Path) -> str:
@@ -87,44 +115,75 @@ def _misnamed(destination: Path, form: str, better: str) -> InputError:
     )
 
 
+def _write_file(original: Original, source: Path, layout: Layout, edit: Edit, finished: Path, written: Written) -> None:
+    is_binary = isinstance(layout, ArrayFile) or is_columnar(source) or source.suffix.lower().startswith(".xls")
+    if format_suffix(finished) != format_suffix(source) or (is_binary and finished.suffix.lower() in _PACKED):
+        raise _misnamed(written.paths[0], f"like {source.name}", _stem(finished) + format_suffix(source))
+    targets = {source: finished}
+    if (labels := original.labels_path) not in (None, source) and labels is not None:
+        name = f"{_stem(finished)}-labels{labels.name.removeprefix(_stem(labels))}"
+        targets[labels] = finished.with_name(name)
+        written.paths.append(written.paths[0].with_name(name))
+        refuse_existing(written.paths[1])
+    _rewrite(plan_of(original, source, layout, edit), targets, original, written)
+    for (path, target), place in zip(targets.items(), written.paths, strict=True):
+        give_access(target, path, place)
+
+
+def _rewrite(plan: Plan, targets: Mapping[Path, Path], original: Original, written: Written) -> None:
+    reading = replace(original.reading, notes=[])
+    for table in plan.tables:
+        write_table(table, targets, reading)
+        checking.check_table(table, targets, reading)
+    for array in plan.arrays:
+        arrays.write_arrays(array, targets[array.file])
+        checking.check_arrays(array, targets[array.file])
+    written.notes += plan.notes
+
+
 def _write_folder(
     original: Original, source: Path, layout: Layout, edit: Edit, finished: Path, written: Written, progress: Progress
 ) -> None:
+    destination = written.paths[0]
     if _has_data_suffix(finished):
-        raise _misnamed(written.paths[0], "as a folder", _stem(finished))
-    places: dict[Path, Path | None] = {}
-
-    def target_of(path: Path) -> Path:
-        places[path] = None
+        raise _misnamed(destination, "as a folder", _stem(finished))
+    plan = plan_of(original, source, layout, edit)
+    targets: dict[Path, Path] = {}
+    for path in plan.rewritten:
         if source.is_dir() and path.is_relative_to(source):
-            target = finished / path.relative_to(source)
+            targets[path] = finished / path.relative_to(source)
         else:
-            is_taken = (finished / path.name).exists() or (source / path.name).exists()
-            target = finished / (f"cleaned-{path.name}" if is_taken else path.name)
-            written.notes.append(f"The cleaned {path.name} is {written.paths[0] / target.name}.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        return target
-
-    if isinstance(layout, ClassFolders | ListedImages):
-        places |= photo_places(original, source, layout, edit, target_of, written.notes)
-    else:
-        rewrite(original, layout, edit, target_of, written.notes)
-    if isinstance(layout, IdxPair):  # An unpacked file and its gzip hold the same, so neither may stay as it was.
-        for path in (layout.images, layout.labels):
-            twin = path.with_name(f"{path.name}.gz")
-            if source.is_dir() and twin.is_file():
-                arrays.write_packed(finished / path.relative_to(source), target_of(twin))
-    if isinstance(layout, Tables) and source.is_dir():
-        renew_saved_state(layout.files[0].parent, edit, target_of, places)
-        if (source / "README.md").is_file():
-            written.notes.append("README.md is unchanged. Correct any counts of rows in it.")
+            is_taken = finished / path.name in targets.values() or (source / path.name).exists()
+            targets[path] = finished / (f"cleaned-{path.name}" if is_taken else path.name)
+            written.notes.append(f"The cleaned {path.name} is {destination / targets[path].name}.")
+    for folder in {finished, *(target.parent for target in targets.values())}:
+        folder.mkdir(parents=True, exist_ok=True)
+    _rewrite(plan, targets, original, written)
     if source.is_dir():
-        copy_folder(source, finished, places, progress)
+        folder = layout.files[0].parent if isinstance(layout, Tables) else source
+        for path, content in new_descriptions(source, folder, original.reading.splits.chosen or "train", edit).items():
+            targets[path] = finished / path.relative_to(source)
+            targets[path].write_bytes(content)
+            checking.check_description(path, targets[path], edit)
+            if path.name == "README.md":
+                written.notes.append("The split's num_examples in README.md is updated, and nothing else in it.")
+        copy_folder(source, finished, plan.places, targets, progress)
+    for path, target in targets.items():
+        if target.exists():
+            is_inside = source.is_dir() and path.is_relative_to(source)
+            give_access(target, path, path if is_inside else destination / target.name)
+    give_access(finished, source, destination)
+    if source.is_dir():
+        checking.check_folder(source, finished, plan.places, targets, progress)
+        if not isinstance(layout, Tables | IdxPair):
+            checking.check_photos(original, source, finished, edit, targets)
 
 
-def _write_in_another_format(original: Original, edit: Edit, finished: Path, written: Written) -> None:
-    x, y, _ = cleaned_data(original, edit)
-    suffix = ".parquet" if isinstance(x, pd.DataFrame) else ".npz"
+def _write_in_another_format(
+    original: Original, edit: Edit, finished: Path, plain: str | None, written: Written
+) -> None:
+    x, y, _ = cleaned_data(original, edit, typed=plain != ".csv")
+    suffix = plain or (".parquet" if isinstance(x, pd.DataFrame) else ".npz")
     if finished.suffix.lower() != suffix:
         if _has_data_suffix(finished):
             raise _misnamed(written.paths[0], f"as {suffix}, for want of its own form", _stem(finished) + suffix)
@@ -133,10 +192,20 @@ def _write_in_another_format(original: Original, edit: Edit, finished: Path, wri
     source = original.data.source
     what = "Data from memory has no format" if source is None else f"{source.title} cannot be written in its own format"
     if isinstance(x, pd.DataFrame):
-        arrays.write_frame(x, y if original.frame is not None and original.label_column is None else None, finished)
-        written.notes.append(f"{what}, so this is a Parquet file.")
-        return
-    arrays.write_samples(x, y, finished)
-    scale = original.data.features.scale
-    advice = "" if scale in (1, 255, 65535) else f" Read it with --scale {scale:g}."
-    written.notes.append(f"{what}, so this is a .npz file with the keys x and y.{advice}")
+        if original.reading.options.labels is not None and (plain or original.frame is not None):
+            x = x.assign(**{"cleaned_label" if "label" in x else "label": y})
+        if plain and x.index.name is None and x.index.dtype.kind == "i":  # The source has no column of row numbers.
+            x = x.reset_index(drop=True)
+        write_frame(x, finished)
+        checking.check_frame(x, finished)
+        alone = "This is the table alone, with its cells' values and nothing else of the source."
+        written.notes.append(alone if plain else f"{what}, so this is a Parquet file.")
+    else:
+        x = arrays.stacked(x)
+        arrays.write_samples(x, y, finished)
+        checking.check_samples(x, y, finished)
+        scale = original.data.features.scale
+        advice = "" if scale in (1, 255, 65535) else f" Read it with --scale {scale:g}."
+        written.notes.append(f"{what}, so this is a .npz file with the keys x and y.{advice}")
+    if original.path is not None:
+        give_access(finished, original.path, written.paths[0])

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
+from wiggleroom.cleaning.arrow_edits import whole_table, with_ids_as_column
 from wiggleroom.cleaning.edit import Edit
+from wiggleroom.cleaning.plan import NotIntactError, TableRewrite
 from wiggleroom.cleaning.writing.columnar import ColumnarFile
 from wiggleroom.cleaning.writing.delimited import DelimitedFile
 from wiggleroom.cleaning.writing.json_text import JsonFile
@@ -32,20 +36,34 @@ class TableFile(Protocol[Cell]):
 
     def cell(self, row: int) -> Cell: ...
 
+    def spelt(self, text: str, row: int) -> Cell:
+        """A new text as a cell for that row."""
+
     def write(self, target: Path, kept: Array, cells: Mapping[int, Cell]) -> None: ...
 
 
-def write_tables(
-    targets: Mapping[Path, Path], label_column: str | None, edit: Edit, reading: Reading, notes: list[str]
-) -> None:
-    """`targets` says where each shard goes. With no `label_column`, rows are only dropped."""
-    first = next(iter(targets))
-    if is_columnar(first):
-        _write([ColumnarFile(path, label_column) for path in targets], targets, edit, keep_empty=True)
-    elif format_suffix(first) in excel.SUFFIXES:
-        _write([WorkbookFile(path, label_column, reading, notes) for path in targets], targets, edit)
-    else:
-        _write([_text_file(path, label_column, reading) for path in targets], targets, edit)
+def write_table(rewrite: TableRewrite, targets: Mapping[Path, Path], reading: Reading) -> None:
+    edit = rewrite.edit
+    shards = {path: targets[path] for path in rewrite.files}
+    if not rewrite.paths:
+        _write(_opened(list(shards), rewrite.label_column, edit, reading), shards, edit)
+        return
+    ((source, target),) = shards.items()
+    moved = target.with_name(f".moved-{target.name}")  # A file is changed one column at a time.
+    (file,) = _opened([source], rewrite.path_column, edit, reading)
+    file.write(moved, np.ones(len(file), bool), {row: file.spelt(path, row) for row, path in rewrite.paths.items()})
+    _write(_opened([moved], rewrite.label_column, edit, reading), {source: target}, edit)
+    moved.unlink()
+
+
+def _opened(paths: list[Path], column: str | None, edit: Edit, reading: Reading) -> list[TableFile[Any]]:
+    if is_columnar(paths[0]):
+        tables = list(map(whole_table, paths))
+        tables = tables if edit.kept.all() else with_ids_as_column(tables)
+        return [ColumnarFile(path, table, column) for path, table in zip(paths, tables, strict=True)]
+    if format_suffix(paths[0]) in excel.SUFFIXES:
+        return [WorkbookFile(path, column, reading) for path in paths]
+    return [_text_file(path, column, reading) for path in paths]
 
 
 def _text_file(path: Path, label_column: str | None, reading: Reading) -> TextFile:
@@ -57,18 +75,15 @@ def _text_file(path: Path, label_column: str | None, reading: Reading) -> TextFi
         return ArffFile(path, column)
     if is_libsvm(path):
         if label_column not in (None, table.usual_label):
-            raise InputError(f"The labels are a feature of {path}, which cannot be written back. Convert it to CSV.")
+            raise NotIntactError(f"the labels are a feature of {path.name}")
         return LibsvmFile(path)
     return DelimitedFile(path, table, column)
 
 
-def _write(files: list[TableFile[Cell]], targets: Mapping[Path, Path], edit: Edit, *, keep_empty: bool = False) -> None:
+def _write(files: list[TableFile[Cell]], targets: Mapping[Path, Path], edit: Edit) -> None:
     starts = np.cumsum([0, *map(len, files)]).tolist()
     if starts[-1] != len(edit.kept):
-        raise InputError(
-            f"The rows of {next(iter(targets))} cannot be told apart in the file: there seem to be {starts[-1]:,}, "
-            f"and the audit read {len(edit.kept):,}. Save it again, or take the data from wiggleroom.cleaned."
-        )
+        raise NotIntactError(f"the rows of {next(iter(targets)).name} cannot be told apart in the file")
 
     def cell_of(row: int) -> Cell:
         shard = int(np.searchsorted(starts, row, "right")) - 1
@@ -76,6 +91,16 @@ def _write(files: list[TableFile[Cell]], targets: Mapping[Path, Path], edit: Edi
 
     cells = edit.new_cells(cell_of)
     for file, target, start, end in zip(files, targets.values(), starts, starts[1:], strict=False):
-        if keep_empty or edit.kept[start:end].any():  # A text with no rows is no table.
+        if isinstance(file, ColumnarFile) or edit.kept[start:end].any():  # A text with no rows is no table.
             own_cells = {row - start: cell for row, cell in cells.items() if start <= row < end}
             file.write(target, edit.kept[start:end], own_cells)
+
+
+def write_frame(frame: pd.DataFrame, target: Path) -> None:
+    if target.suffix.lower() == ".csv":
+        frame.to_csv(target, index=False, lineterminator="\r\n")  # Then both of these are quoted within a cell.
+        return
+    try:
+        frame.rename(columns=str).to_parquet(target)
+    except pa.ArrowException as error:
+        raise InputError(f"Parquet cannot hold this table: {error}. Take it from wiggleroom.cleaned.") from error

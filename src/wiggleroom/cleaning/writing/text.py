@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -54,6 +55,10 @@ class TextFile(ABC):
 
     def cell(self, row: int) -> str:
         return self.at(self.label_span(row))
+
+    def spelt(self, text: str, row: int) -> str:
+        """In quotes, as JSON and ARFF have them."""
+        return json.dumps(text, ensure_ascii=self.cell(row).isascii())
 
     def relabelling(self, row: int, cell: str) -> Change:
         return Change(self.label_span(row), cell)

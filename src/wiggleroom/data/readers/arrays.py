@@ -12,12 +12,14 @@ import numpy as np
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.data.raw import MOST_DEFLATE_RATIO, Raw, check_size, reading_as
-from wiggleroom.data.readers.array_keys import choose_keys
+from wiggleroom.data.readers.array_keys import Keys, choose_keys
 from wiggleroom.data.readers.sparse import check_dense_size, densified
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.split_names import kind_of
 
 _MAPPED_BYTES = 64 << 20
 SPARSE_KEYS = {"format", "shape", "data"}  # as scipy.sparse.save_npz writes them
+MATRIX_KEYS = {"shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
 
 
 def read_npy(path: Path) -> Array:
@@ -45,12 +47,28 @@ def read_npz(path: Path, reading: Reading, labels: object) -> Raw:
         return Raw(samples, labels)
 
 
+def keys_by_row(path: Path, rows: int, reading: Reading) -> tuple[Keys | None, list[str]]:
+    """Those of the samples, or None for a sparse matrix, and the others that have one entry for each of their rows."""
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        is_sparse = set(names) >= SPARSE_KEYS
+        keys = None if is_sparse else choose_keys(names, path, reading, labels_given=reading.options.labels is not None)
+        own_split = (keys and kind_of(keys.samples)) or "train"
+        others = []
+        for name in archive.namelist():
+            key = name.removesuffix(".npy")
+            if key != name and key not in (keys or MATRIX_KEYS) and kind_of(key) in (None, own_split):
+                with archive.open(name) as file:
+                    others += [key] if _header(file)[0][:1] == (rows,) else []
+    return keys, others
+
+
 def _read_sparse(archive: zipfile.ZipFile, keys: list[str], path: Path) -> Array:
     from scipy.sparse import load_npz
 
     shape = tuple(_read_member(archive, "shape", path).tolist())
     check_dense_size(shape, itemsize=1)  # Not even its indices are read if no type of value could fit.
-    for key in keys:
+    for key in (MATRIX_KEYS | {"format", "_is_array"}).intersection(keys):
         _check_member(archive, key, path)
     matrix = load_npz(path)
     if hasattr(matrix, "check_format"):  # SciPy would follow a damaged index out of its array.
@@ -71,11 +89,13 @@ def _check_member(archive: zipfile.ZipFile, key: str, path: Path) -> None:
         _check_header(file, most_bytes, f"{key} in {path}", mapped=False)
 
 
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:
+    is_old = np.lib.format.read_magic(file) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0)(file)
+
+
 def _check_header(file: IO[bytes], size: int, where: object, *, mapped: bool) -> None:
-    if np.lib.format.read_magic(file) == (1, 0):
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-    else:
-        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    shape, _, dtype = _header(file)
     if dtype.hasobject:
         raise InputError(
             f"{where} holds pickled Python objects, which are never loaded. Save numbers, or text with astype(str)."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,12 +11,14 @@ import pandas as pd
 
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.readers.walking import portable_name
+from wiggleroom.data.split_names import kind_of
 
 
 class ImageNames:
     def __init__(self, images: Mapping[str, Path], root: Path, prefix: str = "") -> None:
         """A name that fits several of the `images` means the one whose id starts with `prefix`."""
         self.images = images
+        self._kind = kind_of(root.resolve().name)
         preferred = {name: path for name, path in images.items() if prefix and name.startswith(prefix)}
         self._id_of = (
             _ids_by_alias(images, root, "")
@@ -25,8 +29,21 @@ class ImageNames:
 
     def ids_in(self, column: pd.Series) -> list[str]:
         """A cell that names no image stays as it is."""
-        paths = (portable_name(as_text(cell)).replace("\\", "/").removeprefix("./") for cell in column)
-        return [self._id_of.get(path, path) for path in paths]
+        paths = [portable_name(as_text(cell)).replace("\\", "/").removeprefix("./") for cell in column]
+        lead = "" if self._id_of.keys() & paths else self._former_place(paths)
+        return [self._id_of.get(path.removeprefix(lead), path) for path in paths]
+
+    def _former_place(self, paths: list[str]) -> str:
+        """Paths may start with the folder's name or place, from before it was renamed, moved or cleaned."""
+        leads = Counter(
+            path[: slash.end()]
+            for path in paths
+            for slash in re.finditer("/", path)
+            if path[slash.end() :] in self.images
+        )
+        (lead, count), (_, second) = [*leads.most_common(2), ("", 0), ("", 0)][:2]
+        is_other_split = self._kind is not None and kind_of(Path(lead).name) not in (None, self._kind)
+        return "" if count == second or is_other_split else lead
 
     def count_in(self, column: pd.Series) -> int:
         if not len(column) or not pd.api.types.is_scalar(column.iloc[0]) or isinstance(column.iloc[0], bytes):

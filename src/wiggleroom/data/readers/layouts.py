@@ -79,6 +79,29 @@ def _tables_by_split(tables: dict[str, Path]) -> dict[str, list[Path]]:
     return splits
 
 
+def other_forms(files: list[Path], contents: FolderContents) -> list[Path]:
+    """The files that hold the same split as this table's in another format, as train.csv beside train.parquet."""
+    names = {path: PurePosixPath(name) for name, path in contents.other_files.items()}
+    own = names.get(files[0])
+    if own is None or (split := _split_of_table(own)) is None:
+        return []
+
+    def is_of_split(name: PurePosixPath) -> bool:
+        """By its own name, or as a numbered shard. Any other table in the split's folder is a side file."""
+        return _split_of_table(name) == split != "" and _split_of_table(PurePosixPath(name.name)) is not None
+
+    stems = {path.with_name(_stem(path.name)) for path in files}
+    return [
+        path
+        for path, name in names.items()
+        if path.suffixes != files[0].suffixes
+        and path not in files
+        and not _NO_DATA.fullmatch(path.name.lower())
+        and path.suffix.lower() not in (".md", ".py", ".sh", ".ipynb", ".log", ".yaml", ".yml")
+        and (path.with_name(_stem(path.name)) in stems or (is_table_file(path) and is_of_split(name)))
+    ]
+
+
 def _split_of_table(path: PurePosixPath) -> str | None:
     stem = _stem(path.name)
     if stem == "metadata" or len(path.parts) > 3:

@@ -30,12 +30,19 @@ def as_table(table: pa.Table) -> Table:
     with reading_as("a table", path or "The Arrow table"):
         frame = table.to_pandas(ignore_metadata=True)
         levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
-        for level in levels:
-            if isinstance(level, dict):  # A range is saved in place of a column.
-                index = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
-                frame.index = index if len(index) == len(frame) else frame.index
+        if (index := saved_range(table)) is not None:
+            frame.index = index
     index_columns = tuple(level for level in levels if isinstance(level, str))
     return Table(frame, index_columns=index_columns, path=path)
+
+
+def saved_range(table: pa.Table) -> pd.RangeIndex | None:
+    """pandas saves an index of evenly spaced numbers in place of a column, and ignores one that no longer fits."""
+    for level in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(level, dict):
+            index = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+            return index if len(index) == table.num_rows else None
+    return None
 
 
 def _origin(table: pa.Table) -> Path | None:

@@ -14,7 +14,8 @@ SUFFIXES = (".parquet", ".pq")
 
 
 def read_arrow(path: Path) -> pa.Table:
-    with reading_as("a Parquet file", path), pq.ParquetFile(path) as file:
+    """Spark's INT96 times are read in microseconds, since nanoseconds end in the year 2262."""
+    with reading_as("a Parquet file", path), pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
         values = unpacked_bytes = 0
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
