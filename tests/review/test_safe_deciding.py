@@ -183,6 +183,15 @@ def test_a_photo_that_is_still_on_its_way_cannot_be_dropped(photos, link, page):
     assert answers(photos) == {}
 
 
+def test_a_photo_that_has_been_damaged_can_still_be_dropped(photos, link, page, monkeypatch):
+    def damaged(*_):
+        raise wr.InputError("It is damaged.")
+
+    monkeypatch.setattr("wiggleroom.review.showing.decode", damaged)
+    press(page, "5", "d")
+    assert answers(photos) == {(*rows_of(photos, 60), "outlier"): "drop"}
+
+
 def test_a_save_whose_reply_is_lost_or_that_arrives_twice_counts_once(photos, link, page):
     rows = worst(photos)["index"].tolist()
     link.repeats = True

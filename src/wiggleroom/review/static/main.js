@@ -66,7 +66,8 @@ async function draw() {
     await picturesLoaded();
   } catch (error) {
     if (!isLatest()) return;
-    fill("stage", el("div", { className: "end" }, el("h2", {}, "This cannot be shown yet."), el("p", {}, error.message)));
+    const words = [el("h2", {}, "This cannot be shown yet."), el("p", {}, error.message)];
+    fill("stage", el("div", { className: "end" }, words));
     return reach("failed");
   }
   if (hasChanged) {
@@ -128,7 +129,9 @@ function onKey(event) {
 // A double click counts once, but on the arrows. A clicked button lets go of the focus, or Space would press it again.
 function onClick(event) {
   if (event.detail > 0) event.target.closest("button")?.blur();
-  if (event.detail > 1 && !event.target.closest(".place")) event.stopPropagation();
+  if (event.detail < 2 || event.target.closest(".place")) return;
+  event.stopPropagation();
+  if (event.target.closest("#actions button")) showHint(TOO_EARLY);
 }
 
 // Takes in the news, and brings what the page says of the server up to date.

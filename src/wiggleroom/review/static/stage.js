@@ -147,7 +147,7 @@ function otherLabels(item, { row }) {
   const others = [...new Set(item.rows.map(labelNow))].filter((label) => label !== labelNow(row));
   const chips = others.slice(0, OTHER_LABELS).map((label) => chip(label));
   const rest = others.length > OTHER_LABELS && `and ${number(others.length - OTHER_LABELS)} more`;
-  return others.length > 0 && el("span", { className: "tags differing" }, "also labelled", chips, rest);
+  return others.length > 0 && el("span", { className: "tags differing" }, "also", chips, rest);
 }
 
 async function grid(act) {
@@ -168,17 +168,16 @@ async function grid(act) {
       item.likely !== null && "→",
       item.likely !== null && chip(item.likely, "likely"),
       item.rows.length > 1 && `× ${number(item.rows.length)}`,
-      otherLabels(item, samples[at]),
     ];
     return card(samples[at], {
       className: marks.filter(Boolean).join(" "),
       onclick: () => act({ needsSight: true, run: choose }),
-      more: el("span", { className: "tags" }, more),
+      more: [el("span", { className: "tags" }, more), otherLabels(item, samples[at])],
     });
   });
   const words = state.selected.size
     ? `${number(state.selected.size)} selected`
-    : `Select some, and settle them at once${state.queue.hasGroups ? ". Each shows the copy that O keeps." : ""}`;
+    : `Select some, and settle them at once${state.queue.hasGroups ? ". Each group shows its best copy." : ""}`;
   return [
     heading(words, `${number(start + 1)} to ${number(start + cases.length)}`, PAGE, act),
     el("div", { className: `grid ${samples[0].has_picture ? "pictures" : "words"}` }, tiles),
