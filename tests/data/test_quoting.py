@@ -86,6 +86,14 @@ def test_what_pandas_quoted_reads_back_cell_for_cell(separator, tmp_path):
         assert read(tmp_path / "t.csv").frame.to_numpy().tolist() == frame.to_numpy().tolist()
 
 
+@pytest.mark.parametrize("separator", ",\t")
+def test_doubled_quotes_show_that_a_cell_which_looks_like_rows_is_one(separator, tmp_path):
+    frame = pd.DataFrame({"label": ["ham", "spam"] * 10, "text": [f"Message {row}" for row in range(20)]})
+    frame.loc[4, "text"] = f'One\nham{separator}"Two"\nspam{separator}Three'
+    frame.to_csv(tmp_path / "t.tsv", sep=separator, index=False)
+    assert read(tmp_path / "t.tsv").frame.to_numpy().tolist() == frame.to_numpy().tolist()
+
+
 def test_the_sms_collection_has_every_row():
     path = Path(os.environ.get("WIGGLEROOM_TEST_DATA", "absent")) / "sms.tsv.gz"
     if not path.exists():

@@ -14,7 +14,8 @@ _IS_WINDOWS = os.name == "nt"
 
 def quoted(*words: str | os.PathLike[str]) -> str:
     """These words as the shell of this system reads them back."""
-    return " ".join(map(_for_windows if _IS_WINDOWS else _for_posix, map(os.fspath, words)))
+    quote = _for_windows if _IS_WINDOWS else _for_posix
+    return " ".join(quote(os.fspath(word)) for word in words)
 
 
 def command(*words: str | os.PathLike[str]) -> str:

@@ -66,5 +66,5 @@ def _rows(table: pd.DataFrame, unrooted: Callable[[str], str], samples: bool) ->
     texts = {name: table[name].astype("string") for name in ("id", "shown", "reason") if name in table}
     for name, column in texts.items():
         has_path = column.notna() if name == "reason" else column.str.match(_ROOT, na=False)
-        column[has_path] = [unrooted(text) for text in column[has_path]]
+        column[has_path] = column[has_path].map(unrooted)
     return table.assign(**texts)

@@ -102,8 +102,7 @@ def _tab_counts(text: str) -> set[int]:
 
 
 def _top(lines: list[str], separator: str, quoted: bool) -> _Top:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar='"' if quoted else None)
     top = _Top([], [0])
     try:
         for row in islice(reader, TOP_ROWS):

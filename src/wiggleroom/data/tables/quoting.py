@@ -50,6 +50,9 @@ def quotes_enclose_cells(text: str, separator: str, width: int, path: Path, note
     strays = [each for each in stretches if not each.is_cell and (len(each.lines) > 1 or not each.is_closed)]
     like_rows = _like_rows(long, text, separator, width, is_even)
     may_be_text = is_even and separator in _OFTEN_UNQUOTED and not _is_quoted_throughout(lines, separator)
+    if like_rows and _doubles_its_quotes(text, separator):
+        may_be_text = False
+        like_rows = [each for each in like_rows if not _doubles_its_quotes(text[each.start : each.end], separator)]
     misfits = (not each.is_cell or _width(text, each, separator) != width for each in stretches)
     if may_be_text and (like_rows or any(misfits)):
         notes.append(f"The quotation marks in {path.name} are read as text, so that each line is one row.")
@@ -100,6 +103,13 @@ def _width(text: str, stretch: _Stretch, separator: str) -> int:
     """How many cells the row has, if quotes enclose cells."""
     row = re.sub(rf"(?<![^{re.escape(separator)}]) *+{QUOTED}", "", text[stretch.start : stretch.end])
     return row.count(separator) + 1
+
+
+def _doubles_its_quotes(text: str, separator: str) -> bool:
+    """Whether it has quotes within cells, and all of them as a program that quotes would write them."""
+    mark = re.escape(separator)
+    pieces = re.split(rf"(?<![^{mark}\n])({QUOTED})(?![^{mark}\n])", text)
+    return not any('"' in between for between in pieces[::2]) and any('"' in cell[1:-1] for cell in pieces[1::2])
 
 
 def _is_quoted_throughout(lines: list[str], separator: str) -> bool:
