@@ -45,6 +45,12 @@ def test_a_sparse_matrix_keeps_its_further_keys(form, tmp_path):
     np.testing.assert_array_equal(matrix.toarray(), (X * (X > 50))[KEPT], strict=True)
 
 
+def test_the_names_of_as_many_columns_as_there_are_rows_stay(tmp_path):
+    np.savez(tmp_path / "d.npz", x=np.tile(X, 6), y=CODES, feature_names=list("abcdefghijkl"))
+    round_trip(tmp_path / "d.npz", tmp_path / "clean.npz")
+    assert "".join(np.load(tmp_path / "clean.npz")["feature_names"]) == "abcdefghijkl"
+
+
 def test_idx(tmp_path):
     (tmp_path / "idx").mkdir()
     (tmp_path / "idx/train-images-idx3-ubyte").write_bytes(

@@ -192,6 +192,13 @@ def test_the_split_in_another_format_is_left_out_and_named(twin, tmp_path):
     assert set(files(tmp_path / "clean")) == {"train.parquet", "test.csv", "train.py"} and twin in notes[0]
 
 
+def test_a_photo_cannot_move_away_from_its_own_classes_metadata(photos, tmp_path):
+    names = sorted(files(photos / "train/ant"))
+    pd.DataFrame({"file_name": names, "caption": "an ant"}).to_csv(photos / "train/ant/metadata.csv", index=False)
+    with pytest.raises(wr.InputError, match=r"P3\.png moves out of"):
+        round_trip(photos, tmp_path / "clean")
+
+
 def test_a_delta_table_is_refused(tmp_path):
     (tmp_path / "set/_delta_log").mkdir(parents=True)
     frame().to_parquet(tmp_path / "set/part-00000.parquet")

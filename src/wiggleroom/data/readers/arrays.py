@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import zipfile
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,7 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.data.split_names import kind_of
 
 _MAPPED_BYTES = 64 << 20
+_BY_COLUMN = re.compile(r"vocab|feature_names|column|^idf", re.IGNORECASE)  # There may be as many as there are rows.
 SPARSE_KEYS = {"format", "shape", "data"}  # as scipy.sparse.save_npz writes them
 MATRIX_KEYS = {"shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
 
@@ -57,7 +59,8 @@ def keys_by_row(path: Path, rows: int, reading: Reading) -> tuple[Keys | None, l
         others = []
         for name in archive.namelist():
             key = name.removesuffix(".npy")
-            if key != name and key not in (keys or MATRIX_KEYS) and kind_of(key) in (None, own_split):
+            is_other = key != name and key not in (keys or MATRIX_KEYS) and not _BY_COLUMN.search(key)
+            if is_other and kind_of(key) in (None, own_split):
                 with archive.open(name) as file:
                     others += [key] if _header(file)[0][:1] == (rows,) else []
     return keys, others
