@@ -177,13 +177,14 @@ def test_a_named_model_that_cannot_read_most_texts_is_refused(tmp_path):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """A model that is cached whole, and a hub on loopback that answers every request with `hub.status`."""
+    """A cached model, and a hub on loopback. For all but the files that it `has`, it gives `status` and `code`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(server.status)
-            if server.status == 404:
-                self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_response(200 if self.path.endswith(server.has) else server.status)
+            self.send_header("Content-Length", "0")
+            if server.code:
+                self.send_header("X-Error-Code", server.code)
                 self.send_header("X-Repo-Commit", commit)
             self.end_headers()
 
@@ -194,7 +195,7 @@ def hub(tmp_path, monkeypatch):
 
     commit = "a" * 40
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.status = 404
+    server.status, server.code, server.has = 404, None, ()
     cached = tmp_path / "hub/models--some--model"
     server.snapshot = saved(cached / "snapshots" / commit, bert(), tokenizer())
     (cached / "refs").mkdir()
@@ -218,10 +219,25 @@ def test_a_file_out_of_reach_is_not_taken_for_a_missing_one(hub, monkeypatch):
     hub.status = 403
     with pytest.raises(wr.InputError, match=r"modules\.json has not been downloaded"):
         encoder_for(options, photos=False)
-    hub.status = 404
+    hub.status, hub.code = 404, "EntryNotFound"
     assert encoder_for(options, photos=False).preprocessing == "mean pooling"
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert len(wr.load(TEXTS, LABELS, embed="some/model")) == 4  # What the hub lacks is remembered.
+
+
+def test_a_mirror_is_believed_only_if_it_has_the_revision(hub):
+    options = ReadingOptions(embed="some/model")
+    with pytest.raises(wr.InputError, match="hf download some/model"):
+        encoder_for(options, photos=False)
+    hub.has = "/config.json"
+    assert encoder_for(options, photos=False).preprocessing == "mean pooling"
+
+
+def test_a_model_that_was_downloaded_whole_needs_no_network(hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    files = {file.name: {"size": 1, "blob_id": "0"} for file in hub.snapshot.iterdir()}
+    write(hub.snapshot.parents[1] / f"trees/{hub.snapshot.name}.json", {"format_version": 1, "files": files})
+    assert len(wr.load(TEXTS, LABELS, embed="some/model")) == 4
 
 
 def test_a_partial_copy_of_a_model_is_refused(hub, monkeypatch):

@@ -74,11 +74,11 @@ def fitting_encoder(request: Request) -> tuple[Encoder, list[str]]:
         f"{encoder.model} cannot read {is_unread.sum():,} of the {counted(len(texts), 'text')}, since its vocabulary "
         f"lacks their script or signs (see {listing(ids, 5)})."
     )
-    other = MULTILINGUAL_MODEL if is_english else "and a model that knows them"
-    remedy = f"Embed {'the data' if fitted is None else 'both sets'} with --embed {other}"
+    other = f"--embed {MULTILINGUAL_MODEL}" if is_english else "a model that knows them"
+    remedy = f"Embed {'the data' if fitted is None else 'both sets'} with {other}"
     if is_unread.mean() > _MOST_UNREAD_UNDER_AUTO if is_auto else read.unread().mean() > _MOST_UNREAD:
         raise InputError(f"{finding} {remedy}, or leave those texts out.")
-    return encoder, [*notes, f"{finding} Their vectors say little of their meaning. {remedy} to measure them."]
+    return encoder, [*notes, f"{finding} Findings about them mean little. {remedy}."]
 
 
 def _multilingual(

@@ -7,11 +7,13 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from wiggleroom._core.errors import InputError, import_extra
+from wiggleroom._core.shell import quoted
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model", ".spm", ".codes")
@@ -39,15 +41,21 @@ class ModelFiles:
         known = _hub().try_to_load_from_cache(self.name, file, revision=self.revision)
         if known is not None:
             return Path(known) if isinstance(known, str) else None
+        with suppress(_hub().errors.CachedRepoTreeNotFoundError):  # `hf download` keeps a list of the files.
+            if all(entry.path != file for entry in _hub().get_cached_repo_tree(self.name, revision=self.revision)):
+                return None
         try:
             with _hub_silenced():
                 return Path(_hub().hf_hub_download(self.name, file, revision=self.revision))
         except _hub().errors.RemoteEntryNotFoundError:
             return None
         except Exception as error:  # The hub's client raises those of its HTTP library too.
+            if self._mirror_lacks_the_file(error):
+                return None
             raise InputError(
                 f"--embed {self.name}: its {file} has not been downloaded, and the hub did not say whether there is "
-                "one. The vectors depend on it. Run this once with a network, or give the folder of the whole model."
+                "one. The vectors depend on it. Give the folder of the whole model, or with a network run: "
+                + quoted("hf", "download", self.name)
             ) from error
 
     def settings(self, file: str, *, needed: bool = False) -> Any:
@@ -59,6 +67,16 @@ class ModelFiles:
             return {} if path is None else json.loads(path.read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(f"--embed {self.name}: {path} is damaged. Download or copy it again.") from error
+
+    def _mirror_lacks_the_file(self, error: Exception) -> bool:
+        """Mirrors of the hub answer a bare 404, also when they lack the whole revision."""
+        if getattr(getattr(error.__cause__, "response", None), "status_code", None) != HTTPStatus.NOT_FOUND:
+            return False
+        with suppress(Exception), _hub_silenced():
+            return bool(
+                _hub().get_hf_file_metadata(_hub().hf_hub_url(self.name, "config.json", revision=self.revision))
+            )
+        return False
 
     def _downloaded_revision(self) -> str:
         hub = _hub()
