@@ -45,6 +45,10 @@ class Columns:
         rows = self._neighbor_rows[positions].astype(np.int64)
         self.add(name, pd.arrays.IntegerArray(rows, positions < 0), "Int64")
 
+    def add_groups(self, name: str, first: Array) -> None:
+        """From the position of the first in each sample's group. A group of one is left empty."""
+        self.add_rows(name, np.where(np.bincount(first)[first] > 1, first, -1))
+
     def add_nearest(self, prefix: str, nearest: Nearest) -> None:
         self.add(f"{prefix}_distance", np.where(nearest.neighbor < 0, np.nan, nearest.distance))
         self.add_rows(f"{prefix}_neighbor", nearest.neighbor)

@@ -106,9 +106,10 @@ class Part:
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()  # parts that it uses if they are there
 
-    # When a stored one serves: with the same settings, and at least the extent.
+    # When a stored one serves: with the same settings, and a greater extent, or the same and this revision.
     settings: Callable[[Audit], Json] = lambda _: {}
     extent: Callable[[Audit], int] = lambda _: 0
+    revision: int = 0  # Raise it when a released method has been mended.
     cached: bool = True
 
     # What can be said before the work starts.

@@ -179,7 +179,7 @@ def _compute(part: Part, audit: Audit) -> None:
     # Checkpoints serve only a part that rests on the same settings.
     rests_on = [part.settings(audit), *(entry.settings for entry in audit.result.entries.values() if entry.settings)]
     key = hashlib.sha256("".join(sorted(map(to_json, rests_on))).encode()).hexdigest()[:16]
-    entry = _as_entry(part, part.compute(audit, audit.runner.step(f"{part.name}-{key}")), audit)
+    entry = _as_entry(part, part.compute(audit, audit.runner.step(f"{part.name}-{part.revision}-{key}")), audit)
     stored = audit.result.entries.get(part.name)
     if part.cached or stored is None or not _says_the_same(entry, stored):
         audit.result.add(part.name, entry)
@@ -203,6 +203,7 @@ def _as_entry(part: Part, output: Output, audit: Audit) -> Entry:
         details=output.details,
         settings=strict_dict(part.settings(audit)),
         extent=part.extent(audit),
+        revision=part.revision,
     )
 
 

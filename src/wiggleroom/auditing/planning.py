@@ -47,7 +47,7 @@ def outstanding(planned: list[Part], audit: Audit, where: Path) -> list[Part]:
         stored = audit.result.entries.get(part.name)
         if stored is not None:
             check_settings(part.name, stored.settings, strict_dict(part.settings(audit)), where)
-        if stored is None or stored.extent < part.extent(audit) or not part.cached:
+        if stored is None or (stored.extent, stored.revision) < (part.extent(audit), part.revision) or not part.cached:
             missing.append(part)
     return missing
 

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
+from wiggleroom._core.runner import Runner, thread_count
+from wiggleroom.auditing.earlier_copies import with_confirmed_copies
 from wiggleroom.cleaning.decided import read_decisions, warn_of_unused_decisions
 from wiggleroom.cleaning.drops import check_options, choose_drops
 from wiggleroom.cleaning.in_memory import Cleaned, cleaned_data
@@ -33,6 +36,9 @@ def run_clean(result: Result, options: CleanOptions, *, in_memory: bool = False)
     if gives_data and not options.decisions:
         warn_of_unused_decisions(result, warnings)
     original = read_original(result) if gives_data else None
+    if options.duplicates or options.near_duplicates or options.leaks:
+        runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
+        result = with_confirmed_copies(result, runner, leaks=options.leaks)
     table, summary, edit = choose_drops(result, options, decisions, warnings)
     for warning in summary.warnings:
         Progress().say(f"Warning: {warning}")

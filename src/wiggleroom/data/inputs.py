@@ -38,6 +38,10 @@ class Texts:
     def __len__(self) -> int:
         return len(self.texts)
 
+    def fields(self, row: int) -> tuple[str, ...]:
+        """A sample's text in each of its columns."""
+        return tuple(self.texts[row].split("\x1f"))
+
 
 @dataclass(frozen=True, eq=False)
 class TableRows:

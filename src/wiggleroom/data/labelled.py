@@ -52,6 +52,14 @@ class Embedded:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class AsGiven:
+    """What is kept of numbers that an option has filled in, resized or rescaled. Each has an entry for each sample."""
+
+    digests: Array
+    images: Array | None = None  # at their own size
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class LabelledData:
     inputs: Inputs
     features: Features
@@ -65,6 +73,7 @@ class LabelledData:
     source: Source | None = None  # how to read it again; None for data from memory
     miniatures: Array | None = None  # of embedded photos: (samples, 32, 32, 3) bytes, each stretched to that square
     embedded: Embedded | None = None
+    as_given: AsGiven | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

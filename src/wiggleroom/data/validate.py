@@ -18,15 +18,16 @@ from wiggleroom.data.features.missing import completed
 from wiggleroom.data.features.normalising import normalised
 from wiggleroom.data.features.oddities import oddities
 from wiggleroom.data.features.scaling import scaled
+from wiggleroom.data.identity import may_merge_samples
 from wiggleroom.data.images.stacking import decode_all
 from wiggleroom.data.inputs import Inputs, Numbers, Photos, TableRows
-from wiggleroom.data.labelled import Features, LabelledData
-from wiggleroom.data.labels import label_texts, renamed_classes
+from wiggleroom.data.labelled import AsGiven, Features, LabelledData
+from wiggleroom.data.labels import as_text, label_texts, renamed_classes
 from wiggleroom.data.phrases import itemised
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.row_digests import array_digests
+from wiggleroom.data.row_digests import array_digests, table_digests
 from wiggleroom.data.row_status import RowStatus
 from wiggleroom.data.stored_options import inherited_options
 from wiggleroom.data.tables.encoding import encode_table
@@ -71,13 +72,12 @@ def _validated(raw: Raw, reading: Reading) -> LabelledData:
     if reading.options.embed is not None:
         return _embedded(raw, labels, status, reading)
     numeric = _as_numbers(raw, status, reading)
-    features, transform = _features(numeric, raw, status, reading)
+    features, transform, as_given = _features(numeric, raw, status, reading)
     advice = oddities(features, numeric.feature_names) if reading.fitted is None else []
     if isinstance(raw.samples, Photos):
         advice.append(_RAW_PIXELS)
-    return _labelled(
-        raw, _inputs(raw, transform, status.used, reading), features, transform, labels, status, reading, advice
-    )
+    inputs = _inputs(raw, transform, status.used, reading)
+    return replace(_labelled(raw, inputs, features, transform, labels, status, reading, advice), as_given=as_given)
 
 
 def _embedded(raw: Raw, labels: Array, status: RowStatus, reading: Reading) -> LabelledData:
@@ -167,9 +167,12 @@ def _as_numbers(raw: Raw, status: RowStatus, reading: Reading) -> _Numeric:
     return _Numeric(samples if len(rows) == len(samples) else samples[rows])
 
 
-def _features(numeric: _Numeric, raw: Raw, status: RowStatus, reading: Reading) -> tuple[Features, Transform]:
+def _features(
+    numeric: _Numeric, raw: Raw, status: RowStatus, reading: Reading
+) -> tuple[Features, Transform, AsGiven | None]:
     """Run the steps of `features/`, and record what they did."""
     x, channels_first = arranged(numeric.x, reading)
+    given, rows_given = x, status.used
     x, dropped_rows, medians = completed(x, status.used, numeric.feature_names, reading)
     status.skip_all(dropped_rows, "missing values")
     rows = status.used
@@ -193,7 +196,20 @@ def _features(numeric: _Numeric, raw: Raw, status: RowStatus, reading: Reading) 
         std=std,
         unit_norm=True if reading.options.unit_norm else None,
     )
-    return Features(_owned(values, raw), scale, shape), transform
+    as_given = _as_given(given, np.searchsorted(rows_given, rows), rows, transform, raw)
+    return Features(_owned(values, raw), scale, shape), transform, as_given
+
+
+def _as_given(given: Array, positions: Array, rows: Array, transform: Transform, raw: Raw) -> AsGiven | None:
+    """`positions` are those of the `rows` in use among the `given` numbers. Photos can be read again."""
+    if isinstance(raw.samples, Photos) or not may_merge_samples(transform):
+        return None
+    digests = array_digests(given, positions)
+    if isinstance(raw.samples, TableRows) and transform.categories:
+        # A category that the training set lacks has the features of a gap.
+        cells = raw.samples.frame[list(transform.categories)].iloc[rows].astype(object)
+        digests += table_digests(cells.map(as_text), transform.categories)[0]
+    return AsGiven(digests, given[positions] if given.shape[1:] != transform.shape else None)
 
 
 def _owned(values: Array, raw: Raw) -> Array:

@@ -51,7 +51,7 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Copies of the rows `queries` of `values` are sought among the rows `members`, no two of which are identical.
+    """Copies of the rows `queries` of `values` are sought among the rows `members`, no two of which are one input.
 
     The queries are the members themselves, or they all come after them.
     """

@@ -7,6 +7,7 @@ energy in the very lowest, where unrelated ones often agree, so the higher frequ
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,16 @@ _PAIRS_AT_ONCE = 2
 _CUTS = (0, 1 / 32, 2 / 32, 3 / 32, 4 / 32, 6 / 32)  # what a crop may take from one edge
 _MARGINS = [(before, after) for before in _CUTS for after in _CUTS if before + after <= 1 / 4]
 ALIGNMENTS = 2 * len(_MARGINS) ** 2
+_WIDE_MARGINS = [(before / 16, after / 16) for before in range(9) for after in range(9 - before)]  # up to a half
+
+
+class Crop(NamedTuple):
+    """The part of one image that another shows, in shares of its height and its width."""
+
+    of_first: bool  # whether it is a part of the first image
+    mirrored: bool
+    corner: Array
+    extent: Array
 
 
 def signatures(images: Array) -> Array:
@@ -52,6 +63,19 @@ def aligned_distances(images: Array, pairs: Array, runner: Runner) -> Array:
     return out
 
 
+def best_crops(one: Array, other: Array) -> list[Crop]:
+    """Of two grey images of one size: the best crop with and the best without a mirror, the better first."""
+    both = np.stack([one, other])
+    down, across = (_windows(side, wide=True) for side in one.shape)
+    cosines = _cosines_of_crops(both, both[::-1], down, across)
+    crops = []
+    for mirrored in np.argsort(-cosines.max(axis=(0, 2, 3)), kind="stable"):
+        cropped, *windows = np.unravel_index(cosines[:, mirrored].argmax(), cosines[:, mirrored].shape)
+        margins = np.array([_WIDE_MARGINS[window] for window in windows])
+        crops.append(Crop(not cropped, bool(mirrored), margins[:, 0], 1 - margins.sum(axis=1)))
+    return crops
+
+
 class _Task(NamedTuple):
     start: int
     stop: int
@@ -74,7 +98,7 @@ class _Job:
             stop_if_asked()
             both = grey(self.images[pairs[top : top + _PAIRS_AT_ONCE].T.ravel()])[0].astype(np.float32)
             partners = np.roll(both, len(both) // 2, axis=0)
-            cosines.append(_best_cosine(both, partners, down, across).reshape(2, -1).max(axis=0))
+            cosines.append(_cosines_of_crops(both, partners, down, across).reshape(2, len(both) // 2, -1).max((0, 2)))
         return {"cosine": np.concatenate(cosines)}
 
 
@@ -95,13 +119,14 @@ def _at_unit_length(spectra: Array) -> Array:
     return np.asarray(spectra / np.where(lengths > _FLAT, lengths, np.inf))
 
 
-def _windows(side: int) -> Array:
+@cache
+def _windows(side: int, *, wide: bool = False) -> Array:
     """(windows, frequencies, side), the whole side first."""
-    return np.array([_cosines(side, *pair) for pair in _MARGINS], np.float32)
+    return np.array([_cosines(side, *pair) for pair in (_WIDE_MARGINS if wide else _MARGINS)], np.float32)
 
 
-def _best_cosine(cropped: Array, whole: Array, down: Array, across: Array) -> Array:
-    """Between the signature of each grey image in `whole`, or of its mirror image, and any crop of its partner."""
+def _cosines_of_crops(cropped: Array, whole: Array, down: Array, across: Array) -> Array:
+    """(pairs, 2, windows, windows): of each grey image in `whole`, or its mirror image, with its partner's crops."""
     count = len(cropped)
     weights = _weights(down.shape[1], across.shape[1]).astype(np.float32)
     target = _at_unit_length((down[0] @ whole @ across[0].T * weights).reshape(count, -1)).reshape(-1, *weights.shape)
@@ -113,4 +138,4 @@ def _best_cosine(cropped: Array, whole: Array, down: Array, across: Array) -> Ar
     spectra = half.reshape(-1, across.shape[2]) @ across.transpose(2, 1, 0).reshape(across.shape[2], -1)
     energy = np.square(spectra, out=spectra).reshape(count, len(weights), len(down), -1, len(across))
     lengths = np.sqrt((np.square(weights)[:, None, None] @ energy).sum(axis=(1, 3)))
-    return np.asarray((products.max(axis=1) / np.maximum(lengths, _FAINT)).max(axis=(1, 2)))
+    return np.asarray(products / np.maximum(lengths, _FAINT)[:, None])

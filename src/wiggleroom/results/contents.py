@@ -79,6 +79,7 @@ class Contents:
             details=listing.details,
             settings=listing.settings,
             extent=listing.extent,
+            revision=listing.revision,
             repeatable=listing.repeatable,
             made=listing.made,
         )

@@ -37,5 +37,6 @@ class Entry:
     details: Json = field(default_factory=dict)  # what its maker needs later, and the summary does not show
     settings: Json = field(default_factory=dict)  # Replacing it by an entry with other settings needs --overwrite.
     extent: int = 0  # With the same settings, a greater extent holds all that a smaller one does.
+    revision: int = 0  # of the method. A later one mends what an earlier one got wrong.
     repeatable: bool = True  # whether the data and the settings are enough to compute it again
     made: int = field(default_factory=time.time_ns)

@@ -24,6 +24,7 @@ class Listing(Record):
     details: Json = {}
     settings: Json = {}
     extent: int = 0
+    revision: int = 0
     repeatable: bool = True
     made: int = 0
 
@@ -38,6 +39,7 @@ class Listing(Record):
             details=entry.details,
             settings=entry.settings,
             extent=entry.extent,
+            revision=entry.revision,
             repeatable=entry.repeatable,
             made=entry.made,
         )

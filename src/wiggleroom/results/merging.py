@@ -47,13 +47,17 @@ def merged(result: Result, contents: Contents, where: Path) -> dict[str, Entry]:
             continue
         if ours is not None:
             check_settings(name, theirs.settings, ours.settings, where)
-        if ours is None or (theirs.extent, theirs.made) > (ours.extent, ours.made):
+        if ours is None or _rank(theirs) > _rank(ours):
             if ours is not None and name in result.unsaved and not ours.repeatable and ours.summary != theirs.summary:
                 kind, _, title = name.partition("/")
                 raise InputError(f"{where} has since been given another {kind} named {title!r}. {_REMEDY}")
             entries[name] = theirs
     in_folder_order = {name: entries[name] for name in contents.manifest.entries if name in entries}
     return in_folder_order | entries
+
+
+def _rank(entry: Entry) -> tuple[int, int, int]:
+    return entry.extent, entry.revision, entry.made
 
 
 def is_same(entry: Entry, listing: Listing) -> bool:

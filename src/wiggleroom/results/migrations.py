@@ -1,7 +1,8 @@
 """Folders of earlier formats, described as today's. Opening one changes nothing; the next save rewrites it.
 
-Format 1 has the same files as format 2. Its manifest describes one whole run, and does not say which part wrote
-what, so that is worked out here from the names that format 1 used.
+Format 2 lacks only the revisions of its entries, which are all 0. Format 1 has the same files, but its
+manifest describes one whole run, and does not say which part wrote what. That is worked out here
+from the names that it used.
 """
 
 from __future__ import annotations

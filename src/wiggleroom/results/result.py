@@ -17,7 +17,7 @@ from wiggleroom.results.data_sets import DATA, HELD_OUT, DataSets
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.schema.section import Section
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LAST_COLUMNS = ("reason", "shown")
 
 S = TypeVar("S", bound=Section)

@@ -8,6 +8,7 @@ import pandas as pd
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.columns import Columns
+from wiggleroom.auditing.confirming import confirmed
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.neighbors import identical_groups, images_of, neighbor_lists
 from wiggleroom.auditing.rates import product_seconds, step_seconds
@@ -56,10 +57,10 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     distinct = np.unique(identical)
     lists = NeighborLists(*(array[distinct] for array in neighbor_lists(audit)))
     search = Search(data.features.values, data.labels, images_of(data), distinct, distinct)
-    groups = groups_of_copies(close_pairs(search, lists, runner), identical)
+    groups = groups_of_copies(confirmed(close_pairs(search, lists, runner), [data], runner), identical)
     grouped = np.bincount(groups)[groups] > 1
     columns = Columns(data)
-    columns.add_rows("near_duplicate_of", np.where(grouped, groups, -1))
+    columns.add_groups("near_duplicate_of", groups)
     record = NearDuplicates(
         groups=len(np.unique(groups[grouped])),
         samples=int(grouped.sum()),
@@ -84,5 +85,7 @@ PART = Part(
     sections=(NearDuplicates,),
     columns={"near_duplicate_of": "Int64"},
     needs=("neighbors", "duplicates"),
+    joins=lambda audit: "copies" in audit.result.entries,  # It must be mended along with the duplicates.
+    revision=1,
     cost=_cost,
 )

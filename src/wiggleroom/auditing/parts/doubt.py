@@ -10,6 +10,7 @@ from wiggleroom._core.types import Json
 from wiggleroom.auditing.columns import Columns
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts.copies import copy_groups
+from wiggleroom.auditing.parts.duplicates import indistinct
 from wiggleroom.auditing.parts.neighbors import neighbor_lists
 from wiggleroom.auditing.probabilities import Probabilities, read_probabilities
 from wiggleroom.auditing.rates import product_seconds, step_seconds
@@ -36,9 +37,13 @@ def _probabilities(audit: Audit) -> Probabilities | None:
 def _compute(audit: Audit, runner: Runner) -> Output:
     data = audit.data
     given = _probabilities(audit)
+    groups = copy_groups(audit)
     found = label_doubts(
-        data.features.values, data.labels, copy_groups(audit), neighbor_lists(audit), given and given.values, runner
+        data.features.values, data.labels, groups, neighbor_lists(audit), given and given.values, runner
     )
+    unseen = indistinct(audit, groups)  # The features say nothing of what sets these apart.
+    if unseen.any():
+        found.chance[unseen] = np.minimum(found.chance[unseen], found.chance[~unseen].mean() if not unseen.all() else 0)
     columns = Columns(data)
     columns.add("doubt", found.chance)
     columns.add("likely_label", np.array([*data.classes, None], object)[found.likely], "string")
@@ -83,6 +88,7 @@ PART = Part(
     needs=("labels", "neighbors", "copies"),
     settings=_settings,
     extent=_extent,
+    revision=1,
     warnings=_warnings,
     cost=_cost,
 )

@@ -58,4 +58,4 @@ def _cost(audit: Audit) -> Cost:
     return Cost(product_seconds(products_needed(count, count, features)) + step_seconds(steps), 1000 * count)
 
 
-PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), cost=_cost)
+PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), revision=1, cost=_cost)

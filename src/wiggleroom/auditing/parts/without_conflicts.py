@@ -1,4 +1,4 @@
-"""The margins again without the conflicting duplicates, which make every least distance 0.
+"""The margins again without the samples that share their features with another class, and make every least distance 0.
 
 They are searched for afresh, since leaving samples out changes who is among the k nearest.
 """
@@ -12,9 +12,10 @@ from wiggleroom._core.types import Array
 from wiggleroom.auditing.estimate import chebyshev_cost, l2_cost
 from wiggleroom.auditing.part import Audit, Cost, Output, Part
 from wiggleroom.auditing.parts import hull, linf, perception
+from wiggleroom.auditing.parts.duplicates import equal_features
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.duplicates import conflicting, duplicate_groups
+from wiggleroom.geometry.duplicates import conflicting
 from wiggleroom.geometry.l2 import euclidean
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.results.schema.section import Section
@@ -27,7 +28,7 @@ _Perception = perception.Perception
 
 class WithoutConflicts(Section):
     place = "without_conflicts"
-    samples: Annotated[int, "The samples that are not conflicting duplicates, if any are."]
+    samples: Annotated[int, "The samples that are neither conflicting duplicates nor indistinct, if any are."]
     l2: Annotated[L2 | None, "The same keys as l2, for those samples."] = None
     hull: Annotated[_Hull | None, "The same keys as hull."] = None
     linf: Annotated[_Linf | None, "The same keys as linf."] = None
@@ -36,7 +37,7 @@ class WithoutConflicts(Section):
 
 def _compute(audit: Audit, runner: Runner) -> Output:
     data = audit.data
-    conflict = audit.column("conflict", np.bool_)
+    conflict = audit.column("conflict", np.bool_) | conflicting(equal_features(audit), data.labels)
     if not conflict.any():
         return Output()
     if len(np.unique(data.labels[~conflict])) < 2:
@@ -76,7 +77,7 @@ def _seeds(audit: Audit, column: str, conflict: Array) -> Array:
 def _cost(audit: Audit) -> Cost:
     data = audit.data
     total = Cost()
-    if not conflicting(duplicate_groups(data.features.values), data.labels).any():
+    if not conflicting(equal_features(audit), data.labels).any():
         return total
     if audit.has("l2"):
         total = l2_cost(audit, Request(hull.search_k(hull.neighbors_of(audit), data) if audit.has("hull") else 0))

@@ -38,6 +38,10 @@ class ArrayImages(Sequence[Image.Image]):
     def __len__(self) -> int:
         return len(self._pixels)
 
+    def values(self, row: int) -> Array:
+        """In [0, 1], and not rounded to 8 bits."""
+        return np.asarray(np.divide(self._pixels[row], self._white, dtype=np.float32))
+
     @overload
     def __getitem__(self, row: int) -> Image.Image: ...
 

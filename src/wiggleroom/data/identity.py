@@ -1,0 +1,91 @@
+"""Which samples are identical. That is a matter of their inputs: different ones can have the same features.
+
+An input is the text, the decoded photo at its own size, or the values as they came, before any filling or scaling.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.progress import Progress
+from wiggleroom._core.types import Array
+from wiggleroom.data.digests import photo_digest
+from wiggleroom.data.images.arrays import ArrayImages
+from wiggleroom.data.images.whole import whole_image
+from wiggleroom.data.inputs import Photos, Texts
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.provenance import Transform
+from wiggleroom.data.row_digests import array_digests
+
+
+class Sample(NamedTuple):
+    data: LabelledData
+    position: int
+
+    @property
+    def row(self) -> int:
+        return int(self.data.rows[self.position])
+
+
+def may_merge_samples(transform: Transform) -> bool:
+    """Whether the reading options can give different numbers the same features."""
+    options = transform.options
+    is_filled = options.get("missing") == "median"
+    return is_filled or any(map(options.get, ("size", "standardize", "unit_norm", "categorical")))
+
+
+def sample_at(sets: Sequence[LabelledData], place: int) -> Sample:
+    """Places count through the first set, and then on through the second."""
+    return Sample(sets[0], place) if place < len(sets[0]) else Sample(sets[1], place - len(sets[0]))
+
+
+def identical_among(sets: Sequence[LabelledData], alike: Array, progress: Progress) -> Array:
+    """For each place the first whose input is identical. Only those with the same entry in `alike` are compared."""
+    if all(_features_are_inputs(data) for data in sets):
+        return alike
+    first = np.arange(len(alike))
+    places = np.flatnonzero(np.bincount(alike)[alike] > 1).tolist()
+    seen: dict[Hashable, int] = {}
+    keys = _Keys()
+    # Pillow warns of large images and odd metadata.
+    with progress.bar("Comparing inputs", len(places)) as advance, warnings.catch_warnings(action="ignore"):
+        for place in places:
+            first[place] = seen.setdefault((alike[place], keys.of(sample_at(sets, place))), place)
+            advance(1)
+    return first
+
+
+def _features_are_inputs(data: LabelledData) -> bool:
+    return data.embedded is None and data.as_given is None and not isinstance(data.inputs, Photos)
+
+
+class _Keys:
+    """What tells the inputs of samples with equal features apart. A file that stands twice is decoded once."""
+
+    def __init__(self) -> None:
+        self._of_files: dict[str, bytes] = {}
+
+    def of(self, sample: Sample) -> Hashable:
+        data, position = sample
+        inputs = data.inputs
+        if isinstance(inputs, Texts):
+            return inputs.fields(sample.row)
+        if isinstance(inputs, Photos) and isinstance(inputs.sources, ArrayImages):
+            return hashlib.sha256(inputs.sources.values(sample.row).tobytes()).digest()
+        if isinstance(inputs, Photos):
+            source = inputs.sources[sample.row]
+            file = photo_digest(source)
+            if file not in self._of_files:
+                image = whole_image(source)
+                self._of_files[file] = file.encode() if image is None else image.digest()
+            return self._of_files[file]
+        if data.embedded is not None:
+            return data.embedded.digests[position].tobytes()
+        if data.as_given is not None:
+            return int(data.as_given.digests[position])
+        return int(array_digests(data.features.values, np.array([position]))[0])
