@@ -9,6 +9,8 @@ from scipy.ndimage import gaussian_filter
 
 import wiggleroom as wr
 from wiggleroom.data.dataset import data_of
+from wiggleroom.data.images.arrays import ArrayImages
+from wiggleroom.data.inputs import Photos
 
 
 def photos(count, seed=0):
@@ -43,4 +45,5 @@ def alternating(count):
 
 
 def embedded(vectors, labels, pixels):
-    return wr.Dataset(replace(data_of(wr.load(vectors, labels, quiet=True)), miniatures=pixels))
+    photos = Photos(ArrayImages(pixels, 255))
+    return wr.Dataset(replace(data_of(wr.load(vectors, labels, quiet=True)), miniatures=pixels, inputs=photos))

@@ -33,11 +33,12 @@ def test_edited_training_images_are_leaks(as_floats):
     assert (result.summary["against"]["exact_leaks"], result.summary["against"]["near_leaks"]) == (1, 4)
 
 
-def test_embedded_photos_leak_by_pixels_or_by_embeddings():
+def test_embedded_photos_leak_only_if_their_pixels_agree():
     pixels, held_pixels = photos(200), photos(40, seed=1)
     vectors, held = normal(200, 40), normal(40, 40, seed=1)
     held_pixels[0] = compressed(pixels[7])
-    held[1] = vectors[8] + 0.3 * held[1]
+    held_pixels[1] = pixels[8, 10:, :22].repeat(2, 0).repeat(2, 1)[6:38, 6:38]
+    held[1:3] = vectors[8:10] + 0.3 * held[1:3]
     result = audit(embedded(vectors, alternating(200), pixels), against=embedded(held, alternating(40), held_pixels))
     assert leaks(result) == [(0, 7), (1, 8)]
 
