@@ -161,6 +161,8 @@ def test_equal_features_are_not_held_against_the_labels():
     assert result.summary["duplicates"]["indistinct_samples"] == 4
     assert result.summary["l2"]["min_distance"] == 0 < result.summary["without_conflicts"]["l2"]["min_distance"]
     assert result.summary["without_conflicts"]["samples"] == 76
+    said = " ".join(str(result).split())
+    assert "4 samples have the very features of a different sample" in said and "disagree" not in said
 
 
 @pytest.mark.parametrize("only_the_number", [False, True])

@@ -27,10 +27,7 @@ _WINDOW = 24
 _QUIET = 0.5  # A window counts for less unless it has this share of the detail that is usual where there is any.
 _LEAST_OVERLAP = 0.5
 _FLAT = 1e-6
-
-# The most mismatch of a copy, by the side of the picture. Thumbnails of different things can look much alike.
-_SIDES = (48, 128)
-_LIMITS = (0.12, 0.2)
+_LIMIT = 0.2  # The most mismatch of a copy. Heavy compression leaves about 0.1, and another number on a form over 0.5.
 _HOPELESS = 0.5  # More detail will not mend such a mismatch.
 
 
@@ -67,8 +64,7 @@ def _agree(start: _Overlay, *, refining: bool) -> bool:
     inner, outer, placing = start
     extent = np.diag(placing)
     shape = np.minimum(inner.shape, np.multiply(outer.shape, extent))
-    side = np.sqrt(shape.prod())
-    halvings = max(0, round(np.log2(side / _COARSEST)))
+    halvings = max(0, round(np.log2(np.sqrt(shape.prod()) / _COARSEST)))
     for level in range(halvings + 1):
         size = shape / 2 ** (halvings - level)
         target, source = _resized(inner, size), _resized(outer, size / extent)
@@ -77,7 +73,7 @@ def _agree(start: _Overlay, *, refining: bool) -> bool:
         mismatch = _mismatch(target, source, placing)
         if mismatch > _HOPELESS:
             break
-    return bool(mismatch < np.interp(side, _SIDES, _LIMITS))
+    return mismatch < _LIMIT
 
 
 def _resized(image: Array, shape: Array | tuple[int, int]) -> Array:

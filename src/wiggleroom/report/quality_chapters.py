@@ -76,7 +76,7 @@ def copies_chapter(result: Result, cards: SampleCards) -> Chapter:
         f"training, and leak across a random split. The column {column} in samples.parquet has every group."
     )
     if NearDuplicates in result:
-        words += " A near-copy is much nearer to its original than to anything else (an estimate)."
+        words += " Near-copies are an estimate: they are unusually close, and any words or pixels agree."
     pairs = conflict_examples(samples)
     conflicts = [Card([cards.item("", row) for row in pair], "identical") for pair in pairs]
     groups = [

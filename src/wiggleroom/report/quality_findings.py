@@ -16,6 +16,7 @@ from wiggleroom.auditing.suspects import conflict_examples, in_conflict, ranked
 from wiggleroom.data.labelled import is_image_shape
 from wiggleroom.report.findings import Finding
 from wiggleroom.report.quality_statements import (
+    about_indistinct,
     copy_groups,
     estimated_errors,
     glaring_misfits,
@@ -48,6 +49,8 @@ def quality_findings(result: Result) -> Iterator[Finding]:
     ]
     problems = [check.finding for check in checks if check.finding]
     yield from problems
+    if result[Duplicates].indistinct_samples:
+        yield Finding("Same features", about_indistinct(result), ["details"])
     if passed := [check for check in checks if check.was_made and not check.finding]:
         text = f"No sign of {joined([check.noun for check in passed], 'or')}."
         yield Finding("Fine" if problems else "Looks clean", text, [check.chapter for check in passed], tone="fine")

@@ -15,7 +15,7 @@ from wiggleroom.auditing.parts.labels import Labels
 from wiggleroom.auditing.parts.leaks import Leaks, shown_leaks
 from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
 from wiggleroom.auditing.suspects import in_conflict, ranked
-from wiggleroom.report.wording import Statement, percent, sample_named
+from wiggleroom.report.wording import Statement, agreeing, percent, sample_named
 from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema.data import DataSummary
@@ -37,6 +37,16 @@ def glaring_misfits(result: Result) -> int:
 def labels_stand_out(result: Result) -> bool:
     """Where so many samples are suspect, beyond the errors that doubt finds, the features are at fault."""
     return 4 * (result[Labels].suspects - (estimated_errors(result) or 0)) < result[DataSummary].samples
+
+
+def about_indistinct(result: Result) -> str:
+    data = result[DataSummary]
+    count = result[Duplicates].indistinct_samples
+    cause = "try another model" if data.embedding else "the notes say what was resized, filled in or converted"
+    return (
+        f"{counted(count, 'sample')} {agreeing(count, 'has', 'have')} the very features of a different sample in "
+        f"another class. The labels may well be right, and the features have lost the difference: {cause}."
+    )
 
 
 def copy_groups(result: Result) -> list[list[int]]:

@@ -80,9 +80,14 @@ def tiles(result: Result) -> list[Tile]:
     """Each holds one figure, and says on which samples it is counted."""
     data = result[DataSummary]
     rest = result.find(WithoutConflicts)
-    conflicts = counted(result[Duplicates].conflicting_samples, "conflicting duplicate")
+    same = result[Duplicates]
+    conflicts = counted(same.conflicting_samples, "conflicting duplicate")
+    if same.indistinct_samples:
+        conflicts = (
+            f"{same.conflicting_samples + same.indistinct_samples:,} that share their features with another class"
+        )
     on_all = f"on all {data.samples:,} samples"
-    if result[Duplicates].conflicting_samples:
+    if same.conflicting_samples or same.indistinct_samples:
         on_all += f", with the {conflicts}"
 
     def tile(norm: str, share: int, value: float, basis: str) -> Tile:

@@ -9,6 +9,7 @@ import numpy as np
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Arrays
+from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.floor import Floor, FloorAt, held_out_ceiling
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.linf import Linf
@@ -57,6 +58,8 @@ def _reach(result: Result) -> Iterator[str]:
 
 def _under_attack(size: str, result: Result) -> str:
     if size == "0":
+        if result[Duplicates].indistinct_samples:
+            return "on these features, even with no attack, as they are equal for samples of different classes"
         return "even with no attack, as copies disagree on their label"
     return f"if an attacker may move each {_noun(result)} by {size}"
 

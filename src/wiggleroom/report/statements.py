@@ -16,6 +16,7 @@ from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
 from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
 from wiggleroom.report.quality_statements import (
+    about_indistinct,
     copies,
     estimated_errors,
     held_out,
@@ -38,6 +39,7 @@ def statements(result: Result) -> list[Statement]:
         wrong_labels,
         _labels,
         _duplicates,
+        about_indistinct,
         copies,
         outliers,
         held_out,
@@ -84,23 +86,25 @@ def _labels(result: Result) -> Iterator[Statement]:
 
 def _duplicates(result: Result) -> Iterator[Statement]:
     found = result[Duplicates]
-    if not found.groups:
-        return
     text = f"{counted(found.samples, 'sample')} are identical to another, in {counted(found.groups, 'group')}"
-    if not found.conflicting_groups:
+    if found.conflicting_groups:
+        groups = counted(found.conflicting_groups, "group")
+        text += f". The labels conflict in {groups}, which makes every least distance 0."
+        yield Statement("Conflicting duplicates", text, "exact")
+    elif found.groups:
         yield Statement("Duplicates", f"{text}, each with one label.", "exact")
-        return
-    text += (
-        f". The labels conflict in {counted(found.conflicting_groups, 'group')}, which makes every least distance 0."
-    )
+    if found.indistinct_samples:
+        yield Statement("Equal features", f"{about_indistinct(result)} That makes every least distance 0.", "exact")
     rest = result.find(WithoutConflicts)
     if rest is not None:
         margins = {"L2": rest.l2, "L∞": rest.linf, "hull": rest.hull}
         least = [f"{name} {number(margin.min_distance)}" for name, margin in margins.items() if margin]
         if rest.perception:
             least.append(in_steps(rest.perception.conceptual_margin))
-        text += f" Without those {found.conflicting_samples:,} samples they are: {', '.join(least)}."
-    yield Statement("Conflicting duplicates", text, "exact")
+        left_out = found.conflicting_samples + found.indistinct_samples
+        if least:
+            text = f"Without those {left_out:,} samples the least distances are: {', '.join(least)}."
+            yield Statement("The other samples", text, "exact")
 
 
 def _room(result: Result) -> Iterator[Statement]:

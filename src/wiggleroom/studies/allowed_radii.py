@@ -28,7 +28,7 @@ def row_radii(result: Result, cap: float | None) -> Array:
 
 def class_radii(result: Result) -> dict[str, float]:
     """Each class's own R* (Appendix C): the least hull distance of its samples, conflicting duplicates aside."""
-    samples = result.samples[result.samples["conflict"].eq(False).fillna(False)]
+    samples = result.samples[result.samples["conflict"].eq(False).fillna(False) & result.samples["l2_distance"].gt(0)]
     least = samples.groupby("label")["hull_distance"].min()
     return {name: float(least.get(name, 0)) for name in result[DataSummary].class_sizes}
 
