@@ -68,7 +68,7 @@ def test_nothing_prints_but_through_the_terminal_module():
             writes = called.startswith(("sys.stdout.", "sys.stderr.", "traceback.print", "warnings.warn"))
             if writes or called.rpartition(".")[2] in ("print", "pprint", "echo", "secho", "Console"):
                 found.add((path.relative_to(SOURCE).as_posix(), ast.unparse(node)))
-    harmless = {("_core/progress.py", "Console(stderr=True)"), ("cli/review.py", "print(address, flush=True)")}
+    harmless = {("_core/progress.py", "Console(stderr=True)")}
     assert {place for place, _ in found - harmless} == {"_core/terminal.py"}
 
 

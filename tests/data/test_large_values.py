@@ -7,7 +7,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import wiggleroom as wr
 
@@ -94,3 +96,20 @@ def test_running_out_of_memory_is_not_called_damage(name, function, error, tmp_p
     monkeypatch.setattr(function, fail)
     with pytest.raises(wr.InputError, match=f"The memory ran out while reading .*{name}"):
         wr.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64()])
+def test_large_integers_beside_gaps_in_parquet_are_refused(kind, tmp_path):
+    table = pa.table({"ns": pa.array([BIG, BIG + 1, None, 4], kind), "label": LABELS})
+    pq.write_table(table, tmp_path / "gaps.parquet")
+    with pytest.raises(wr.InputError, match=r"2\^53"):
+        wr.load(tmp_path / "gaps.parquet", missing="median", id_column="none", quiet=True)
+
+
+def test_a_photo_that_exhausts_the_memory_is_not_skipped_as_damaged(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("wiggleroom.data.images.pictures.pixels_of", exhausted)
+    with pytest.raises(wr.InputError, match="memory ran out"):
+        wr.load([Image.new("L", (8, 8), level) for level in range(4)], LABELS, quiet=True)

@@ -16,7 +16,7 @@ from wiggleroom.results.result import result_of
 def clean(result: AuditResult, options: CleanOptions) -> pd.DataFrame:
     """A DataFrame of `index`, `id`, `label` and `reason`, which `exclude` accepts. Its `attrs` are the summary.
 
-    `decisions` applies the decisions.csv of the result's folder, which outranks every rule.
+    `decisions` applies the decisions.csv of the result's folder, whose answers outrank the rules of their question.
     `duplicates` drops repeats and every conflicting copy; `near_duplicates` all but one of each group of copies;
     `leaks` the training copies of held-out samples; `outliers` the flagged ones; `suspects` that many of the most
     doubtful labels, or with `rank_by="label_score"` of the highest label scores.

@@ -16,6 +16,7 @@ def review(result: ResultFolder, options: ReviewOptions, data: Moved = None) -> 
     Example:
       wiggleroom review photos-audit
     """
+    from wiggleroom._core import terminal
     from wiggleroom._core.files import check_writable
     from wiggleroom._core.progress import Progress
     from wiggleroom.cli.results import opened
@@ -33,7 +34,7 @@ def review(result: ResultFolder, options: ReviewOptions, data: Moved = None) -> 
         Progress().say(f"Warning: not applied from {store.decisions.path.name}: {problem}")
     server, address = listen(desk, options.port)
     progress = Progress(options.quiet)
-    print(address, flush=True)
+    terminal.answer(address)
     progress.say(f"Each decision is saved at once in {store.decisions.path}. Press Ctrl-C when you are done.")
     if options.browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()

@@ -55,7 +55,8 @@ def _next_step(summary: DropSummary, result: Result, drop_list: Path, moved: str
         again = audit_again(result, out, {"exclude": nearby(drop_list)}, moved)
         return NextStep("audit what is left", again) if again and summary.dropped else None
     written, *labels = summary.written
-    again = audit_again(result, out, {"exclude": None, "labels": labels[0] if labels else None}, nearby(written))
+    changes = {"exclude": None, "labels": labels[0] if labels else None}
+    again = audit_again(result, out, changes | ({"sheet": None} if written.endswith(".csv") else {}), nearby(written))
     return NextStep("audit the cleaned data", again) if again else None
 
 

@@ -39,7 +39,6 @@ def statements(result: Result) -> list[Statement]:
         wrong_labels,
         _labels,
         _duplicates,
-        about_indistinct,
         copies,
         outliers,
         held_out,

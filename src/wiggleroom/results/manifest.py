@@ -5,11 +5,11 @@ It has every entry's share of the summary too, so summary.json can be written ag
 
 from __future__ import annotations
 
+from wiggleroom._core.files import MANIFEST as MANIFEST
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Json
 from wiggleroom.results.entry import Entry
 
-MANIFEST = "wiggleroom.json"
 SUMMARY = "summary.json"
 
 

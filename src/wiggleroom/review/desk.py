@@ -11,7 +11,9 @@ from pydantic import Field
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import replacing
 from wiggleroom._core.records import Record
+from wiggleroom._core.runner import Runner
 from wiggleroom._core.shell import quoted
+from wiggleroom.auditing.earlier_copies import with_confirmed_copies
 from wiggleroom.cleaning.rules import doubt_ranks
 from wiggleroom.results.data_sets import CELLS_OF, DATA, HELD_OUT
 from wiggleroom.results.decisions.matching import Asked, Decision, Question
@@ -71,7 +73,10 @@ class Desk:
         with suppress(OSError):
             self._earlier_place = (store.path / _PLACE).read_bytes()
         self._data = Gallery(result.data, result.table(CELLS_OF[DATA]))
-        self.queues = queues_of(result)
+        confirmed = result
+        with suppress(InputError):  # Without the inputs, whoever looks at the samples is the judge.
+            confirmed = with_confirmed_copies(result, Runner())
+        self.queues = queues_of(confirmed)
         has_leaks = any(queue.id == "leaks" and queue.cases for queue in self.queues)
         held_out = result.held_out if has_leaks else None
         self._held_out = None if held_out is None else Gallery(held_out, result.table(CELLS_OF[HELD_OUT]))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.shell import command, nearby
+from wiggleroom._core.shell import command, nearby, quoted
 from wiggleroom.cleaning import checking
 from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.in_memory import cleaned_data
@@ -111,7 +111,7 @@ def _stem(path: Path) -> str:
 def _misnamed(destination: Path, form: str, better: str) -> InputError:
     return InputError(
         f"The name {destination} says another format, and the cleaned data is written {form}. "
-        f"Use --write {destination.with_name(better)}"
+        f"Use --write {quoted(destination.with_name(better))}"
     )
 
 

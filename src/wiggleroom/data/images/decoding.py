@@ -57,6 +57,10 @@ def decode(
         ) from None
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(
+            f"The memory ran out while reading {name}. Free some, or leave it out with --exclude."
+        ) from None
     except UnidentifiedImageError:
         return Decoded(problem="the file is empty or not an image")
     except Exception as error:  # Decoders raise many kinds.

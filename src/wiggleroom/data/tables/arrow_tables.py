@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -29,6 +30,9 @@ def as_table(table: pa.Table) -> Table:
     path = _origin(table)
     with reading_as("a table", path or "The Arrow table"):
         frame = table.to_pandas(ignore_metadata=True)
+        for place, column in enumerate(table.columns):  # Beside gaps, pandas would round large integers.
+            if pa.types.is_integer(column.type) and column.null_count and frame.iloc[:, place].abs().max() >= 1 << 53:
+                frame.isetitem(place, np.array(column.to_pylist(), object))
         levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
         if (index := saved_range(table)) is not None:
             frame.index = index
