@@ -164,8 +164,10 @@ def test_only_long_texts_change_the_fingerprint_of_earlier_releases(tmp_path):
 
 def test_a_held_out_set_may_have_the_only_long_texts(tmp_path):
     held_out = (["a " * 20 + "b", "c"], [0, 1])
-    result = wr.audit(TEXTS, LABELS, embed=short_model(tmp_path), against=held_out, only="linf")
-    assert result.summary["against"]["samples"] == 2
+    folder = short_model(tmp_path / "model")
+    for against in (held_out, wr.load(held_out[0] * 2, held_out[1] * 2, embed=folder, exclude=[3])):
+        result = wr.audit(TEXTS, LABELS, embed=folder, against=against, only="linf")
+        assert result.summary["against"]["samples"] == len(against)
 
 
 def test_a_named_model_that_cannot_read_most_texts_is_refused(tmp_path):

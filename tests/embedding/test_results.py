@@ -6,7 +6,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.embedding import samples
-from tests.embedding.samples import logging_function, photo, photo_folder, tickets, toy
+from tests.embedding.samples import logging_function, photo, photo_folder, tickets, toy, weighted_function
 from wiggleroom.data.digests import input_digests
 from wiggleroom.data.inputs import Numbers, Photos
 from wiggleroom.results.previews import Previews
@@ -55,12 +55,27 @@ def test_a_lost_cache_does_not_make_other_data(tmp_path, monkeypatch, capsys):
         wr.audit(tickets().replace("charged", "billed", regex=True), embed=function, **options)
 
 
+@pytest.mark.parametrize("loses_cache", [False, True])
+def test_vectors_of_old_and_new_weights_never_meet(tmp_path, loses_cache):
+    table = tickets()
+    options = {"embed": weighted_function(tmp_path, 0)[0], "only": "linf", "out": tmp_path / "out"}
+    data = wr.audit(table[::2], **options).data
+    assert wr.audit(data, against=table[1::2], only="linf").summary["against"]["samples"] == 30
+    weighted_function(tmp_path, 1)
+    if loses_cache:
+        shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(wr.InputError, match="other vectors than it gave the data"):
+        wr.audit(data, against=table[1::2], only="linf")
+    with pytest.raises(wr.InputError, match="other vectors of these samples"):
+        wr.audit(table[::2], **options)
+
+
 def test_bare_functions_are_told_apart_by_their_vectors(tmp_path):
     table = tickets()
     data = wr.load(table, embed=lambda texts: toy(texts))
     result = wr.audit(data, against=table.iloc[[0, 30]], only="labels", out=tmp_path / "out")
     assert result.summary["against"]["exact_leaks"] == 2
-    with pytest.raises(wr.InputError, match="other data"):
+    with pytest.raises(wr.InputError, match="other vectors"):
         wr.audit(table, embed=lambda texts: toy(texts) + 1, only="labels", out=tmp_path / "out")
     with pytest.raises(wr.InputError, match="not transformed like"):
         wr.audit(data, against=wr.load(table[::2], embed=toy), only="labels")

@@ -8,6 +8,7 @@ import wiggleroom as wr
 from tests.embedding.samples import claims, logging_function, tickets, toy, unit
 from wiggleroom.data.dataset import data_of
 from wiggleroom.data.tables.free_text import readable
+from wiggleroom.review.showing import Gallery
 
 
 def side_by_side(table, *names):
@@ -93,6 +94,16 @@ def test_a_table_of_two_texts_is_told_to_embed_them():
 def test_a_column_of_emoji_is_text():
     table = pd.DataFrame({"post": ["😀🎉", "🍕", "😡😡", "💔"], "label": [0, 0, 1, 1]})
     np.testing.assert_allclose(wr.load(table, embed=toy).x, unit(toy(list(table["post"]))))
+
+
+def test_findings_show_the_claim_after_a_long_premise(command, tmp_path):
+    table = claims().assign(premise=lambda table: table["premise"] + " and so on" * 600)
+    pd.concat([table, table[:1]]).to_csv("claims.csv", index=False)
+    status, said, errors = command("audit", "claims.csv", "--embed", logging_function(tmp_path)[0], "--only", "copies")
+    assert status == 0 and "… | Somebody is outside" in " ".join(said.split()), errors
+    ending = f"… | {table['claim'][0]}"
+    assert ending in (tmp_path / "claims-audit/report.html").read_text("utf-8")
+    assert Gallery(data_of(wr.open_audit("claims-audit").data), pd.DataFrame()).shown(0).text.endswith(ending)
 
 
 def test_a_long_column_leaves_room_to_show_the_others():

@@ -36,7 +36,7 @@ from wiggleroom.data.reading import Reading
 from wiggleroom.embedding.embedder import embed
 from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES
 from wiggleroom.options.audit import AuditOptions
-from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, entry_for, worker_values
+from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, check_same_vectors, entry_for, worker_values
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.previews import PREVIEWS, previews_of
 from wiggleroom.results.result import Result, merge_into
@@ -132,8 +132,11 @@ def _measure_into(store: Store, audit: Audit, cluster: Cluster | None, options: 
 
 
 def _take_stored_work(store: Store, audit: Audit) -> None:
-    store.check_same_data(audit.result)
     stored, damaged, _ = store.salvage(thorough=True)
+    for name, data in audit.result.sets.loaded.items():
+        if name in stored.entries:
+            check_same_vectors(name, stored.entries[name], data, store.path)
+    store.check_same_data(audit.result)
     entries = dict(stored.entries)
     for name, fresh in audit.result.entries.items():
         earlier = entries.get(name)

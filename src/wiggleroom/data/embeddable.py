@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.data.digests import digest_of, text_digest
-from wiggleroom.data.embedder import Request, Vectors
+from wiggleroom.data.embedder import Request, Vectors, are_alike
 from wiggleroom.data.features.layout import arranged
 from wiggleroom.data.features.shared import WHITE
 from wiggleroom.data.images.arrays import ArrayImages
 from wiggleroom.data.inputs import Photos, TableRows, Texts
-from wiggleroom.data.labelled import Embedded, is_image_shape
+from wiggleroom.data.labelled import Embedded, LabelledData, is_image_shape
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
@@ -65,6 +66,19 @@ def embed(inputs: Photos | Texts, status: RowStatus, reading: Reading) -> tuple[
     in_use = bytes.fromhex("".join(digests[row] for row in status.used.tolist()))
     function = reading.options.embed if callable(reading.options.embed) else None
     return vectors, Embedded(np.frombuffer(in_use, np.uint8).reshape(-1, 32), function)
+
+
+def check_function_unchanged(data: LabelledData, reading: Reading) -> None:
+    """Before more samples join data that a function embedded earlier: its weights may have changed since."""
+    function = reading.options.embed
+    if not (isinstance(data.inputs, Photos | Texts) and (callable(function) or ":" in Path(str(function)).name)):
+        return
+    some = slice(None, None, -(-len(data) // 3))
+    rows = data.rows[some].tolist()
+    digests = [digest_of(data.inputs, row) for row in rows]
+    now = _vectors(data.inputs, rows, digests, data.table["id"].iloc[rows].tolist(), reading)
+    if not are_alike(now.values, data.features.values[some]):
+        raise InputError("The function of --embed now gives other vectors than it gave the data. Embed the data again.")
 
 
 def with_texts_shown(raw: Raw, inputs: Photos | Texts) -> Raw:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.embeddable import check_function_unchanged
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.loading import place_of, read
 from wiggleroom.data.provenance import Transform
@@ -46,6 +47,8 @@ def read_held_out(
         options = replace(options, embed=data.embedded.function)
     elif str(options.embed).startswith("<"):
         raise InputError("The data was embedded by a function that is no longer at hand. Load both sets with it.")
+    if isinstance(data_source, Dataset) and data.embedded is not None:
+        check_function_unchanged(data, replace(reading, options=options))
 
     def read_without(taken: str | None) -> LabelledData:
         try:
@@ -98,5 +101,9 @@ def _transformed_alike(one: Transform, other: Transform) -> bool:
         and one.std == other.std
         and one.unit_norm == other.unit_norm
         and one.categories == other.categories
-        and (one.embedding and one.embedding.identity) == (other.embedding and other.embedding.identity)
+        and (
+            one.embedding.is_like(other.embedding)
+            if one.embedding and other.embedding
+            else one.embedding is other.embedding
+        )
     )

@@ -50,10 +50,6 @@ class Reading:
         return _column_name(self.options.show_column)
 
     @property
-    def text_column(self) -> str | None:
-        return _column_name(self.options.text_column)
-
-    @property
     def ignore_columns(self) -> tuple[str, ...]:
         return column_names(self.options.ignore_columns)
 

@@ -9,11 +9,13 @@ from dataclasses import replace
 
 import pandas as pd
 
+from wiggleroom._core.terminal import printable
 from wiggleroom._core.types import Array
 from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.linf import Linf
 from wiggleroom.auditing.parts.perception import Perception
+from wiggleroom.data.tables.free_text import excerpt
 from wiggleroom.report.blocks import Card, Cards, Item
 from wiggleroom.report.drawing import picture_address, short
 from wiggleroom.report.wording import in_steps, number, rough_number, shortened, told_apart
@@ -45,7 +47,7 @@ class SampleCards:
         preview = self.previews.of_row(row, held_out=held_out)
         detail = f"row {row}" if sample["id"] == str(row) else sample["id"]
         shown = sample.get("shown")
-        words = short(shown if isinstance(shown, str) and shown else preview.text, _MOST_LETTERS)
+        words = excerpt(printable(shown if isinstance(shown, str) and shown else preview.text), _MOST_LETTERS)
         label = self.called(sample["label"])
         if preview.pixels is not None:
             return Item(role, label, f"{detail}: {words}" if words else detail, picture_address(preview.pixels))

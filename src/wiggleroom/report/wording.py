@@ -13,6 +13,7 @@ import pandas as pd
 from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import printable
 from wiggleroom.data.phrases import agreeing as agreeing
+from wiggleroom.data.tables.free_text import excerpt
 from wiggleroom.results.schema.data import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}
@@ -109,9 +110,7 @@ def sample_called(samples: pd.DataFrame, row: int, *, with_text: bool = True) ->
         name = f"row {row}" if name == str(row) else f"id {name}"
     shown = sample.get("shown")
     text = " ".join(printable(shown).split()) if with_text and isinstance(shown, str) else ""
-    if len(text) > _MOST_QUOTED:
-        text = f"{text[: _MOST_QUOTED - 1].rstrip()}…"
-    return f'"{text}" ({name})' if text else name
+    return f'"{excerpt(text, _MOST_QUOTED)}" ({name})' if text else name
 
 
 def typed_radius(norm: str, value: float, data: DataSummary) -> str:
@@ -135,7 +134,7 @@ def sample_named(samples: pd.DataFrame, row: int) -> str:
     names = [] if sample["id"] == str(row) else [sample["id"]]
     shown = sample.get("shown")
     if isinstance(shown, str) and (text := " ".join(shown.split())):
-        names.append(f'"{text}"' if len(text) <= _MOST_LETTERS else f'"{text[: _MOST_LETTERS - 1]}…"')
+        names.append(f'"{excerpt(text, _MOST_LETTERS)}"')
     return f"{row} ({': '.join(names)})" if names else str(row)
 
 

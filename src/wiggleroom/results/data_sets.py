@@ -15,7 +15,7 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array, Json
 from wiggleroom.data.dataset import Dataset, data_of
-from wiggleroom.data.embedder import inputs_only
+from wiggleroom.data.embedder import are_alike, inputs_only
 from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Numbers, TableRows, cell_text
 from wiggleroom.data.labelled import Embedded, Features, LabelledData
 from wiggleroom.data.loading import options_from, read, reread
@@ -208,6 +208,18 @@ def _stored_array(entry: Entry, file: str) -> Array:
         if saved.checksum not in (None, hashlib.file_digest(opened, "sha256").hexdigest()):
             raise InputError(f"{saved.path} is damaged. Run the audit again to restore it.")
         return np.asarray(np.load(saved.path, allow_pickle=False))
+
+
+def check_same_vectors(name: str, stored: Entry, data: LabelledData, where: Path) -> None:
+    """The fingerprint names the encoder, but a function's weights can change under the same name."""
+    if data.embedded is None or _DIGESTS_FILE_OF[name] not in stored.files:
+        return
+    same_inputs = np.array_equal(_stored_array(stored, _DIGESTS_FILE_OF[name]), data.embedded.digests)
+    if same_inputs and not are_alike(_stored_array(stored, VALUES_FILE_OF[name]), data.features.values):
+        raise InputError(
+            f"{where} holds other vectors of these samples: of another model, of other weights, or of long texts that "
+            "an earlier release cut short. Use --overwrite, or another --out."
+        )
 
 
 def _holds_the_samples(again: LabelledData, data: LabelledData) -> bool:

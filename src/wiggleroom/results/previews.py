@@ -15,6 +15,7 @@ from wiggleroom.data.images.decoding import decode
 from wiggleroom.data.images.resizing import resized
 from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts, cell_text
 from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.data.tables.free_text import readable
 from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.result import Result
 
@@ -74,7 +75,7 @@ def previews_of(owner: str, rows: Iterable[int], data: LabelledData, *, held_out
     if isinstance(data.inputs, Photos):
         return {f"{prefix}rows": chosen, f"{prefix}pixels": _photo_thumbnails(data.inputs, chosen)}
     if isinstance(data.inputs, Texts):
-        texts = [data.inputs.texts[row][:_MOST_LETTERS] for row in chosen]
+        texts = [readable(data.inputs.texts[row], _MOST_LETTERS) for row in chosen]
         return {f"{prefix}rows": chosen, f"{prefix}texts": np.array(texts, str)}
     if isinstance(data.inputs, TableRows):
         frame = data.inputs.frame.iloc[chosen, :_MOST_CELLS]

@@ -13,6 +13,7 @@ from wiggleroom.data.images.arrays import rgb_image
 from wiggleroom.data.images.decoding import decode
 from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Photos, TableRows, Texts, cell_text
 from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.data.tables.free_text import readable
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.products.points import row_chunks
 from wiggleroom.options.reading import ReadingOptions
@@ -56,7 +57,7 @@ class Gallery:
             id=table["id"].iloc[row],
             label=table["label"].iloc[row],
             has_picture=self.has_pictures,
-            text=(inputs.texts[row] if isinstance(inputs, Texts) else text)[:_MOST_LETTERS],
+            text=readable(inputs.texts[row] if isinstance(inputs, Texts) else text, _MOST_LETTERS),
             cells=[] if self.has_pictures or isinstance(inputs, Texts) else self._cells(row),
         )
 

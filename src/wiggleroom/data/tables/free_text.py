@@ -73,6 +73,13 @@ def readable(text: str, most: int | None = None) -> str:
     return SHOWN_BREAK.join(cells)
 
 
+def excerpt(shown: str, most: int) -> str:
+    """At most so many letters of a text as it is shown, with some of every column."""
+    if SHOWN_BREAK in shown:
+        shown = readable(shown.replace(SHOWN_BREAK, COLUMN_BREAK), most)
+    return shown if len(shown) <= most else f"{shown[: most - 1].rstrip()}…"
+
+
 def encodable(text: str) -> str:
     """Tokenizers and Arrow refuse half of a surrogate pair, which JSON keeps of an emoji that was cut in two."""
     return text.encode(errors="replace").decode()
