@@ -96,6 +96,15 @@ def test_texts_with_one_vector_are_no_copies_and_no_leaks():
     assert dropped(result, leaks=True, **EVERY_RULE) == [2, 7, 9]
 
 
+@pytest.mark.parametrize("options", [{}, {"text_column": "premise"}, {"text_column": "claim"}])
+def test_every_column_of_text_counts(options):
+    rows = [(sentence(row // 2), sentence(f"claim {(row + 1) // 2}", 6), row % 2) for row in range(40)]
+    frame = pd.DataFrame([*rows, rows[4]], columns=["premise", "claim", "label"])
+    held = pd.DataFrame([rows[7], (rows[8][0], rows[20][1], 0)], columns=frame.columns)
+    result = audit(frame, embed=by_first_word, against=held, **options)
+    assert dropped(result, leaks=True, **EVERY_RULE) == [7, 40]
+
+
 def test_white_icons_on_transparency_are_distinct(tmp_path):
     icons = [icon(row, "white" if row % 5 == 0 else "black") for row in range(40)]
     icons[10] = icons[5]

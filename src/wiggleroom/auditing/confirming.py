@@ -11,7 +11,7 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.data.identity import Sample, identical_among, sample_at
+from wiggleroom.data.identity import Sample, identical_among, sample_at, texts_of
 from wiggleroom.data.images.whole import WholeImage, whole_image
 from wiggleroom.data.inputs import Photos, Texts
 from wiggleroom.data.labelled import LabelledData, is_image_shape
@@ -49,20 +49,15 @@ def are_copies(pairs: Array, sets: Sequence[LabelledData], runner: Runner) -> Ar
     """For pairs of places among the sets, whose features are near and whose inputs are not identical."""
     samples = [(sample_at(sets, one), sample_at(sets, other)) for one, other in pairs.tolist()]
     if samples and all(isinstance(data.inputs, Texts) for data in sets):
-        whole_set = (_fields(Sample(data, position)) for data in sets for position in range(len(data)))
-        return np.array(same_texts([(_fields(one), _fields(other)) for one, other in samples], whole_set))
+        whole_set = (texts_of(Sample(data, position), sets) for data in sets for position in range(len(data)))
+        return np.array(same_texts([(texts_of(one, sets), texts_of(other, sets)) for one, other in samples], whole_set))
     if all(map(_has_images, sets)):
         return _same_pictures(samples, runner)
     if any(data.embedded is not None for data in sets):  # Their inputs are not at hand.
         return np.zeros(len(samples), bool)
     # Numbers are their own inputs. But if the features are equal, they have lost just that in which the two differ.
     features = [[data.features.take(position, np.float64) for data, position in pair] for pair in samples]
-    return np.array([not np.array_equal(*pair) for pair in features], bool)
-
-
-def _fields(sample: Sample) -> tuple[str, ...]:
-    assert isinstance(sample.data.inputs, Texts)
-    return sample.data.inputs.fields(sample.row)
+    return np.array([not np.array_equal(one, other) for one, other in features], bool)
 
 
 def _has_images(data: LabelledData) -> bool:

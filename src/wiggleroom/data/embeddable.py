@@ -22,7 +22,7 @@ from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.row_status import RowStatus
 from wiggleroom.data.tables.encoding import encode_table
-from wiggleroom.data.tables.free_text import choose_text_columns, encodable, joined, readable, split
+from wiggleroom.data.tables.free_text import choose_text_columns, encodable, joined, readable, split, texts_left_out
 
 
 class Found(NamedTuple):
@@ -40,7 +40,8 @@ def find_inputs(raw: Raw, status: RowStatus, reading: Reading) -> Found:
         return Found(samples)
     if isinstance(samples, TableRows) and reading.options.shape is None:
         names = choose_text_columns(samples.frame, raw, reading)
-        return Found(_texts(samples.frame[list(names)].to_numpy(object), status, reading), names)
+        texts = _texts(samples.frame[list(names)].to_numpy(object), status, reading)
+        return Found(replace(texts, left_out=texts_left_out(samples.frame, names, raw, reading)), names)
     if isinstance(samples, TableRows):
         table = encode_table(samples.frame, np.arange(raw.row_count), raw.decimal, reading)
         return Found(_photos(table.x, raw, status, reading), table.columns)

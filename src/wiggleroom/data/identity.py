@@ -21,6 +21,7 @@ from wiggleroom.data.inputs import Photos, Texts
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.row_digests import array_digests
+from wiggleroom.data.tables.free_text import COLUMN_BREAK
 
 
 class Sample(NamedTuple):
@@ -44,6 +45,16 @@ def sample_at(sets: Sequence[LabelledData], place: int) -> Sample:
     return Sample(sets[0], place) if place < len(sets[0]) else Sample(sets[1], place - len(sets[0]))
 
 
+def texts_of(sample: Sample, sets: Sequence[LabelledData]) -> tuple[str, ...]:
+    """Its text in each column that all the sets have, embedded or not."""
+    inputs = sample.data.inputs
+    assert isinstance(inputs, Texts)
+    names = set(inputs.left_out).intersection(
+        *(data.inputs.left_out for data in sets if isinstance(data.inputs, Texts))
+    )
+    return *inputs.texts[sample.row].split(COLUMN_BREAK), *(inputs.left_out[name][sample.row] for name in sorted(names))
+
+
 def identical_among(sets: Sequence[LabelledData], alike: Array, progress: Progress) -> Array:
     """For each place the first whose input is identical. Only those with the same entry in `alike` are compared."""
     if all(_features_are_inputs(data) for data in sets):
@@ -51,7 +62,7 @@ def identical_among(sets: Sequence[LabelledData], alike: Array, progress: Progre
     first = np.arange(len(alike))
     places = np.flatnonzero(np.bincount(alike)[alike] > 1).tolist()
     seen: dict[Hashable, int] = {}
-    keys = _Keys()
+    keys = _Keys(sets)
     # Pillow warns of large images and odd metadata.
     with progress.bar("Comparing inputs", len(places)) as advance, warnings.catch_warnings(action="ignore"):
         for place in places:
@@ -67,14 +78,15 @@ def _features_are_inputs(data: LabelledData) -> bool:
 class _Keys:
     """What tells the inputs of samples with equal features apart. A file that stands twice is decoded once."""
 
-    def __init__(self) -> None:
+    def __init__(self, sets: Sequence[LabelledData]) -> None:
+        self._sets = sets
         self._of_files: dict[str, bytes] = {}
 
     def of(self, sample: Sample) -> Hashable:
         data, position = sample
         inputs = data.inputs
         if isinstance(inputs, Texts):
-            return inputs.fields(sample.row)
+            return texts_of(sample, self._sets)
         if isinstance(inputs, Photos) and isinstance(inputs.sources, ArrayImages):
             return hashlib.sha256(inputs.sources.values(sample.row).tobytes()).digest()
         if isinstance(inputs, Photos):
@@ -85,7 +97,7 @@ class _Keys:
                 self._of_files[file] = file.encode() if image is None else image.digest()
             return self._of_files[file]
         if data.embedded is not None:
-            return data.embedded.digests[position].tobytes()
+            return bytes(data.embedded.digests[position])
         if data.as_given is not None:
             return int(data.as_given.digests[position])
         return int(array_digests(data.features.values, np.array([position]))[0])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -34,13 +34,10 @@ class Texts:
     """Texts that are embedded. One that is missing is empty."""
 
     texts: Sequence[str]
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a table's other columns of text, by name
 
     def __len__(self) -> int:
         return len(self.texts)
-
-    def fields(self, row: int) -> tuple[str, ...]:
-        """A sample's text in each of its columns."""
-        return tuple(self.texts[row].split("\x1f"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ _ROOM = "Dropping to make room for robustness"
 
 @dataclass(frozen=True, kw_only=True)
 class CleanOptions:
-    decisions: Annotated[bool, Flag("Apply RESULT/decisions.csv, which outranks every rule.", kind="switch")] = False
+    decisions: Annotated[bool, Flag("Apply the drops and new labels of RESULT/decisions.csv.", kind="switch")] = False
     duplicates: Annotated[
         bool, Flag("Drop repeats, and every copy with conflicting labels.", kind="switch", panel=_RULES)
     ] = False

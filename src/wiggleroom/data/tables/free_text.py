@@ -104,6 +104,18 @@ def choose_text_columns(frame: pd.DataFrame, raw: Raw, reading: Reading) -> tupl
     return names
 
 
+def texts_left_out(frame: pd.DataFrame, chosen: Sequence[str], raw: Raw, reading: Reading) -> dict[str, list[str]]:
+    """The columns of text that are not embedded. Rows that differ in one are no copies all the same."""
+    names = [name for name in frame.columns if name not in chosen and _is_text(name, _texts_in(frame[name]))]
+    if names:
+        labels = label_texts(raw.labels, raw.class_names, replace(reading, notes=[]))
+        names = [name for name in names if not _follows_the_label(frame[name], labels)]
+    if names:
+        columns = itemised("column", map(repr, names))
+        reading.notes.append(f"Copies must agree in the {columns} too, unless --ignore-columns names that.")
+    return {name: [as_text(cell).strip() for cell in frame[name]] for name in names}
+
+
 def _all_text_columns(frame: pd.DataFrame, raw: Raw, reading: Reading) -> tuple[str, ...]:
     """Stored results are read again by this rule, so what it finds first must stay what it was."""
     texts = {name: _texts_in(frame[name]) for name in frame.columns}
