@@ -14,10 +14,11 @@ from wiggleroom.data.embedder import inputs_only
 from wiggleroom.data.inputs import Numbers
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import Untyped
-from wiggleroom.data.loading import options_from, read
+from wiggleroom.data.loading import read
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.readers import files, memory, named
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.stored_options import options_from
 from wiggleroom.data.tables.label_tables import LabelTable
 from wiggleroom.results.data_sets import DATA, DataSets
 from wiggleroom.results.result import Result

@@ -25,8 +25,8 @@ from wiggleroom.data.readers.layouts import ClassFolders, ListedImages, other_fo
 from wiggleroom.data.readers.listed_images import listed_rows
 from wiggleroom.data.readers.walking import FolderContents, walk
 from wiggleroom.data.split_names import kind_of, split_word
-from wiggleroom.data.tables.columns import LABEL_NAMES
 from wiggleroom.data.tables.formats import format_suffix, is_table_file, read_table
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 
 _CHECKSUMS = re.compile(r".*\.(crc|md5|sha\d+)(sum)?|(md5|sha\d+|check)sums?(\.txt)?", re.IGNORECASE)
 

@@ -18,10 +18,11 @@ from wiggleroom.data.dataset import Dataset, data_of
 from wiggleroom.data.embedder import are_alike, inputs_only
 from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Numbers, TableRows, cell_text
 from wiggleroom.data.labelled import Embedded, Features, LabelledData
-from wiggleroom.data.loading import options_from, read, reread
+from wiggleroom.data.loading import read, reread
 from wiggleroom.data.provenance import Source, Transform, title_of
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.reading import Reading
+from wiggleroom.data.stored_options import options_from
 from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.entry import Entry, StoredFile
 

@@ -14,7 +14,7 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.readers.tensors import from_tensor_item, from_tensors
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import LABEL_NAMES
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 
 
 @dataclass(frozen=True)

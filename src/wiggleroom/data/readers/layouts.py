@@ -19,8 +19,8 @@ from wiggleroom.data.readers.shards import is_columnar
 from wiggleroom.data.readers.walking import FolderContents, first_folder
 from wiggleroom.data.reading import NoSplitError, Reading
 from wiggleroom.data.split_names import NO_SPLITS, find_split, is_split_word, kind_of, split_word
-from wiggleroom.data.tables.columns import LABEL_NAMES
 from wiggleroom.data.tables.formats import is_table_file, read_table
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 
 _SHARD = re.compile(r"(?P<split>\w+(\.\w+)*)-\d{5}-of-\d{5}.*")
 _NAMELESS_SHARD = re.compile(r"part(ition)?([-._ 0-9].*)?|data-\d{5}-of-\d{5}|\d+")

@@ -18,7 +18,7 @@ import pandas as pd
 from wiggleroom._core.errors import InputError
 from wiggleroom.data.raw import check_size
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import LABEL_NAMES
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 from wiggleroom.data.tables.numbers import LARGEST_INTEGER, is_too_large
 from wiggleroom.data.tables.table import Table
 from wiggleroom.data.tables.text_files import read_text

@@ -18,8 +18,8 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom.data.labels import as_text
 from wiggleroom.data.raw import check_size, reading_as
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import LABEL_NAMES
 from wiggleroom.data.tables.header import TOP_ROWS, find_start
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 from wiggleroom.data.tables.table import Table
 from wiggleroom.data.tables.tidying import tidied
 from wiggleroom.data.unpacking import refuse_bomb

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wiggleroom._core.errors import InputError, counted
 from wiggleroom.data.labels import MISSING
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import LABEL_NAMES
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 
 TOP_ROWS = 200  # how many rows are looked at
 _HEADER_WITHIN = 10  # rows below the titles

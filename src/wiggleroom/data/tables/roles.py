@@ -12,10 +12,11 @@ from wiggleroom.data.labels import as_text
 from wiggleroom.data.phrases import itemised
 from wiggleroom.data.raw import Raw
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.columns import LABEL_NAMES, find_column, find_columns, find_label_column, has_column
+from wiggleroom.data.tables.columns import find_column, find_columns, find_label_column, has_column
 from wiggleroom.data.tables.fixes import FixableError
 from wiggleroom.data.tables.free_text import COLUMN_BREAK, free_text_columns, is_wordy
 from wiggleroom.data.tables.ids import find_ids
+from wiggleroom.data.tables.label_column import LABEL_NAMES
 from wiggleroom.data.tables.label_tables import LabelTable, unpacked
 from wiggleroom.data.tables.table import Table
 
