@@ -13,7 +13,7 @@ from tests.manual.pages import PAGES, README, ROOT
 from tests.manual.python_page import members, public_names
 from wiggleroom.auditing.parts import sections
 from wiggleroom.cleaning.summary import DropSummary
-from wiggleroom.results.schema.keys import record_keys, summary_keys
+from wiggleroom.results.schema import record_keys, summary_keys
 
 
 def flags():

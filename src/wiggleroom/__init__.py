@@ -13,11 +13,9 @@ if TYPE_CHECKING:
     from wiggleroom import perception as perception
     from wiggleroom import studies as studies
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
-    from wiggleroom.api.auditing import audit, open_audit
     from wiggleroom.api.classifier import HullClassifier
     from wiggleroom.api.cleaning import clean, cleaned
-    from wiggleroom.api.loading import load
-    from wiggleroom.api.reporting import figures, write_report
+    from wiggleroom.api.functions import audit, figures, load, open_audit, write_report
     from wiggleroom.api.result import AuditResult
     from wiggleroom.data.dataset import Dataset
     from wiggleroom.geometry.l2.projection import Projection, project
@@ -47,13 +45,11 @@ __all__ = [
 
 _HOMES = {
     "_core.errors": ("InputError", "RequirementError", "WiggleroomError"),
-    "api.auditing": ("audit", "open_audit"),
     "api.classifier": ("HullClassifier",),
     "api.cleaning": ("clean", "cleaned"),
-    "api.reporting": ("figures", "write_report"),
+    "api.functions": ("audit", "figures", "load", "open_audit", "write_report"),
     "api.result": ("AuditResult",),
     "data.dataset": ("Dataset",),
-    "api.loading": ("load",),
     "geometry.l2.projection": ("Projection", "project"),
     "models.probing": ("probe",),
     "results.critical": ("CriticalPoints",),

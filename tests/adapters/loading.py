@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 import wiggleroom as wr
+from wiggleroom._core.pytorch import evaluating
 from wiggleroom.adapters import backends
 from wiggleroom.adapters.misreadings import refuse_misreading
 from wiggleroom.adapters.model import Model, Preparation
-from wiggleroom.adapters.pytorch import evaluating
 from wiggleroom.data.dataset import data_of
 
 

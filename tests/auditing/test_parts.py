@@ -11,8 +11,8 @@ import wiggleroom as wr
 from tests.auditing import toy_part
 from tests.cases import blobs
 from wiggleroom.auditing import parts
-from wiggleroom.auditing.parts import radii
 from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.robustness import ceiling as radii
 
 X, Y = blobs(90, 3)
 IMAGES = np.random.default_rng(0).integers(0, 256, (90, 3, 3), np.uint8)

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import numpy as np
 
-from wiggleroom.auditing.columns import Columns
-from wiggleroom.auditing.part import Output, Part
-from wiggleroom.results.schema.section import Section
+from wiggleroom.engine.part import Columns, Output, Part
+from wiggleroom.results.schema import Section
 
 
 class Loners(Section):

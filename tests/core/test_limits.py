@@ -7,7 +7,7 @@ import wiggleroom as wr
 from tests.cases import blobs
 from wiggleroom._core import cgroups, memory, processors
 from wiggleroom._core.runner import thread_count
-from wiggleroom.auditing import planning
+from wiggleroom.engine import pipeline
 
 MB = 1 << 20
 
@@ -100,8 +100,8 @@ def test_blas_keeps_to_the_quota_during_an_audit(before, during, groups, monkeyp
     if not blas_threads():
         pytest.skip("the threads of this BLAS cannot be set")
     groups("0::/", {"cpu.max": "200000 100000"})
-    seen, plan = set(), planning.plan
-    monkeypatch.setattr(planning, "plan", lambda audit: seen.update(blas_threads()) or plan(audit))
+    seen, plan = set(), pipeline.plan
+    monkeypatch.setattr(pipeline, "plan", lambda audit: seen.update(blas_threads()) or plan(audit))
     wr.audit(*blobs(), only="linf")  # This loads every BLAS that an audit uses.
     seen.clear()
     with threadpool_limits(before, "blas"):

@@ -6,7 +6,7 @@ import pytest
 import wiggleroom as wr
 from tests.cases import blobs
 from wiggleroom._core import memory
-from wiggleroom.auditing.parts import radii
+from wiggleroom.robustness import ceiling as radii
 
 
 def test_sizes():

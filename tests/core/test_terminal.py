@@ -11,7 +11,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.data import formats
-from wiggleroom._core import shell
+from wiggleroom._core import terminal as shell
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.terminal import printable
 

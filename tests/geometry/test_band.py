@@ -11,12 +11,13 @@ from tests.cases import blobs, case
 from tests.compatibility import surface
 from tests.compatibility.test_formats import copy_of
 from wiggleroom._core.runner import Runner
-from wiggleroom.auditing.parts.ceiling import ceiling_curve
 from wiggleroom.data.dataset import data_of
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes, Nearest
-from wiggleroom.geometry.conflicts import band, sketch
+from wiggleroom.geometry.conflicts import band
+from wiggleroom.geometry.conflicts import lists as sketch
 from wiggleroom.geometry.conflicts.lists import Search, other_class_lists
+from wiggleroom.robustness.ceiling import ceiling_curve
 
 NORMS = {"l2": 2, "linf": np.inf}
 

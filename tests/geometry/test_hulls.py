@@ -6,7 +6,7 @@ import wiggleroom as wr
 from tests import naive
 from tests.cases import CASES, blobs, case
 from wiggleroom.geometry import tree
-from wiggleroom.geometry.l2 import ordering, plan
+from wiggleroom.geometry.l2 import plan, tasks
 from wiggleroom.geometry.l2.effort import Prices
 from wiggleroom.geometry.products import byte_product
 
@@ -53,8 +53,8 @@ def test_hulls_agree_with_an_independent_solver(name, neighbors):
 @pytest.mark.parametrize("path", ["mirrored panels", "scouts", "one way", "no gram matrix", "tree", "float product"])
 def test_every_plan_is_exact(name, path, monkeypatch):
     monkeypatch.setattr(plan, "PANEL_SIZE", 1)
-    monkeypatch.setattr(ordering, "LEAST_MEMBERS", 2)
-    monkeypatch.setattr(ordering, "_LEAF", 2)
+    monkeypatch.setattr(tasks, "LEAST_MEMBERS", 2)
+    monkeypatch.setattr(tasks, "_LEAF", 2)
     monkeypatch.setattr(plan, "_LEAST_SCOUTED_PANELS", 2)
     monkeypatch.setattr(Prices, "scouting_pays", lambda *_: path in ("scouts", "one way"))
     if path in ("one way", "no gram matrix"):

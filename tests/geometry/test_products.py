@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 
 from wiggleroom._core import jit
 from wiggleroom.geometry.products import byte_product
-from wiggleroom.geometry.products.points import Points
-from wiggleroom.geometry.products.transposing import transpose
+from wiggleroom.geometry.products.points import Points, transpose
 
 VNNI = byte_product.TILES[0]
 COMPILE_FOR_VNNI = """

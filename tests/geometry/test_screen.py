@@ -5,8 +5,8 @@ from tests import naive
 from tests.cases import CASES, case
 from wiggleroom._core import jit
 from wiggleroom.geometry.hull import screen
-from wiggleroom.geometry.hull.blending import SHARES_ROOM, blend
 from wiggleroom.geometry.hull.outline import Outline
+from wiggleroom.geometry.hull.screen import SHARES_ROOM, blend
 from wiggleroom.geometry.products.points import Points, error_scale
 
 

@@ -8,7 +8,7 @@ from tests import naive
 from tests.cases import blobs
 from wiggleroom._core.runner import Runner
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.l2 import euclidean, ordering, plan
+from wiggleroom.geometry.l2 import euclidean, plan, tasks
 from wiggleroom.geometry.l2.effort import Prices
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.products.points import Points
@@ -21,7 +21,7 @@ def test_ties_go_to_the_lower_index_in_any_order_of_the_members(step, monkeypatc
     y = random.integers(0, 3, 600)
     monkeypatch.setattr(plan, "PANEL_SIZE", 1)
     plain = euclidean.search(x, Classes.of(y), Request(9, own=True), Runner(1))
-    monkeypatch.setattr(ordering, "LEAST_MEMBERS", 2)
+    monkeypatch.setattr(tasks, "LEAST_MEMBERS", 2)
     found = euclidean.search(x, Classes.of(y), Request(9, own=True), Runner(1))
 
     distances = cdist(x, x)

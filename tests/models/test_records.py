@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from wiggleroom.results.schema.probe import Probes
-from wiggleroom.results.schema.study import Studies
+from wiggleroom.results.probes import Probes
+from wiggleroom.results.studies import Studies
 
 RELEASED = Path(__file__).parents[1] / "compatibility"
 

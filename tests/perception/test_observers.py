@@ -9,9 +9,9 @@ from sklearn.model_selection import cross_val_score
 
 import wiggleroom as wr
 from tests import naive
-from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.perception import NearestInSteps, Observer, laws
 from wiggleroom.results.result import result_of
+from wiggleroom.robustness.perception import observer_of
 
 SPECS = [
     "weber",

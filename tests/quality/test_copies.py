@@ -5,9 +5,8 @@ from sklearn.datasets import load_iris, make_blobs
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, brightened, compressed, cropped, embedded, mirrored, photos, resized
-from wiggleroom.auditing.parts.copies import shown_groups
-from wiggleroom.quality.closeness import Pairs
-from wiggleroom.quality.copies import groups_of_copies
+from wiggleroom.findings.copies.finding import shown_groups
+from wiggleroom.findings.copies.nominating import Pairs, groups_of_copies
 
 pytestmark = pytest.mark.filterwarnings("error")
 

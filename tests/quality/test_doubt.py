@@ -7,8 +7,8 @@ from sklearn.metrics import average_precision_score
 import wiggleroom as wr
 from tests.cases import CASES, blobs, case
 from wiggleroom._core.runner import Runner
-from wiggleroom.quality import kernel_ridge
-from wiggleroom.quality.class_spans import span_distances
+from wiggleroom.findings.labels import kernel_ridge
+from wiggleroom.findings.labels.class_spans import span_distances
 
 
 def flipped(y, share=0.05, seed=0):

@@ -14,8 +14,8 @@ from sklearn.datasets import load_sample_images
 
 import wiggleroom as wr
 from tests.quality.photos import alternating
-from wiggleroom.quality.same_picture import same_picture
-from wiggleroom.quality.same_text import same_texts
+from wiggleroom.findings.copies.same_picture import same_picture
+from wiggleroom.findings.copies.same_text import same_texts
 from wiggleroom.results.result import result_of
 
 pytestmark = pytest.mark.filterwarnings("error")

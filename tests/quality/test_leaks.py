@@ -3,7 +3,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, brightened, compressed, cropped, embedded, photos, resized
-from wiggleroom.auditing.parts.leaks import shown_leaks
+from wiggleroom.findings.leaks import shown_leaks
 
 pytestmark = pytest.mark.filterwarnings("error")
 

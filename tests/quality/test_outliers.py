@@ -4,7 +4,7 @@ from sklearn.datasets import load_iris
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, embedded, photos
-from wiggleroom.auditing.parts.outliers import shown_outliers
+from wiggleroom.findings.outliers import shown_outliers
 
 pytestmark = pytest.mark.filterwarnings("error")
 

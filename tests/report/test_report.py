@@ -11,8 +11,7 @@ from PIL import Image
 import wiggleroom as wr
 from tests.cases import blobs
 from tests.data import formats
-from wiggleroom.report.drawing import styled
-from wiggleroom.report.heat_maps import MOST_MAPPED, class_map
+from wiggleroom.display.drawing import MOST_MAPPED, class_map, styled
 
 HOSTILE = ["<script>alert(1)<", "=1+1", "$\\frac{$", "_<img src=x onerror=alert(2)>"]
 

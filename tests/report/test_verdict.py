@@ -10,11 +10,11 @@ import pytest
 from rich.cells import cell_len
 
 import wiggleroom as wr
-from wiggleroom.report.confusions import confusions
-from wiggleroom.report.findings import Finding, NextStep, Verdict
+from wiggleroom.display.blocks import Finding, NextStep, Verdict
+from wiggleroom.display.wording import rough_number, rough_percent
 from wiggleroom.report.terminal import verdict_lines
-from wiggleroom.report.wording import rough_number, rough_percent
 from wiggleroom.results.result import result_of
+from wiggleroom.robustness.separation import confusions
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,7 @@ import pytest
 import wiggleroom as wr
 from tests.cases import blobs
 from tests.data import formats
-from wiggleroom.results.decisions.matching import Decision
-from wiggleroom.results.decisions.samples import samples_of
+from wiggleroom.results.decisions.matching import Decision, samples_of
 from wiggleroom.results.store import Store
 
 X, Y = blobs(30, 3)

@@ -12,7 +12,7 @@ import wiggleroom as wr
 from tests.cases import blobs
 from tests.data import formats
 from wiggleroom._core.files import check_writable, replacing
-from wiggleroom.auditing import pipeline
+from wiggleroom.engine import pipeline
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
 QUICK = {"only": "copies", "quiet": True}

@@ -5,7 +5,7 @@ from scipy import stats
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
 from wiggleroom.models.attacks.quick import attack, ball, hardest
-from wiggleroom.options.study import StudyOptions
+from wiggleroom.options.commands import StudyOptions
 from wiggleroom.report.study_figures import study_figures
 from wiggleroom.results.result import result_of
 from wiggleroom.studies import cnn, critical, experiment, sample_radii, study, training

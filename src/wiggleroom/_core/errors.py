@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
-from wiggleroom._core.shell import quoted
-from wiggleroom._core.terminal import printable
+from wiggleroom._core.terminal import printable, quoted
 
 
 class WiggleroomError(Exception):

@@ -48,7 +48,7 @@ class Progress:
 
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
-        self.watcher: Callable[[float], None] | None = None  # is told the seconds that the present bar has left
+        self.stage = ""  # follows the title of each bar
 
     def say(self, text: str) -> None:
         if not self.quiet:
@@ -58,15 +58,8 @@ class Progress:
     def bar(self, title: str, total: float) -> Iterator[Callable[[float], None]]:
         """Yields the function that advances the bar."""
         pace = Pace(total)
-        with self._display(title, pace) as show:
-
-            def advance(amount: float) -> None:
-                left = pace.advance(amount)
-                show(left)
-                if left is not None and self.watcher is not None:
-                    self.watcher(left)
-
-            yield advance
+        with self._display(title + self.stage, pace) as show:
+            yield lambda amount: show(pace.advance(amount))
 
     @contextmanager
     def _display(self, title: str, pace: Pace) -> Iterator[Callable[[float | None], None]]:

@@ -9,12 +9,13 @@ from __future__ import annotations
 import hashlib
 import threading
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from wiggleroom._core.errors import whole_number
 from wiggleroom._core.files import read_arrays, write_arrays
@@ -23,11 +24,38 @@ from wiggleroom._core.processors import single_blas_thread, usable_processors
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Arrays
 
+T = TypeVar("T")
 if TYPE_CHECKING:
     from wiggleroom._core.cluster import Cluster
 
 _WAIT_SECONDS = 0.5
 _thread = threading.local()
+
+
+class Cache:
+    """Builds each entry once, however many threads ask, and keeps the `capacity` last used.
+
+    It pickles as empty, so a job can be sent to a worker, which builds its own entries.
+    """
+
+    def __init__(self, capacity: int = 1 << 30) -> None:
+        self._capacity = capacity
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[Hashable, tuple[threading.Lock, list[object]]] = OrderedDict()
+
+    def __reduce__(self) -> tuple[type[Cache], tuple[int]]:
+        return Cache, (self._capacity,)
+
+    def get(self, key: Hashable, build: Callable[[], T]) -> T:
+        with self._lock:
+            building, box = self._entries.setdefault(key, (threading.Lock(), []))
+            self._entries.move_to_end(key)
+            if len(self._entries) > self._capacity:
+                self._entries.popitem(last=False)
+        with building:
+            if not box:
+                box.append(build())
+        return cast(T, box[0])
 
 
 class Task(Protocol):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import torch
 
 Activation: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
 

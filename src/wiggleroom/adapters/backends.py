@@ -9,12 +9,12 @@ from pathlib import Path
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
+from wiggleroom._core.pytorch import is_module, require_torch
 from wiggleroom.adapters import estimators, hugging_face, onnx_models, torch_models
 from wiggleroom.adapters.backend import Backend, sha256_of
 from wiggleroom.adapters.pickled import is_pickled, unpickled
-from wiggleroom.adapters.pytorch import is_module, require_torch
 from wiggleroom.adapters.weights import with_weights
-from wiggleroom.options.shared import PathLike
+from wiggleroom.options.declaring import PathLike
 
 
 def load(spec: object, weights: PathLike | None = None, threads: int | None = None) -> Backend:

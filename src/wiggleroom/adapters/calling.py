@@ -10,13 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from wiggleroom._core.errors import InputError, WiggleroomError
+from wiggleroom._core.pytorch import Batch, library_of, scores_in, torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend, BatchSizes
 from wiggleroom.adapters.columns import Columns
 from wiggleroom.adapters.layouts import laid_out
 from wiggleroom.adapters.normalisation import Normalisation
 from wiggleroom.adapters.outputs import check_finite
-from wiggleroom.adapters.pytorch import Batch, library_of, scores_in, torch
 from wiggleroom.adapters.units import ModelInput, Units
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError, import_extra
-from wiggleroom.adapters.pytorch import torch
+from wiggleroom._core.pytorch import torch
 from wiggleroom.data.raw import reading_as
 
 _OLD_FORMAT = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that opened a file before PyTorch 1.6

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend
 from wiggleroom.adapters.calling import Caller, last_line
@@ -17,7 +18,6 @@ from wiggleroom.adapters.layouts import laid_out, layouts_to_try
 from wiggleroom.adapters.normalisation import Normalisation
 from wiggleroom.adapters.outputs import check_finite, check_shape
 from wiggleroom.adapters.preparation import Preparation
-from wiggleroom.adapters.pytorch import torch
 from wiggleroom.adapters.units import AUDITED, Units, checked_model_input, is_rescaled, pixel_units, raw_units
 from wiggleroom.data.labelled import LabelledData
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from wiggleroom._core.errors import InputError, WiggleroomError, import_extra, listing
+from wiggleroom._core.pytorch import torch
 from wiggleroom.adapters.backend import Backend, sha256_of
 from wiggleroom.adapters.image_processing import ImageProcessing
-from wiggleroom.adapters.pytorch import torch
 
 _PURPOSE = "Probing a Hugging Face model"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.pytorch import Batch, library_of, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import Batch, library_of, torch
 
 _TOLERANCE = 3 / 255  # The processor rounds to whole pixels after each side's resizing.
 _USUAL_CROP = 224 / 256

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.adapters.pytorch import Batch, library_of
+from wiggleroom._core.pytorch import Batch, library_of
 from wiggleroom.data.labelled import LabelledData, is_image_shape
 
 LAYOUTS = ("nchw", "nhwc", "nhw", "flat", "flat-chw")

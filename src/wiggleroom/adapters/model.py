@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from wiggleroom._core.pytorch import evaluating, torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Backend
 from wiggleroom.adapters.checks import check_is_function
@@ -17,7 +18,6 @@ from wiggleroom.adapters.estimators import as_asked
 from wiggleroom.adapters.feeding import working_caller
 from wiggleroom.adapters.outputs import Meaning, checked_outputs, checked_threshold, meaning_of
 from wiggleroom.adapters.preparation import Preparation as Preparation
-from wiggleroom.adapters.pytorch import evaluating, torch
 from wiggleroom.data.labelled import LabelledData
 
 _TRIAL_SAMPLES = 64

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import torch
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.pytorch import Batch, library_of
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import Batch, library_of
 
 OutputKind: TypeAlias = Literal["logits", "probabilities", "scores", "logit", "probability", "score", "labels"]
 

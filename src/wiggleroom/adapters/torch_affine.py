@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from wiggleroom._core.pytorch import scores_in, torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.backend import Activation
 from wiggleroom.adapters.calling import Caller
-from wiggleroom.adapters.pytorch import scores_in, torch
 
 _Keywords: TypeAlias = Mapping[str, object] | None
 

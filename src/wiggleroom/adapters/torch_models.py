@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.pytorch import require_torch, torch
 from wiggleroom.adapters.backend import Backend, BatchSizes
 from wiggleroom.adapters.checkpoints import is_checkpoint
-from wiggleroom.adapters.pytorch import require_torch, torch
 from wiggleroom.data.raw import reading_as
 
 _UNBOUNDED = 1 << 30

@@ -18,8 +18,7 @@ from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.api.loading import load
-from wiggleroom.auditing.settings import parse_softness
+from wiggleroom.api.functions import load
 from wiggleroom.data.dataset import Dataset, data_of
 from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.data.labels import class_named
@@ -27,13 +26,13 @@ from wiggleroom.data.new_samples import read_alike
 from wiggleroom.data.readers.tensors import from_tensors
 from wiggleroom.data.reading import Reading
 from wiggleroom.embedding.embedder import embed
+from wiggleroom.engine.settings import parse_softness
 from wiggleroom.geometry.duplicates import duplicate_groups
 from wiggleroom.geometry.soft import certificates
 from wiggleroom.geometry.soft.batches import in_batches
-from wiggleroom.geometry.soft.hulls import SoftHulls
+from wiggleroom.geometry.soft.hulls import SoftHulls, with_shifted_copies
 from wiggleroom.geometry.soft.nearest_class import Queries
 from wiggleroom.geometry.soft.radius_search import UNBOUNDED, Goal
-from wiggleroom.geometry.soft.shifting import with_shifted_copies
 from wiggleroom.geometry.soft.softness import Choice, softened_by_choice
 from wiggleroom.options.reading import ReadingOptions
 

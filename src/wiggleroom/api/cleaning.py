@@ -1,4 +1,4 @@
-"""`wiggleroom.clean` and `wiggleroom.cleaned`."""
+"""`wiggleroom.clean` and `wiggleroom.cleaned`. They stand apart, so that an audit loads none of the writers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import pandas as pd
 from wiggleroom.api.result import AuditResult
 from wiggleroom.cleaning.in_memory import Cleaned
 from wiggleroom.cleaning.running import run_clean
-from wiggleroom.options.clean import CleanOptions
+from wiggleroom.options.commands import CleanOptions
 from wiggleroom.options.declaring import keywords_of
 from wiggleroom.results.result import result_of
 

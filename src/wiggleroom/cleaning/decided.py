@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from wiggleroom._core.errors import InputError, counted, listing
-from wiggleroom._core.shell import command, nearby
+from wiggleroom._core.terminal import command, nearby
 from wiggleroom.results.decisions.file import DecisionFile
-from wiggleroom.results.decisions.matching import Asked, Decision
-from wiggleroom.results.decisions.samples import samples_of
+from wiggleroom.results.decisions.matching import Asked, Decision, samples_of
 from wiggleroom.results.result import Result
 
 

@@ -12,7 +12,7 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import Runner, thread_count
-from wiggleroom._core.shell import command
+from wiggleroom._core.terminal import command
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning import rules
 from wiggleroom.cleaning.edit import Edit
@@ -21,12 +21,12 @@ from wiggleroom.cleaning.summary import DropSummary, summarise
 from wiggleroom.data.drop_checks import ListedSamples
 from wiggleroom.data.id_lists import RECORD_KEY
 from wiggleroom.data.labels import class_named
-from wiggleroom.options.clean import CleanOptions
+from wiggleroom.options.commands import CleanOptions
 from wiggleroom.results.data_sets import DATA, Description
 from wiggleroom.results.decisions.matching import QUESTIONS, Asked, Decision
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
 
 
 class Drops(NamedTuple):

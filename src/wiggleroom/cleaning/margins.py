@@ -11,12 +11,12 @@ from wiggleroom._core.errors import InputError, counted, whole_number
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.geometry.conflicts.graph import Reach
 from wiggleroom.geometry.conflicts.independent import bracket
 from wiggleroom.perception.search import seen
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
+from wiggleroom.robustness.perception import observer_of
 
 _TOTAL_WEIGHT = 2**28
 

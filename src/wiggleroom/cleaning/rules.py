@@ -13,7 +13,7 @@ import pandas as pd
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.suspects import ranked
+from wiggleroom.findings.labels.finding import ranked
 from wiggleroom.results.decisions.matching import Question
 
 

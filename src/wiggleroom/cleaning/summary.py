@@ -8,7 +8,7 @@ from wiggleroom._core.errors import counted
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning.margins import MarginReached
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
 
 _GUTTED = 0.25  # Losing more than this share of a class gets a warning.
 

@@ -15,10 +15,17 @@ from wiggleroom._core.errors import InputError, RequirementError, WiggleroomErro
 from wiggleroom._core.processors import hold_libraries_to_quota
 from wiggleroom._core.terminal import answer, printable, say
 from wiggleroom._core.version import VERSION
-from wiggleroom.cli import audit, clean, probe, report, review, study
+from wiggleroom.cli import data_commands, model_commands
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
-for command in (audit.audit, review.review, clean.clean, probe.probe, study.study, report.report):
+for command in (
+    data_commands.audit,
+    data_commands.review,
+    data_commands.clean,
+    model_commands.probe,
+    model_commands.study,
+    data_commands.report,
+):
     app.command()(command)
 
 

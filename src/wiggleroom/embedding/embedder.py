@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import uuid
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
@@ -23,8 +22,7 @@ from wiggleroom.embedding.language import TextEncoder
 _CHECKED = 3  # samples of each lot
 
 
-def embed(request: Request, foresee: Callable[[int, int], None] | None = None) -> Vectors:
-    """`foresee` is told the shape of the vectors after the first batch that has any."""
+def embed(request: Request) -> Vectors:
     photos = isinstance(request.inputs, Photos)
     encoder, notes = fitting_encoder(request)
     cache = VectorCache(encoder, request.progress)
@@ -52,9 +50,6 @@ def embed(request: Request, foresee: Callable[[int, int], None] | None = None) -
             for digest, entry in entries.items():
                 found.add(digest, entry)
             cache.put({digest: entry._replace(lot=lot) for digest, entry in entries.items()})
-            if foresee is not None and entries:
-                foresee(len(request.rows), len(next(iter(entries.values())).vector))
-                foresee = None
             advance(sum(work_of(request, item.position) for item in batch))
     return found.vectors(notes)
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wiggleroom._core.errors import InputError, import_extra
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import torch
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.tables.free_text import encodable
 from wiggleroom.embedding.encoder import Encoded, Sample

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from wiggleroom._core.errors import InputError, import_extra
-from wiggleroom._core.shell import quoted
+from wiggleroom._core.terminal import quoted
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model", ".spm", ".codes")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from wiggleroom._core.errors import InputError, WiggleroomError, import_extra, listing
 from wiggleroom._core.progress import Progress
-from wiggleroom.adapters.pytorch import device_named, torch, torch_threads
+from wiggleroom._core.pytorch import device_named, torch, torch_threads
 from wiggleroom.embedding.model_files import ModelFiles, quiet_logger
 
 _UNUSED_WEIGHTS = ("pooler", "mask_token", "decoder")

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.adapters.pytorch import torch
+from wiggleroom._core.pytorch import torch
 from wiggleroom.embedding.encoder import Encoded, Sample
 from wiggleroom.embedding.model_files import ModelFiles
 from wiggleroom.embedding.pretrained import Network, Running, load, load_network, projected, running_model

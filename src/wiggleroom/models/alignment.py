@@ -10,11 +10,11 @@ import pandas as pd
 
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.model import Model
-from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.models.attacks.quick import Logits
 from wiggleroom.models.fooling import fool
 from wiggleroom.models.plan import Probe
-from wiggleroom.results.schema.probe import DeepFoolAlignment
+from wiggleroom.results.probes import DeepFoolAlignment
+from wiggleroom.robustness.hull import critical_points
 
 _MOST_CANDIDATES = 100  # With more outputs than this, DeepFool looks only at the top few.
 _TOP_CANDIDATES = 10

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Arrays
-from wiggleroom.adapters.pytorch import torch
 from wiggleroom.models.accuracy import Tested
 from wiggleroom.models.attacks.ensemble import standard_attack
 from wiggleroom.models.attacks.quick import ATTACK_STEPS, attack, ball
@@ -19,7 +19,7 @@ from wiggleroom.models.examples import example_arrays
 from wiggleroom.models.intervals import share_interval
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.epsilon import Epsilon
-from wiggleroom.results.schema.probe import AttackedAccuracy
+from wiggleroom.results.probes import AttackedAccuracy
 
 
 class Attacked(NamedTuple):

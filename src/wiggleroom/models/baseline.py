@@ -12,8 +12,8 @@ from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.threats import Budget, Threat
 from wiggleroom.models.intervals import paired_interval
 from wiggleroom.models.plan import Plan
+from wiggleroom.results.probes import AttackedAccuracy, Comparison, Difference, ProbeRecord, Probes
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.probe import AttackedAccuracy, Comparison, Difference, ProbeRecord, Probes
 
 
 class Baseline(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.models.plan import Probe
-from wiggleroom.results.schema.probe import ClassChanges, CriticalChanges, PairGroup
+from wiggleroom.results.probes import ClassChanges, CriticalChanges, PairGroup
+from wiggleroom.robustness.hull import critical_points
 
 
 def critical_changes(probe: Probe) -> CriticalChanges:

@@ -15,7 +15,7 @@ from wiggleroom.models.plan import Probe
 from wiggleroom.perception.coherence import failure_rate
 from wiggleroom.perception.observer import Observer
 from wiggleroom.results.previews import spaced_links, thumbnails
-from wiggleroom.results.schema.probe import LatentDepth, ModelPerception
+from wiggleroom.results.probes import LatentDepth, ModelPerception
 
 _SHOWN_LINKS = 10
 _SHOWN_DEPTH = 4  # A chain of about this length is easy to follow.

@@ -15,9 +15,9 @@ from typing import Generic, NamedTuple, overload
 from numpy.typing import ArrayLike
 
 from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.pytorch import Batch, evaluating, scores_in, torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.outputs import as_logits, output_kind
-from wiggleroom.adapters.pytorch import Batch, evaluating, scores_in, torch
 from wiggleroom.models.attacks.quick import Bounds, Logits
 
 _FOLLOWED = 3  # rival classes, after the first step

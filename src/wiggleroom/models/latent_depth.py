@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.affine import Affine
 from wiggleroom.adapters.model import Model
-from wiggleroom.adapters.pytorch import torch
 from wiggleroom.models.attacks.quick import Logits, Region, attack, box
 from wiggleroom.perception.observer import Observer, gaps
 

@@ -8,8 +8,6 @@ import pandas as pd
 
 from wiggleroom._core.types import Arrays
 from wiggleroom.adapters.model import Model
-from wiggleroom.auditing.parts.hull import Hull
-from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.models.accuracy import Tested
 from wiggleroom.models.alignment import alignment_record, alignment_table
 from wiggleroom.models.attacking import attacked, target_of
@@ -18,8 +16,10 @@ from wiggleroom.models.doppelgangers import Perceived, perceive
 from wiggleroom.models.intervals import balanced_interval, share_interval
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.entry import Entry
+from wiggleroom.results.probes import Preprocessing, ProbeRecord, Probes
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.probe import Preprocessing, ProbeRecord, Probes
+from wiggleroom.robustness.hull import Hull
+from wiggleroom.robustness.perception import observer_of
 
 
 @dataclass(frozen=True)

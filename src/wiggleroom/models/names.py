@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom.results.probes import Probes
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.probe import Probes
 
 
 def probed_names(result: Result) -> list[str]:

@@ -11,11 +11,11 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
+from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
 from wiggleroom.adapters import backends
 from wiggleroom.adapters.misreadings import refuse_misreading
 from wiggleroom.adapters.model import Model, Preparation
-from wiggleroom.adapters.pytorch import torch_threads
 from wiggleroom.auditing.parts import sections
 from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
 from wiggleroom.models.baseline import Baseline
@@ -23,12 +23,12 @@ from wiggleroom.models.features import parse_budget
 from wiggleroom.models.measuring import Measurements, measure
 from wiggleroom.models.names import check_names, probed_names
 from wiggleroom.models.plan import Plan, Probe
+from wiggleroom.options.commands import ProbeOptions
 from wiggleroom.options.declaring import flag_name, keywords_of
-from wiggleroom.options.probe import ProbeOptions
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.gates import Gate, enforce, parse_gates
+from wiggleroom.results.probes import Probes
 from wiggleroom.results.result import Result, ResultHandle, result_of
-from wiggleroom.results.schema.probe import Probes
 
 H = TypeVar("H", bound=ResultHandle)
 T = TypeVar("T")

@@ -6,8 +6,10 @@ An option is a field of a frozen dataclass. If its annotation holds a `Flag`, th
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from typing import Concatenate, Literal, ParamSpec, Protocol, TypeVar, get_args, overload
+import os
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from typing import Annotated, Concatenate, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, get_args, overload
 
 from wiggleroom._core.errors import InputError, listing
 
@@ -22,6 +24,10 @@ Returned = TypeVar("Returned")
 COMMON = "Options"  # Typer puts --help in the group of this name, and lists that first.
 OUTPUT = "Output"
 RUNNING = "Running"
+PathLike: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str]
+Radius: TypeAlias = str | tuple[str, float | str | Fraction]
+Radii: TypeAlias = Radius | Sequence[Radius]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,3 +91,24 @@ def keywords_of(options: Callable[P, Options]) -> _Decorator[P, Options]:
 
 class _UnknownOptionError(InputError, TypeError):
     """Bad input to us, and to Python a wrong call."""
+
+
+Quiet = Annotated[bool, Flag("Print no progress, notes or summary in words.", kind="switch", panel=OUTPUT)]
+Threads = Annotated[
+    int | None, Flag("How many threads to use; by default one for each core.", "N", "whole", panel=RUNNING)
+]
+Memory = Annotated[
+    int | str | None,
+    Flag("Working memory beyond the data, such as 2G; by default half of what is free.", "SIZE", panel=RUNNING),
+]
+Require = Annotated[
+    Names,
+    Flag(
+        "Exit with 1 unless a summary key passes, as 'l2.min_distance>=1'. Repeatable.",
+        "GATE",
+        "repeated",
+        panel=OUTPUT,
+    ),
+]
+Device = Annotated[object, Flag("The PyTorch device, such as cuda.", "NAME", panel=RUNNING)]
+Seed = Annotated[int, Flag("The seed of every random choice; by default 0.", "N", "whole", panel=RUNNING)]

@@ -9,8 +9,7 @@ from enum import Enum
 from typing import Annotated, TypeAlias
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom.options.declaring import RUNNING, Flag
-from wiggleroom.options.shared import PathLike, Quiet, Threads
+from wiggleroom.options.declaring import RUNNING, Flag, PathLike, Quiet, Threads
 
 Column: TypeAlias = str | int
 Columns: TypeAlias = Column | Iterable[Column]

@@ -6,29 +6,26 @@ from collections.abc import Iterator
 
 from wiggleroom._core.errors import counted
 from wiggleroom.auditing import parts
-from wiggleroom.auditing.parts.copies import NearDuplicates
-from wiggleroom.auditing.parts.duplicates import Duplicates
-from wiggleroom.auditing.parts.hull import Hull
-from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.leaks import Leaks
-from wiggleroom.auditing.parts.linf import Linf
-from wiggleroom.auditing.parts.outliers import Outliers
-from wiggleroom.auditing.parts.perception import Perception
-from wiggleroom.report.blocks import Block, Bullets, Cards, Chapter, Figures, Grid, Statements, Strips, Table, Text
-from wiggleroom.report.cards import SampleCards, chain_cards, first_and_folded
+from wiggleroom.display.blocks import Block, Bullets, Cards, Chapter, Figures, Grid, Statements, Strips, Table, Text
+from wiggleroom.display.cards import SampleCards, chain_cards, first_and_folded
+from wiggleroom.display.drawing import MOST_MAPPED
+from wiggleroom.display.wording import number
+from wiggleroom.findings.copies.finding import Duplicates, NearDuplicates
+from wiggleroom.findings.leaks import Leaks
+from wiggleroom.findings.outliers import Outliers
 from wiggleroom.report.data_figures import MOST_CURVES
-from wiggleroom.report.heat_maps import MOST_MAPPED
 from wiggleroom.report.model_chapters import model_chapters
 from wiggleroom.report.quality_chapters import copies_chapter, held_out_chapter, outliers_chapter, suspects_chapter
-from wiggleroom.report.room_chapters import classes_chapter, room_chapter
-from wiggleroom.report.room_findings import room_findings
 from wiggleroom.report.statements import statements
 from wiggleroom.report.study_chapters import study_chapters
-from wiggleroom.report.wording import number
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.keys import meaning_of
+from wiggleroom.results.schema import DataSummary, meaning_of
+from wiggleroom.robustness.evidence import classes_chapter, room_chapter
+from wiggleroom.robustness.hull import Hull, hull_cards
+from wiggleroom.robustness.perception import Perception
+from wiggleroom.robustness.separation import L2, Linf
+from wiggleroom.robustness.verdict import room_findings
 
 _MOST_ROWS = 200
 _MOST_CARDS = 3
@@ -77,9 +74,9 @@ def _hulls(result: Result, cards: SampleCards) -> Chapter:
     blocks: list[Block] = [
         Text(words),
         Figures(["densities", "ratios", "critical-"]),
-        *first_and_folded(Cards(cards.hull("nearest"), "Nearest to another class's hull"), _MOST_CARDS),
-        *first_and_folded(Cards(cards.hull("local"), "The most locally critical"), _MOST_CARDS),
-        *first_and_folded(Cards(cards.hull("global"), "The most globally critical"), _MOST_CARDS),
+        *first_and_folded(Cards(hull_cards(result, cards, "nearest"), "Nearest to another class's hull"), _MOST_CARDS),
+        *first_and_folded(Cards(hull_cards(result, cards, "local"), "The most locally critical"), _MOST_CARDS),
+        *first_and_folded(Cards(hull_cards(result, cards, "global"), "The most globally critical"), _MOST_CARDS),
     ]
     return Chapter("hulls", "Hull margins", blocks)
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from wiggleroom._core.errors import counted, listing
-from wiggleroom._core.shell import nearby
+from wiggleroom._core.terminal import nearby
 from wiggleroom.cleaning.summary import ClassLoss, DropSummary
+from wiggleroom.display.blocks import Finding, NextStep, Verdict
+from wiggleroom.display.wording import Statement, agreeing, class_called, rough_percent
 from wiggleroom.report.commands import audit_again, unused_folder
-from wiggleroom.report.findings import Finding, NextStep, Verdict
 from wiggleroom.report.verdict import headline
-from wiggleroom.report.wording import Statement, agreeing, class_called, rough_percent
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
 
 _NAMED = 3
 

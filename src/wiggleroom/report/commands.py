@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from wiggleroom._core.shell import command, nearby
+from wiggleroom._core.terminal import command, nearby
 from wiggleroom._core.types import Json
 from wiggleroom.options.declaring import flag_name
 from wiggleroom.options.reading import ReadingOptions

@@ -9,13 +9,24 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.auditing.parts.coverage import Coverage
-from wiggleroom.auditing.parts.hull import Hull, critical_points
-from wiggleroom.report.drawing import BLUE, GREEN, GREY, ORANGE, canvas, density, in_percent, leave_out, legend
-from wiggleroom.report.heat_maps import MOST_MAPPED, class_map
-from wiggleroom.report.wording import number, told_apart
+from wiggleroom.display.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    MOST_MAPPED,
+    ORANGE,
+    canvas,
+    class_map,
+    density,
+    in_percent,
+    leave_out,
+    legend,
+)
+from wiggleroom.display.wording import number, told_apart
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.held_out import Coverage
+from wiggleroom.robustness.hull import Hull, critical_points
 
 MOST_CURVES = 10
 _LEAST_DRAWN_RATIO = 1.05

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Figures, Item, Strips, Table, Text
-from wiggleroom.report.cards import chain_cards, first_and_folded
-from wiggleroom.report.drawing import picture_address
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Item, Strips, Table, Text
+from wiggleroom.display.cards import chain_cards, first_and_folded
+from wiggleroom.display.drawing import picture_address
+from wiggleroom.display.wording import class_called, sample_called
 from wiggleroom.report.model_statements import probe_grid, threat_words
-from wiggleroom.report.wording import class_called, sample_called
+from wiggleroom.results.probes import ProbeRecord, Probes
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.probe import ProbeRecord, Probes
+from wiggleroom.results.schema import DataSummary
 
 _EXAMPLES_IN_VIEW = 3
 _INTRODUCTION = (

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wiggleroom.report.drawing import canvas, density, in_percent, legend, short
+from wiggleroom.display.drawing import canvas, density, in_percent, legend, short
 from wiggleroom.report.model_statements import threat_words
+from wiggleroom.results.probes import ProbeRecord, Probes
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.probe import ProbeRecord, Probes
+from wiggleroom.results.schema import DataSummary
 
 
 def model_figures(result: Result) -> Iterator[tuple[str, Figure]]:

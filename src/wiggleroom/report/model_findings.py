@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 from wiggleroom._core.errors import counted
-from wiggleroom._core.shell import command, nearby
-from wiggleroom.report.findings import Finding, NextStep, Verdict
+from wiggleroom._core.terminal import command, nearby
+from wiggleroom.display.blocks import Finding, NextStep, Verdict
+from wiggleroom.display.wording import joined, rough_number, rough_percent, sample_called, shortened
 from wiggleroom.report.model_statements import in_points, masking_remedy, threat_words
-from wiggleroom.report.room_statements import proved_at, proved_reach
-from wiggleroom.report.wording import joined, rough_number, rough_percent, sample_called, shortened
+from wiggleroom.results.probes import AttackedAccuracy, Difference, ProbeRecord, Probes
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.probe import AttackedAccuracy, Difference, ProbeRecord, Probes
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.verdict import proved_at, proved_reach
 
 _NAMED_SAMPLES = 2
 

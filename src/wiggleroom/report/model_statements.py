@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from wiggleroom._core.errors import counted
-from wiggleroom.report.blocks import Grid
-from wiggleroom.report.wording import Statement, in_steps, number, percent, shortened, typed_radius
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.probe import (
+from wiggleroom.display.blocks import Grid
+from wiggleroom.display.wording import Statement, in_steps, number, percent, shortened, typed_radius
+from wiggleroom.results.probes import (
     AttackedAccuracy,
     ClassChanges,
     DeepFoolAlignment,
@@ -17,6 +16,7 @@ from wiggleroom.results.schema.probe import (
     PairGroup,
     ProbeRecord,
 )
+from wiggleroom.results.schema import DataSummary
 
 
 def masking_remedy(attack: AttackedAccuracy) -> str:

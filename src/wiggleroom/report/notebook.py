@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wiggleroom.report.findings import Verdict
-from wiggleroom.report.templates import template
-from wiggleroom.report.wording import Statement
+from wiggleroom.display.blocks import Verdict
+from wiggleroom.display.wording import Statement
+from wiggleroom.report.page import template
 
 
 def notebook_html(verdict: Verdict, details: Iterable[Statement]) -> str:

@@ -2,27 +2,105 @@
 
 from __future__ import annotations
 
+import io
+import re
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wiggleroom._core.permissions import audience_of
-from wiggleroom._core.shell import command
+from wiggleroom._core.files import audience_of
+from wiggleroom._core.terminal import command
 from wiggleroom._core.version import VERSION
+from wiggleroom.display.drawing import INK, PALETTE, PAPER, data_address, styled
 from wiggleroom.report.chapters import chapters
-from wiggleroom.report.charts import chart
 from wiggleroom.report.data_figures import data_figures
-from wiggleroom.report.drawing import styled
 from wiggleroom.report.model_figures import model_figures
-from wiggleroom.report.room_figures import room_figures
 from wiggleroom.report.sharing import shareable, without_samples
 from wiggleroom.report.statements import about_data
 from wiggleroom.report.study_figures import study_figures
-from wiggleroom.report.templates import template
 from wiggleroom.report.verdict import verdict
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
 from wiggleroom.results.store import source_paths
+from wiggleroom.robustness.evidence import room_figures
+
+_DARK_PALETTE = (
+    "#5fa8ec",
+    "#f29a44",
+    "#52c08a",
+    "#f07a6e",
+    "#b291e3",
+    "#c9956f",
+    "#ee8fc6",
+    "#9da8b6",
+    "#c6c64a",
+    "#4ccad9",
+)
+_IN_THE_DARK = {PAPER: "#14181e", INK: "#e3e7ed", **dict(zip(PALETTE, _DARK_PALETTE, strict=True))}
+_DOTS_PER_INCH = 100
+
+
+def template(name: str) -> Template:
+    templates = Environment(
+        loader=PackageLoader("wiggleroom.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"whole_flags": _whole_flags, "path": _path}
+    return templates.get_template(name)
+
+
+def _whole_flags(text: str) -> Markup:
+    """A browser would break --epsilon after its hyphens."""
+    return Markup(re.sub(r"--[a-z][a-z-]{,24}", r'<span class="flag">\g<0></span>', str(escape(text))))
+
+
+def _path(text: str) -> Markup:
+    """It may break after a slash."""
+    return Markup("/<wbr>").join(text.split("/"))
+
+
+class Chart(NamedTuple):
+    name: str
+    words: str  # its title, or the sentence that stands in its place
+    address: str | None = None
+    width: int = 0
+    height: int = 0
+
+
+def chart(name: str, figure: Figure) -> Chart:
+    title = figure.axes[0].get_title("left")
+    if figure.get_label():
+        return Chart(name, str(figure.get_label()))
+    if not _has_marks(figure.axes[0]):
+        return Chart(name, f"{title}: there are no values to draw.")
+    file = io.StringIO()
+    figure.savefig(file, format="svg", metadata={"Date": None})
+    width, height = (round(_DOTS_PER_INCH * inches) for inches in figure.get_size_inches())
+    return Chart(name, title, data_address("svg+xml", _with_dark_scheme(file.getvalue()).encode()), width, height)
+
+
+def _has_marks(axes: Axes) -> bool:
+    drawn = (line.get_xydata() for line in axes.lines)
+    return bool(axes.images or axes.patches or axes.collections) or any(
+        np.isfinite(points).all(axis=1).any() for points in drawn
+    )
+
+
+def _with_dark_scheme(svg: str) -> str:
+    swaps = [(part, light, dark) for light, dark in _IN_THE_DARK.items() for part in ("fill", "stroke")]
+    swaps.append(("stroke", "#000000", _IN_THE_DARK[INK]))  # Black text stays: it stands on a heat map's colours.
+    rules = "".join(
+        f'[style*="{part}: {light}"]{{{part}:{dark}!important}}' for part, light, dark in swaps if light in svg
+    )
+    return svg.replace("</style>", f"@media (prefers-color-scheme: dark){{{rules}}}</style>", 1)
 
 
 def all_figures(result: Result) -> dict[str, Figure]:

@@ -7,13 +7,12 @@ import math
 import pandas as pd
 
 from wiggleroom._core.errors import counted, listing
-from wiggleroom.auditing.parts.copies import NearDuplicates
-from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
-from wiggleroom.auditing.suspects import conflict_examples, has_doubt, shown_suspects
-from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Figures, Grid, Groups, Table, Text
-from wiggleroom.report.cards import SampleCards, first_and_folded
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Grid, Groups, Table, Text
+from wiggleroom.display.cards import SampleCards, first_and_folded
+from wiggleroom.findings.copies.finding import Duplicates, NearDuplicates, conflict_examples
+from wiggleroom.findings.labels.finding import has_doubt, shown_suspects
+from wiggleroom.findings.outliers import Outliers, shown_outliers
 from wiggleroom.report.quality_statements import copy_groups, estimated_errors, glaring_misfits, leak_pairs
 from wiggleroom.results.result import Result
 

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wiggleroom._core.errors import counted
-from wiggleroom.auditing.parts.against import Against
-from wiggleroom.auditing.parts.copies import NearDuplicates
-from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.leaks import Leaks
-from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
-from wiggleroom.auditing.suspects import conflict_examples, in_conflict, ranked
 from wiggleroom.data.labelled import is_image_shape
-from wiggleroom.report.findings import Finding
+from wiggleroom.display.blocks import Finding
+from wiggleroom.display.wording import agreeing, class_called, joined, rough_percent, sample_called
+from wiggleroom.findings.copies.finding import Duplicates, NearDuplicates, conflict_examples, in_conflict
+from wiggleroom.findings.labels.finding import ranked
+from wiggleroom.findings.leaks import Leaks
+from wiggleroom.findings.outliers import Outliers, shown_outliers
 from wiggleroom.report.quality_statements import (
     about_indistinct,
     copy_groups,
@@ -23,9 +22,9 @@ from wiggleroom.report.quality_statements import (
     labels_stand_out,
     leak_pairs,
 )
-from wiggleroom.report.wording import agreeing, class_called, joined, rough_percent, sample_called
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.held_out import Against
 
 _EXAMPLES = 3
 _LIKELY = 0.5  # From this doubt on, a label is likelier wrong than right.

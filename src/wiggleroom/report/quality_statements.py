@@ -7,18 +7,16 @@ from collections.abc import Iterator
 import pandas as pd
 
 from wiggleroom._core.errors import counted
-from wiggleroom.auditing.parts.against import Against, HeldOutL2
-from wiggleroom.auditing.parts.copies import NearDuplicates, shown_groups
-from wiggleroom.auditing.parts.doubt import LabelErrors
-from wiggleroom.auditing.parts.duplicates import Duplicates
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.leaks import Leaks, shown_leaks
-from wiggleroom.auditing.parts.outliers import Outliers, shown_outliers
-from wiggleroom.auditing.suspects import in_conflict, ranked
-from wiggleroom.report.wording import Statement, agreeing, percent, sample_named
+from wiggleroom.display.wording import Statement, agreeing, percent, sample_named
+from wiggleroom.findings.copies.finding import Duplicates, NearDuplicates, in_conflict, shown_groups
+from wiggleroom.findings.labels.finding import LabelErrors, ranked
+from wiggleroom.findings.leaks import Leaks, shown_leaks
+from wiggleroom.findings.outliers import Outliers, shown_outliers
 from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.held_out import Against, HeldOutL2
 
 _EXAMPLES = 3
 _GLARING = 0.9  # At this label score another class is nine times as near as the own.

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from wiggleroom.report.blocks import Block, Card, Cards, Chapter, Item, Strips
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Item, Strips
 from wiggleroom.results.data_sets import TABLE_OF
 from wiggleroom.results.result import Result
 from wiggleroom.results.store import source_paths

@@ -6,15 +6,9 @@ import math
 from collections.abc import Iterator
 
 from wiggleroom._core.errors import counted
-from wiggleroom.auditing.parts.ceiling import CEILINGS
-from wiggleroom.auditing.parts.coverage import Coverage
-from wiggleroom.auditing.parts.duplicates import Duplicates
-from wiggleroom.auditing.parts.hull import Hull
-from wiggleroom.auditing.parts.l2 import L2
 from wiggleroom.auditing.parts.labels import Labels
-from wiggleroom.auditing.parts.linf import Linf
-from wiggleroom.auditing.parts.perception import Perception
-from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
+from wiggleroom.display.wording import NORMS, Statement, features_of, in_steps, number, percent, radius, sample_named
+from wiggleroom.findings.copies.finding import Duplicates
 from wiggleroom.report.quality_statements import (
     about_indistinct,
     copies,
@@ -24,10 +18,15 @@ from wiggleroom.report.quality_statements import (
     outliers,
     wrong_labels,
 )
-from wiggleroom.report.room_statements import floor_statements, radius_statements
-from wiggleroom.report.wording import NORMS, Statement, features_of, in_steps, number, percent, radius, sample_named
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.ceiling import CEILINGS
+from wiggleroom.robustness.held_out import Coverage
+from wiggleroom.robustness.hull import Hull
+from wiggleroom.robustness.perception import Perception
+from wiggleroom.robustness.separation import L2, Linf
+from wiggleroom.robustness.verdict import floor_statements, radius_statements
+from wiggleroom.robustness.without_conflicts import WithoutConflicts
 
 SEPARATIONS = {"l2": L2, "linf": Linf}
 _LEAST_TELLING_COVERAGE = 0.05

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wiggleroom.report.blocks import Block, Bullets, Chapter, Figures, Strips, Table, Text
-from wiggleroom.report.cards import corruption_cards
+from wiggleroom.display.blocks import Block, Bullets, Chapter, Figures, Strips, Table, Text
+from wiggleroom.display.cards import corruption_cards
 from wiggleroom.report.study_statements import PAIRING, kept_lines, paired_grid, protocol_words, study_grid
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.study import Studies
+from wiggleroom.results.studies import Studies
 
 _STUDY_TITLES = {
     "twins": "Robust and non-robust twins",

@@ -8,11 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wiggleroom.report.drawing import canvas, in_percent, legend
-from wiggleroom.report.heat_maps import heat_map
-from wiggleroom.report.wording import NORMS
+from wiggleroom.display.drawing import canvas, heat_map, in_percent, legend
+from wiggleroom.display.wording import NORMS
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.study import CriticalCondition, CriticalStudy, RadiusStudy, SeriesSpread, Spread, Studies
+from wiggleroom.results.studies import CriticalCondition, CriticalStudy, RadiusStudy, SeriesSpread, Spread, Studies
 
 
 def study_figures(result: Result) -> Iterator[tuple[str, Figure]]:

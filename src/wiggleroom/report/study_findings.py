@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterator
 
 from wiggleroom._core.errors import counted
-from wiggleroom.report.findings import Finding
+from wiggleroom.display.blocks import Finding
+from wiggleroom.display.wording import joined, rough_number, rough_percent, typed_radius
 from wiggleroom.report.study_statements import study_named
-from wiggleroom.report.wording import joined, rough_number, rough_percent, typed_radius
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.study import (
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.results.studies import (
     CriticalStudy,
     Difference,
     RadiusStudy,

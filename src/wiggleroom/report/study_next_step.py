@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from wiggleroom._core.shell import command, nearby
+from wiggleroom._core.terminal import command, nearby
+from wiggleroom.display.blocks import NextStep
+from wiggleroom.display.wording import typed_radius
+from wiggleroom.options.commands import StudyOptions
 from wiggleroom.options.declaring import flag_name, flags_of
-from wiggleroom.options.study import StudyOptions
-from wiggleroom.report.findings import NextStep
 from wiggleroom.report.study_statements import study_named
-from wiggleroom.report.wording import typed_radius
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.section import AtRadius
-from wiggleroom.results.schema.study import CriticalStudy, RadiusStudy, Studies, TwinsStudy
+from wiggleroom.results.schema import AtRadius, DataSummary
+from wiggleroom.results.studies import CriticalStudy, RadiusStudy, Studies, TwinsStudy
 
 _USUAL = StudyOptions()
 

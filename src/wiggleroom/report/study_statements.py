@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from wiggleroom._core.errors import counted
-from wiggleroom.report.blocks import Grid
-from wiggleroom.report.wording import NORMS, Statement, number, percent
-from wiggleroom.results.schema.section import AtRadius
-from wiggleroom.results.schema.study import (
+from wiggleroom.display.blocks import Grid
+from wiggleroom.display.wording import NORMS, Statement, number, percent
+from wiggleroom.results.schema import AtRadius
+from wiggleroom.results.studies import (
     CriticalStudy,
     Difference,
     RadiusStudy,

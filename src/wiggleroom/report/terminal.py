@@ -10,8 +10,8 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from wiggleroom._core.terminal import printable
-from wiggleroom.report.findings import Finding, Verdict
-from wiggleroom.report.wording import Statement
+from wiggleroom.display.blocks import Finding, Verdict
+from wiggleroom.display.wording import Statement
 
 MOST_LINES = 30
 USUAL_WIDTH = 80

@@ -12,9 +12,8 @@ import pandas as pd
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import read_arrays
 from wiggleroom._core.types import Arrays
-from wiggleroom.results.entry import Entry, StoredFile
+from wiggleroom.results.entry import MANIFEST, Entry, Manifest, StoredFile
 from wiggleroom.results.folder import PLAIN_NAME, Folder, checksum
-from wiggleroom.results.manifest import MANIFEST, Manifest
 from wiggleroom.results.migrations import from_format_1
 from wiggleroom.results.result import FORMAT_VERSION
 

@@ -1,4 +1,7 @@
-"""One finished piece of work: a part of an audit, a probe or a study."""
+"""One finished piece of work, such as a part of an audit or a probe, and wiggleroom.json, which lists them.
+
+It has every entry's share of the summary too, so summary.json can be written again if it is damaged.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,12 @@ from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
+from wiggleroom._core.files import MANIFEST as MANIFEST
+from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array, Arrays, Json
 
 UNLIMITED = 1 << 62  # the extent of work that more memory would not improve
+SUMMARY = "summary.json"
 
 
 class StoredFile(NamedTuple):
@@ -40,3 +46,47 @@ class Entry:
     revision: int = 0  # of the method. A later one mends what an earlier one got wrong.
     repeatable: bool = True  # whether the data and the settings are enough to compute it again
     made: int = field(default_factory=time.time_ns)
+
+
+class Listing(Record):
+    """An entry, with names in place of its tables, arrays and files."""
+
+    summary: Json = {}
+    notes: tuple[str, ...] = ()
+    tables: dict[str, tuple[str, ...]] = {}
+    arrays: dict[str, tuple[str, ...]] = {}
+    files: tuple[str, ...] = ()
+    details: Json = {}
+    settings: Json = {}
+    extent: int = 0
+    revision: int = 0
+    repeatable: bool = True
+    made: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry) -> Listing:
+        return cls(
+            summary=entry.summary,
+            notes=entry.notes,
+            tables={name: tuple(table.columns) for name, table in entry.tables.items()},
+            arrays={name: tuple(arrays) for name, arrays in entry.arrays.items()},
+            files=tuple(entry.files),
+            details=entry.details,
+            settings=entry.settings,
+            extent=entry.extent,
+            revision=entry.revision,
+            repeatable=entry.repeatable,
+            made=entry.made,
+        )
+
+    def file_names(self) -> list[str]:
+        tables = [f"{name}.parquet" for name in self.tables]
+        arrays = [f"{name}.npz" for name in self.arrays]
+        return [*tables, *arrays, *self.files]
+
+
+class Manifest(Record):
+    format_version: int
+    version: str  # of the package that wrote it
+    files: dict[str, str | None]  # each with its SHA-256, which format 1 did not keep
+    entries: dict[str, Listing]

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from wiggleroom._core.errors import InputError, RequirementError
 from wiggleroom._core.exact import typed
 from wiggleroom._core.types import Json
-from wiggleroom.options.shared import Names
-from wiggleroom.results.schema.keys import ANY_NAME, ANY_NUMBER, Key, summary_keys
-from wiggleroom.results.schema.section import Section
+from wiggleroom.options.declaring import Names
+from wiggleroom.results.schema import ANY_NAME, ANY_NUMBER, Key, Section, summary_keys
 
 _WORDS = {"inf": math.inf, "true": 1.0, "false": 0.0}
 _ANY_MODEL = f"probe.models.{ANY_NAME}"

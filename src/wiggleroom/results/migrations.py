@@ -16,10 +16,9 @@ import pandas as pd
 
 from wiggleroom._core.types import Json
 from wiggleroom.results.data_sets import DATA, HELD_OUT, ROW_COLUMNS, TABLE_OF, VALUES_FILE_OF, identity
-from wiggleroom.results.entry import UNLIMITED
+from wiggleroom.results.entry import SUMMARY, UNLIMITED, Listing, Manifest
 from wiggleroom.results.folder import Folder
-from wiggleroom.results.manifest import SUMMARY, Listing, Manifest
-from wiggleroom.results.schema.section import placed
+from wiggleroom.results.schema import placed
 
 
 class _Part(NamedTuple):

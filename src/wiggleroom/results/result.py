@@ -15,7 +15,7 @@ from wiggleroom._core.types import Arrays, Json
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.results.data_sets import DATA, HELD_OUT, DataSets
 from wiggleroom.results.entry import Entry
-from wiggleroom.results.schema.section import Section
+from wiggleroom.results.schema import Section
 
 FORMAT_VERSION = 3
 _LAST_COLUMNS = ("reason", "shown")

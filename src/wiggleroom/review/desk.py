@@ -12,15 +12,14 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import replacing
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
-from wiggleroom._core.shell import quoted
-from wiggleroom.auditing.earlier_copies import with_confirmed_copies
+from wiggleroom._core.terminal import quoted
 from wiggleroom.cleaning.rules import doubt_ranks
+from wiggleroom.findings.copies.earlier_results import with_confirmed_copies
 from wiggleroom.results.data_sets import CELLS_OF, DATA, HELD_OUT
-from wiggleroom.results.decisions.matching import Asked, Decision, Question
-from wiggleroom.results.decisions.samples import samples_of
-from wiggleroom.results.manifest import MANIFEST
+from wiggleroom.results.decisions.matching import Asked, Decision, Question, samples_of
+from wiggleroom.results.entry import MANIFEST
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
 from wiggleroom.results.store import Store
 from wiggleroom.review.queues import DROPPED, Queue, queues_of
 from wiggleroom.review.showing import Gallery, Shown

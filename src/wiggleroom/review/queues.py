@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wiggleroom.auditing.suspects import conflicting_duplicates, has_doubt, ranked
+from wiggleroom.findings.copies.finding import conflicting_duplicates
+from wiggleroom.findings.labels.finding import has_doubt, ranked
 from wiggleroom.results.decisions.matching import Question
 from wiggleroom.results.previews import closest_leaks
 from wiggleroom.results.result import Result

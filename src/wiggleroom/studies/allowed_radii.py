@@ -6,10 +6,10 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.parts.hull import Hull
-from wiggleroom.auditing.parts.without_conflicts import WithoutConflicts
 from wiggleroom.results.result import Result, ResultHandle, result_of
-from wiggleroom.results.schema.data import DataSummary
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.hull import Hull
+from wiggleroom.robustness.without_conflicts import WithoutConflicts
 
 
 def sample_radii(result: ResultHandle, cap: float | None = None) -> Array:

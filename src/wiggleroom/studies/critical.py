@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import torch
-from wiggleroom.auditing.parts.hull import critical_points
 from wiggleroom.results.critical import hull_class_positions
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.previews import thumbnails
-from wiggleroom.results.schema.study import AttackedRuns, CriticalCondition, CriticalStudy
+from wiggleroom.results.studies import AttackedRuns, CriticalCondition, CriticalStudy
+from wiggleroom.robustness.hull import critical_points
 from wiggleroom.studies.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.finished_runs import Run, Weights

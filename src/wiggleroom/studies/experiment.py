@@ -11,11 +11,11 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.progress import Progress
+from wiggleroom._core.pytorch import scores_in, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import scores_in, torch
-from wiggleroom.options.study import StudyOptions
+from wiggleroom.options.commands import StudyOptions
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.study import StudyProtocol
+from wiggleroom.results.studies import StudyProtocol
 from wiggleroom.studies.finished_runs import FinishedRuns, Numbers, Run, Weights, digest
 from wiggleroom.studies.held_out import held_out_set
 from wiggleroom.studies.network import NetworkFactory

@@ -12,16 +12,16 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from wiggleroom._core.files import replacing
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.records import Record, to_json
 from wiggleroom._core.types import Array
 from wiggleroom._core.version import VERSION
-from wiggleroom.adapters.pytorch import torch
-from wiggleroom.auditing.parts.hull import Hull
-from wiggleroom.auditing.parts.perception import observer_of
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.perception.observer import Observer, tabulated
 from wiggleroom.results.result import Result
 from wiggleroom.results.store import Store
+from wiggleroom.robustness.hull import Hull
+from wiggleroom.robustness.perception import observer_of
 
 Numbers = TypeVar("Numbers", bound=Record)
 Weights: TypeAlias = Mapping[str, "torch.Tensor"]  # a state dict

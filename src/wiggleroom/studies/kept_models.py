@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.adapters.pytorch import torch
+from wiggleroom._core.pytorch import torch
 from wiggleroom.results.entry import Entry
 from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.finished_runs import Weights, digest

@@ -8,11 +8,11 @@ from functools import partial
 from typing import TypeAlias, cast
 
 from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.pytorch import is_module, torch
 from wiggleroom.adapters import backends
 from wiggleroom.adapters.normalisation import Normalisation
-from wiggleroom.adapters.pytorch import is_module, torch
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.options.study import StudyOptions
+from wiggleroom.options.commands import StudyOptions
 
 NetworkFactory: TypeAlias = Callable[[], "torch.nn.Module"]
 

@@ -9,7 +9,7 @@ from wiggleroom._core.types import Arrays
 from wiggleroom.models.measuring import Measurements
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema.study import Studies, StudyRecord
+from wiggleroom.results.studies import Studies, StudyRecord
 from wiggleroom.studies.finished_runs import Weights
 
 

@@ -13,7 +13,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.geometry.conflicts.independent import Bracket, bracket
 from wiggleroom.results.epsilon import Epsilon
-from wiggleroom.results.schema.study import AttackedCeiling, RadiusAttack, RadiusCondition, RadiusStudy, TrainingCeiling
+from wiggleroom.results.studies import AttackedCeiling, RadiusAttack, RadiusCondition, RadiusStudy, TrainingCeiling
 from wiggleroom.studies.allowed_radii import class_radii, row_radii
 from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.finished_runs import Run, digest

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from wiggleroom._core.types import Array
-from wiggleroom.results.schema.study import Difference, SeriesSpread, Spread
+from wiggleroom.results.studies import Difference, SeriesSpread, Spread
 
 T = TypeVar("T")
 

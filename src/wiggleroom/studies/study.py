@@ -9,13 +9,13 @@ from typing import TypeVar
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.exact import typed
 from wiggleroom._core.progress import Progress
-from wiggleroom.adapters.pytorch import device_named, torch_threads
-from wiggleroom.auditing.parts.hull import Hull
+from wiggleroom._core.pytorch import device_named, torch_threads
+from wiggleroom.options.commands import StudyOptions
 from wiggleroom.options.declaring import keywords_of
-from wiggleroom.options.study import StudyOptions
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result, ResultHandle, result_of
 from wiggleroom.results.store import Store
+from wiggleroom.robustness.hull import Hull
 from wiggleroom.studies import critical, kept_models, radius, twins
 from wiggleroom.studies.allowed_radii import least_hull_distance
 from wiggleroom.studies.experiment import Experiment, Protocol

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wiggleroom._core.pytorch import scores_in, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.pytorch import scores_in, torch
 from wiggleroom.models.attacks.quick import UNIT_RANGE, Logits, attack, ball, hardest
 from wiggleroom.results.epsilon import Epsilon
 

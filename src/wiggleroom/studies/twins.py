@@ -9,18 +9,18 @@ from operator import methodcaller
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.records import Record
 from wiggleroom.adapters import backends
 from wiggleroom.adapters.model import Model, Preparation
-from wiggleroom.adapters.pytorch import torch
-from wiggleroom.auditing.parts.hull import Hull
 from wiggleroom.models.accuracy import classify_test_sample
 from wiggleroom.models.measuring import Measurements, measure
 from wiggleroom.models.names import check_names
 from wiggleroom.models.plan import Plan, Probe
 from wiggleroom.results.epsilon import Epsilon
-from wiggleroom.results.schema.probe import ProbeRecord
-from wiggleroom.results.schema.study import Twin, Twins, TwinsStudy
+from wiggleroom.results.probes import ProbeRecord
+from wiggleroom.results.studies import Twin, Twins, TwinsStudy
+from wiggleroom.robustness.hull import Hull
 from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.finished_runs import Run
 from wiggleroom.studies.kept_models import exported

@@ -1,53 +1,35 @@
 """The parts of an audit, one module each. docs/development.md says how to add one."""
 
-from wiggleroom.auditing.part import Part
-from wiggleroom.auditing.parts import (
-    against,
-    against_linf,
-    ceiling,
-    copies,
-    coverage,
-    digests,
-    doubt,
-    duplicates,
-    floor,
-    hull,
-    l2,
-    labels,
-    leaks,
-    linf,
-    neighbors,
-    outliers,
-    own_l2,
-    perception,
-    radii,
-    without_conflicts,
-)
-from wiggleroom.results.schema.data import DataSummary
-from wiggleroom.results.schema.probe import Probes
-from wiggleroom.results.schema.section import Section
-from wiggleroom.results.schema.study import Studies
+from wiggleroom.auditing.parts import digests, labels
+from wiggleroom.engine.part import Part
+from wiggleroom.findings import leaks, neighbors, outliers
+from wiggleroom.findings.copies import finding as copies
+from wiggleroom.findings.labels import finding as doubt
+from wiggleroom.results.probes import Probes
+from wiggleroom.results.schema import DataSummary, Section
+from wiggleroom.results.studies import Studies
+from wiggleroom.robustness import ceiling, floor, held_out, hull, perception, separation, without_conflicts
 
 PARTS: tuple[Part, ...] = (
-    l2.PART,
+    separation.L2_PART,
     hull.PART,
-    linf.PART,
+    separation.LINF_PART,
     perception.PART,
     perception.OBSERVER_PART,
-    own_l2.PART,
-    duplicates.PART,
+    separation.OWN_L2_PART,
+    copies.DUPLICATES_PART,
     without_conflicts.PART,
     neighbors.PART,
-    copies.PART,
+    copies.COPIES_PART,
     outliers.PART,
     labels.PART,
     doubt.PART,
-    ceiling.PART,
-    against.PART,
-    against_linf.PART,
+    ceiling.CEILING_PART,
+    held_out.AGAINST_PART,
+    held_out.AGAINST_LINF_PART,
     leaks.PART,
-    coverage.PART,
-    radii.PART,
+    held_out.COVERAGE_PART,
+    ceiling.RADII_PART,
     floor.PART,
     digests.PART,
 )

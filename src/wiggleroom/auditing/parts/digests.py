@@ -1,7 +1,7 @@
 """A digest of each sample's input, by which a decision knows its sample again after the data has changed."""
 
-from wiggleroom.auditing.part import Output, Part
-from wiggleroom.results.decisions.samples import DIGESTS, row_digests
+from wiggleroom.engine.part import Output, Part
+from wiggleroom.results.decisions.matching import DIGESTS, row_digests
 
 PART = Part(
     name=DIGESTS,

@@ -6,12 +6,11 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.auditing.columns import Columns
-from wiggleroom.auditing.part import Audit, Output, Part
-from wiggleroom.auditing.parts.hull import neighbors_of, search_k
-from wiggleroom.auditing.suspects import SUSPECT
+from wiggleroom.engine.part import Audit, Columns, Output, Part
+from wiggleroom.findings.labels.finding import SUSPECT
 from wiggleroom.geometry.l2.sweep import Request
-from wiggleroom.results.schema.section import Section
+from wiggleroom.results.schema import Section
+from wiggleroom.robustness.hull import neighbors_of, search_k
 
 _UNEQUAL = 10
 

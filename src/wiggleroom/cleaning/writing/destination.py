@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.cleaning.writing.folders import linked_folders
-from wiggleroom.options.shared import PathLike
+from wiggleroom.options.declaring import PathLike
 from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, moved_along
 from wiggleroom.results.result import Result
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.shell import command, nearby, quoted
+from wiggleroom._core.terminal import command, nearby, quoted
 from wiggleroom.cleaning import checking
 from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.in_memory import cleaned_data

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wiggleroom._core.shell import command
+from wiggleroom._core.terminal import command
 from wiggleroom.data.tables.fixes import Fix
 from wiggleroom.options.declaring import flag_name
 from wiggleroom.options.reading import ReadingOptions, column_names

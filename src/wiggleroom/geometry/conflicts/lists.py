@@ -2,6 +2,9 @@
 
 A list is a heap with its farthest entry first. Ties go by a hash of the pair, so that many copies of a sample do not
 all list the same few neighbours, which would leave little to match.
+
+A sample is reduced to its coordinates in a few orthonormal directions and the length of what they leave. Two samples
+are at least as far apart as those short vectors, whichever the directions are.
 """
 
 from __future__ import annotations
@@ -12,22 +15,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.cache import Cache
 from wiggleroom._core.jit import inlined, inner, kernel
 from wiggleroom._core.memory import data_sized
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Cache, Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes
-from wiggleroom.geometry.conflicts.sketch import Sketch
+from wiggleroom.geometry.neighbors.components import Components
 from wiggleroom.geometry.products.points import Points, Space, error_scale, squared_distance
 from wiggleroom.geometry.products.select import collect, widened
 from wiggleroom.geometry.tree import Tree
 
+_DIRECTIONS = 61  # With the length and two terms for the product, a vector has 64 numbers.
+_ROUNDING = 1e-4  # of a squared length: ten times what float32 can lose in so many terms
+_UNDERFLOW = 1e-25
+_LEAST_MEMBERS = 4096
+_FITTED_ROWS = (128, 2000)
 _ROWS = 1024
 _BYTE_RUN = 128  # features between looks at whether a pair is already too far apart
 _FLOAT_RUN = 8
 _MOST_MEASURED = 0.1  # Beyond this share of a tile's pairs, one product is quicker than measuring each.
 _POSITION = 2**32 - 1
+
+
+class Sketch(NamedTuple):
+    """left[i] · right[j] is at most what a block of `Points` stands for, between members i and j."""
+
+    left: Array
+    right: Array
+
+    @classmethod
+    def of(cls, points: Points, members: Array, memory: int) -> Sketch | None:
+        """None where the distances themselves are cheap."""
+        features = len(points.centre)
+        if features <= 3 * _DIRECTIONS or len(members) <= _LEAST_MEMBERS:
+            return None
+        fitted = int(np.clip(memory // (64 * features), *_FITTED_ROWS))
+        some = points.values[members[:: 1 + len(members) // fitted]]
+        components = Components.of(some, _DIRECTIONS)
+        assert components.directions is not None
+        directions = np.linalg.qr(components.directions.astype(np.float64))[0]
+        left = np.ones((len(members), _DIRECTIONS + 3), np.float32)
+        right = np.ones_like(left)
+        step = 1 + 2**17 // features
+        for top in range(0, len(members), step):
+            rows = slice(top, top + step)
+            centred = (points.values[members[rows]] - components.centre) * points.unit
+            squared = np.einsum("ij,ij->i", centred, centred)
+            along = centred @ directions
+            short = np.column_stack([along, np.sqrt(np.maximum(squared - np.square(along).sum(axis=1), 0))])
+            left[rows, :-2] = short
+            right[rows, :-2] = -2 * short
+            left[rows, -2] = right[rows, -1] = squared * (1 - _ROUNDING) - _UNDERFLOW
+        return cls(left, right)
 
 
 class Search(NamedTuple):

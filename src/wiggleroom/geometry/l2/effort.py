@@ -1,4 +1,4 @@
-"""What the L2 search's tasks take, roughly. It weighs them in the progress bar, and gives the estimate of time."""
+"""What the L2 search's tasks take, roughly. It weighs them in the progress bar, and tells whether scouts pay."""
 
 from __future__ import annotations
 

@@ -9,20 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.cache import Cache
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Cache, Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
 from wiggleroom.geometry.hull.outline import Outline
 from wiggleroom.geometry.hull.pairs import Pairs
-from wiggleroom.geometry.l2 import ordering
 from wiggleroom.geometry.l2.plan import Plan, make_plan
 from wiggleroom.geometry.l2.scouts import Scouts
 from wiggleroom.geometry.l2.sweep import Measurements, Output, Panel, Request, Workspace, sweep_block, sweep_listed
-from wiggleroom.geometry.l2.tasks import Bounds, Task
+from wiggleroom.geometry.l2.tasks import LEAST_MEMBERS, Bounds, Task, alike_together
 from wiggleroom.geometry.products.lanes import aligned
-from wiggleroom.geometry.products.points import Points
-from wiggleroom.geometry.products.transposing import transpose
+from wiggleroom.geometry.products.points import Points, transpose
 from wiggleroom.geometry.tree import Tree
 
 _BACK = "back_"  # marks the results of a block's second direction
@@ -132,8 +129,8 @@ class _Job:
         if self.plan.with_gram[number]:
             members = members.copy()
             for start, stop in pairwise(starts):
-                if stop - start >= ordering.LEAST_MEMBERS:
-                    members[start:stop] = ordering.alike_together(self.points, members[start:stop])
+                if stop - start >= LEAST_MEMBERS:
+                    members[start:stop] = alike_together(self.points, members[start:stop])
             gram = self.points.gram(members)
         return Panel(members, starts, first, gram, Outline.of(gram, starts))
 

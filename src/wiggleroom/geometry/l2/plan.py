@@ -15,7 +15,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.hull.outline import padded
-from wiggleroom.geometry.l2.effort import Effort, Prices
+from wiggleroom.geometry.l2.effort import Prices
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.l2.tasks import PASSING_PANELS, Panels, Task
 from wiggleroom.geometry.products.points import MOST_EXACT_FEATURES, SCRATCH_BYTES
@@ -39,12 +39,6 @@ class Plan:
 
     def workers(self, memory: int) -> int:
         return max(1, (memory - self.shared_bytes) // self.thread_bytes)
-
-    @property
-    def effort(self) -> Effort:
-        prices = self.panels.prices
-        scouting = prices.scouting(prices.members * self.panels.are_scouted, prices.members / self.panels.count)
-        return Effort(*np.sum([scouting, *(task.effort for task in self.tasks)], axis=0))
 
 
 def make_plan(values: Array, classes: Classes, request: Request, memory: int) -> Plan:

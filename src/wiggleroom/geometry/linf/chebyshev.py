@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.cache import Cache
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Cache, Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry import tree
 from wiggleroom.geometry.classes import Classes, Margins, Nearest

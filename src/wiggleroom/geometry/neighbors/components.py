@@ -51,11 +51,6 @@ class Components:
         return out
 
 
-def fitting_steps(features: int) -> float:
-    """For estimates of time."""
-    return 4e5 * min(features, _FITTED_VALUES // _FITTED_ROWS[0])
-
-
 def _as_float32(values: Array) -> Array:
     return values.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.cache import Cache
 from wiggleroom._core.jit import kernel
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Cache, Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.neighbors.components import Components
 from wiggleroom.geometry.products.points import read_only, squared_distance
@@ -70,13 +69,6 @@ def nearest_lists(
     starts = range(0, len(queries), _QUERIES_PER_TASK)
     runner.run(job, [_Task(start, min(start + _QUERIES_PER_TASK, len(queries))) for start in starts], merge)
     return lists
-
-
-def products_needed(members: int, queries: int, features: int) -> float:
-    """Multiply-adds, for estimates of time."""
-    if features <= MOST_FEATURES:
-        return 1e5 * queries
-    return members * queries * min(features, _width(members, queries, _LEAST_COMPONENTS))
 
 
 def _width(members: int, queries: int, least: int) -> int:

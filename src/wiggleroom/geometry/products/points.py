@@ -21,8 +21,7 @@ from wiggleroom._core.memory import data_sized
 from wiggleroom._core.runner import stop_if_asked
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.products import byte_product
-from wiggleroom.geometry.products.lanes import aligned
-from wiggleroom.geometry.products.transposing import transpose
+from wiggleroom.geometry.products.lanes import SQUARE, aligned, transpose_square
 
 _FEATURE_CHUNK = 1024  # So many products of bytes shifted by 128 sum exactly in float32.
 _TILE = 1024
@@ -32,6 +31,23 @@ MOST_EXACT_FEATURES = (2**31 - 1) // 255**2
 _EXTREME = 2.0**200
 SCRATCH_BYTES = 4 * (_HELD_VALUES + _TILE * (_FEATURE_CHUNK + _TILE))
 _thread = threading.local()
+
+
+def transpose(block: Array, rows: int, first: int, count: int, out: Array, start: int = 0) -> None:
+    """`out[:count, start : start + rows] = block[:rows, first : first + count].T`, for C-ordered 32-bit arrays."""
+    _transpose(block.view(np.int32), rows, first, count, out.view(np.int32), start)
+
+
+@kernel
+def _transpose(block: Array, rows: int, first: int, count: int, out: Array, start: int) -> None:
+    whole_rows = rows - rows % SQUARE
+    whole_columns = count - count % SQUARE
+    for i in range(0, whole_rows, SQUARE):
+        for j in range(0, whole_columns, SQUARE):
+            transpose_square(block[i, first + j :], block.shape[1], out[j, start + i :], out.shape[1])
+    for j in range(count):
+        for i in range(whole_rows if j < whole_columns else 0, rows):
+            out[j, start + i] = block[i, first + j]
 
 
 class Space(NamedTuple):

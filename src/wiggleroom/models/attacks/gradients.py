@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.model import Model
-from wiggleroom.adapters.pytorch import torch
 from wiggleroom.models.attacks.quick import Logits
 
 Weigh: TypeAlias = Callable[[slice, Array], Array]  # from some points' scores to the weight of each in the loss

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from wiggleroom.adapters.pytorch import torch
+from wiggleroom._core.pytorch import torch
 
 ATTACK_STEPS = 20
 UNIT_RANGE = (0.0, 1.0)

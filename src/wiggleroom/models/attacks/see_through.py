@@ -12,10 +12,10 @@ from functools import partial
 
 import numpy as np
 
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
 from wiggleroom.adapters.model import Model
 from wiggleroom.adapters.outputs import as_logits
-from wiggleroom.adapters.pytorch import torch
 from wiggleroom.models.attacks.quick import Logits
 
 _STAIRCASES = {"round", "floor", "ceil", "trunc", "sign"}

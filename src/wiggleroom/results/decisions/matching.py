@@ -6,12 +6,16 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
+import numpy as np
 import pandas as pd
 
 from wiggleroom._core.records import Record
 from wiggleroom._core.spreadsheet import unguarded
 from wiggleroom._core.types import Array
+from wiggleroom.data.digests import input_digests
+from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import as_number, class_named
+from wiggleroom.results.result import Result
 
 Action: TypeAlias = Literal["keep", "drop", "relabel"]
 Question: TypeAlias = Literal["label", "copies", "leak", "outlier"]
@@ -19,6 +23,7 @@ About: TypeAlias = Question | Literal[""]  # Empty is every question.
 Asked: TypeAlias = tuple[int, Question]  # a row, and a question about it
 ACTIONS: tuple[Action, ...] = get_args(Action)
 QUESTIONS: tuple[Question, ...] = get_args(Question)
+DIGESTS = "digests"  # the name of their entry, and of their arrays
 
 
 class Decision(NamedTuple):
@@ -146,3 +151,16 @@ def is_same_id(written: str, known: str) -> bool:
     if number is None or original is None:
         return False
     return number == original or ("e+" in written.lower() and abs(number - original) < 0.005 * abs(original))
+
+
+def row_digests(data: LabelledData) -> Array:
+    """Two for each input row, or zeros if it is not in use."""
+    digests = np.zeros((len(data.table), 2), np.uint64)
+    digests[data.rows] = input_digests(data)
+    return digests
+
+
+def samples_of(result: Result) -> Samples:
+    """A result of format 1 kept no digests, so its data is read."""
+    stored = result.arrays(DIGESTS).get("input")
+    return Samples(result.samples, row_digests(result.data) if stored is None else stored)

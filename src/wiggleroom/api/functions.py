@@ -1,0 +1,106 @@
+"""The public functions that read, audit and report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wiggleroom._core.errors import InputError
+from wiggleroom._core.files import check_writable, replacing
+from wiggleroom._core.progress import Progress
+from wiggleroom._core.runner import thread_count
+from wiggleroom.api.result import REPORT, AuditResult, has_report, save
+from wiggleroom.auditing import parts
+from wiggleroom.auditing.parts import sections
+from wiggleroom.data.dataset import Dataset
+from wiggleroom.data.loading import read
+from wiggleroom.data.reading import Reading
+from wiggleroom.embedding.embedder import embed
+from wiggleroom.engine.pipeline import run_audit
+from wiggleroom.options.commands import AuditOptions
+from wiggleroom.options.declaring import PathLike, keywords_of
+from wiggleroom.options.reading import LoadOptions
+from wiggleroom.results.gates import enforce, parse_gates
+from wiggleroom.results.result import Result, result_of
+from wiggleroom.results.store import Store, source_paths
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@keywords_of(LoadOptions)
+def load(source: object, options: LoadOptions) -> Dataset:
+    """Read and check labelled data.
+
+    `source` is a path, a name such as "digits", an array or tensor, a DataFrame, or a PyTorch or Hugging Face
+    data set. `labels` is an array or a file, for sources that hold none. The keywords mirror the command's
+    reading options. `embed` may also be a function from a list of RGB images, or of texts, to their vectors.
+    """
+    reading = Reading(options.for_reading(), Progress(options.quiet), thread_count(options.threads), embedder=embed)
+    return Dataset(read(source, reading))
+
+
+@keywords_of(AuditOptions)
+def audit(data: object, options: AuditOptions) -> AuditResult:
+    """Measure a labelled data set. The keywords mirror the options of `wiggleroom audit`.
+
+    `data` is a Dataset, or anything that `load` takes, with its `labels` and reading options. So is `against`,
+    which may also be an (x, y) pair. With `out`, only what that folder lacks is computed, finished blocks are
+    checkpointed, and the result is saved there. A failed `require` raises RequirementError, after saving.
+    `client` is a Dask client to run on, in place of a `scheduler`'s address.
+    """
+    gates = parse_gates(options.require, sections())
+    report = options.out is not None and has_report(Store(options.out).path)
+    result = AuditResult(audited(data, options, report=report))
+    enforce(gates, result.summary, result)
+    return result
+
+
+def audited(data: object, options: AuditOptions, *, report: bool) -> Result:
+    if options.out is not None:
+        Store(options.out).check_usable([REPORT] if report else [])
+    return run_audit(
+        data,
+        options,
+        parts.PARTS,
+        lambda result, store: save(result, store, overwrite=options.overwrite, report=report),
+    )
+
+
+def open_audit(path: PathLike, *, data: object = None) -> AuditResult:
+    """Open a result folder. `data` says where the audited data is, if it has moved."""
+    result = Store(path).open()
+    result.sets.moved = data
+    return AuditResult(result)
+
+
+def figures(result: AuditResult) -> dict[str, Figure]:
+    """The report's Matplotlib figures, by name."""
+    from wiggleroom.report.page import all_figures
+
+    return all_figures(result_of(result))
+
+
+def write_report(result: AuditResult, path: PathLike, *, samples: bool = True) -> Path:
+    """Draw the report. It needs only the result, not the data.
+
+    With `samples=False` it shows no image, text, cell, id or file name of a sample, and none of the notes.
+    As report.html in the result's own folder it must show what that holds, so the result is saved first.
+    """
+    from wiggleroom.report.page import render
+
+    plain = result_of(result)
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Give the report a file name, such as {target / REPORT}.")
+    check_writable(target.parent, "the report")
+    if plain.folder is not None and target.resolve() == plain.folder / REPORT:
+        store = Store(plain.folder)
+        with store.locked():
+            save(plain, store, report=False)
+            store.attach(REPORT, render(plain, samples=samples))
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target, source_paths(plain)) as scratch:
+        scratch.write_text(render(plain, samples=samples), "utf-8")
+    return target

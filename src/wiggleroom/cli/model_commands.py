@@ -1,0 +1,158 @@
+"""The commands on models: probe and study."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wiggleroom._core.errors import InputError
+from wiggleroom.cli.declaring import AsJson, Details, Moved, NoReport, ResultFolder, option, switch, with_flags
+from wiggleroom.options.commands import ProbeOptions, StudyOptions
+from wiggleroom.options.declaring import OUTPUT, flag_name
+
+_MODEL = (
+    "file.py:factory or package.module:factory; a .pt2, TorchScript, .onnx or .joblib file; or a Hugging Face folder "
+    "or hub name. Repeatable."
+)
+
+
+@with_flags
+def probe(
+    result: ResultFolder,
+    options: ProbeOptions,
+    model: Annotated[list[str] | None, option(_MODEL, "NAME=SPEC")] = None,
+    out: Annotated[
+        str | None, option("Write to this folder, and leave the audit as it is.", "DIR", panel=OUTPUT)
+    ] = None,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace what --out holds.")] = False,
+    no_report: NoReport = False,
+    data: Moved = None,
+    details: Details = False,
+    as_json: AsJson = False,
+) -> None:
+    """Hold trained models against the audited data. Model files run code: use only those you trust.
+
+    Example:
+      wiggleroom probe train-audit --model mine=model.onnx --epsilon linf:8/255
+    """
+    from wiggleroom.api.result import REPORT, save
+    from wiggleroom.cli.running import changing, end, location, opened
+    from wiggleroom.models.probing import gated_summary, gates_for, probe_models
+    from wiggleroom.report.model_findings import probe_verdict
+    from wiggleroom.report.model_statements import probe_statements
+    from wiggleroom.results.gates import enforce
+    from wiggleroom.results.probes import Probes
+    from wiggleroom.results.schema import DataSummary
+    from wiggleroom.results.store import Store
+    from wiggleroom.robustness.verdict import models_against_floor
+
+    models = _named(model, "--model")
+    call = _words(options, model or [], data)
+    options = _by_model(options, models)
+    target = Store(out or result)
+    with ExitStack() as stack:
+        if out is None:
+            audited = stack.enter_context(changing(target, data, options.threads, options.quiet))
+        else:
+            audited = opened(Store(result), data, options.threads, options.quiet)
+        target.check_usable([] if no_report else [REPORT])
+        if not overwrite:
+            target.check_mergeable(audited)
+        gates = gates_for(audited, models, options)
+        probe_models(audited, models, options)
+        save(audited, target, overwrite=overwrite, report=not no_report)
+    probed = {name: audited[Probes].models[name] for name in models}
+    statements = [*probe_statements(probed, audited[DataSummary]), *models_against_floor(audited, list(models))]
+    said = probe_verdict(audited, list(models), call, is_gated=bool(gates))
+    figures = statements if details else None
+    end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
+    enforce(gates, gated_summary(audited, models), None)
+
+
+def _words(typed: ProbeOptions, models: list[str], data: str | None) -> list[str]:
+    """The flags that probe the same models in the same way, with no gate and with the standard attack."""
+    given: dict[str, object] = {"model": models, "data": data}
+    for name, default in vars(ProbeOptions()).items():
+        if name not in ("require", "attack") and getattr(typed, name) != default:
+            given[name] = getattr(typed, name)
+    words = []
+    for name, value in given.items():
+        for one in value if isinstance(value, list) else [value] if value is not None else []:
+            words += [flag_name(name)] if one is True else [flag_name(name), str(one)]
+    return words
+
+
+def _by_model(typed: ProbeOptions, models: dict[str, str]) -> ProbeOptions:
+    """The repeated flags, which come as lists of text, as mappings by model."""
+    return replace(
+        typed,
+        weights=_named(typed.weights, "--weights"),
+        normalize=_for_each(typed.normalize, models),
+        layout=_for_each(typed.layout, models),
+        outputs=_for_each(typed.outputs, models),
+        threshold=_for_each(typed.threshold, models),
+        model_input=_for_each(typed.model_input, models),
+        classes={name: _labels(given) for name, given in _for_each(typed.classes, models).items()},
+    )
+
+
+def _texts(typed: object) -> list[str]:
+    return list(typed) if isinstance(typed, list) else []
+
+
+def _named(typed: object, flag: str) -> dict[str, str]:
+    pairs = [item.partition("=")[::2] for item in _texts(typed)]
+    if not all(name and value for name, value in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError(f"{flag} takes NAME=VALUE, with each name once, not {' '.join(_texts(typed))}.")
+    return dict(pairs)
+
+
+def _for_each(typed: object, models: dict[str, str]) -> dict[str, str]:
+    for_all = {name: item for item in _texts(typed) if "=" not in item for name in models}
+    for_one = dict(item.partition("=")[::2] for item in _texts(typed) if "=" in item)
+    return for_all | for_one
+
+
+def _labels(given: str) -> str | list[str]:
+    is_file = "," not in given and Path(given).is_file()
+    return Path(given).read_text("utf-8-sig").strip().splitlines() if is_file else given
+
+
+@with_flags
+def study(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="twins, critical or radius.")],
+    result: ResultFolder,
+    options: StudyOptions,
+    no_report: NoReport = False,
+    data: Moved = None,
+    details: Details = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a training experiment on the audited images: twins, critical or radius.
+
+    Example:
+      wiggleroom study radius mnist-audit --epochs 5 --runs 3 --samples 5000
+    """
+    from wiggleroom.api.result import REPORT, save
+    from wiggleroom.cli.running import changing, end, location
+    from wiggleroom.display.blocks import Verdict
+    from wiggleroom.report.study_findings import findings_of_study
+    from wiggleroom.report.study_next_step import next_step
+    from wiggleroom.report.study_statements import study_statements
+    from wiggleroom.report.verdict import headline
+    from wiggleroom.results.store import Store
+    from wiggleroom.results.studies import Studies
+    from wiggleroom.studies.study import run_study
+
+    store = Store(result)
+    with changing(store, data, options.threads, options.quiet) as audited:
+        store.check_usable([] if no_report else [REPORT])
+        run_study(name, audited, options)
+        save(audited, store, report=not no_report)
+    said = Verdict(
+        headline(audited), findings_of_study(name, audited), next_step(name, audited, store.path, options, data)
+    )
+    figures = study_statements(name, audited[Studies]) if details else None
+    end(audited.summary, said, [location(store)], figures, as_json=as_json, quiet=options.quiet)

@@ -1,0 +1,1 @@
+"""Plans and runs the parts of an audit. It names none of them."""

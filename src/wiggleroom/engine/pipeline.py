@@ -1,0 +1,308 @@
+"""An audit from start to end: check what is asked, read the data, and compute what the result lacks."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.cluster import Cluster, connected
+from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.memory import budget, format_size, free_memory
+from wiggleroom._core.processors import libraries_held_to
+from wiggleroom._core.progress import Progress
+from wiggleroom._core.records import strict_dict, to_json
+from wiggleroom._core.runner import Runner, thread_count
+from wiggleroom._core.types import Json
+from wiggleroom.data.class_names import class_names
+from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.loading import read
+from wiggleroom.data.provenance import title_of
+from wiggleroom.data.reading import Reading
+from wiggleroom.embedding.embedder import embed
+from wiggleroom.engine.part import Audit, Output, Part, in_table_order
+from wiggleroom.engine.settings import Settings
+from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.options.commands import AuditOptions
+from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, check_same_vectors, entry_for, worker_values
+from wiggleroom.results.entry import Entry
+from wiggleroom.results.previews import PREVIEWS, previews_of
+from wiggleroom.results.result import Result, merge_into
+from wiggleroom.results.schema import DataSummary, placed
+from wiggleroom.results.store import Store, check_settings
+
+_BYTES_PER_SAMPLE = 1000
+_BYTES_PER_PAIR = 300
+
+
+def check_names(only: frozenset[str] | None, parts: Sequence[Part]) -> None:
+    known = [part.name for part in parts if part.selectable]
+    if only is not None and not (only and only <= set(known)):
+        unknown = listing(sorted(only - set(known))) or "nothing"
+        raise InputError(f"--only takes some of {listing(known, 99)}, not {unknown}.")
+
+
+def plan(audit: Audit) -> list[Part]:
+    """The parts of this call, each after those that it uses."""
+    by_name = {part.name: part for part in audit.parts}
+
+    def include(part: Part) -> None:
+        audit.planned.add(part.name)
+        for name in part.needs:
+            include(by_name[name])
+
+    ordered = _in_order(by_name)
+    for part in ordered:
+        if part.selectable and _is_selected(part, audit):
+            include(part)
+    for part in ordered:
+        if part.joins(audit):
+            include(part)
+    for name in audit.planned:
+        by_name[name].settings(audit)  # This refuses settings that do not suit the data.
+    return [part for part in ordered if part.name in audit.planned]
+
+
+def outstanding(planned: list[Part], audit: Audit, where: Path) -> list[Part]:
+    """The planned parts that must be computed. Refuses if one would replace finished work."""
+    missing = []
+    for part in planned:
+        stored = audit.result.entries.get(part.name)
+        if stored is not None:
+            check_settings(part.name, stored.settings, strict_dict(part.settings(audit)), where)
+        if stored is None or (stored.extent, stored.revision) < (part.extent(audit), part.revision) or not part.cached:
+            missing.append(part)
+    return missing
+
+
+def joint_request(pending: list[Part], audit: Audit) -> Request | None:
+    """One L2 search costs little more than the dearest of the searches that it stands for."""
+    requests = [part.l2_request(audit) for part in pending if part.l2_request is not None]
+    return Request(*map(max, zip(*requests, strict=True))) if requests else None
+
+
+def unused_option_notes(audit: Audit) -> list[str]:
+    settings = audit.settings
+    given = [
+        ("--neighbors", "hull", settings.neighbors is not None),
+        ("--all-pairs", "hull", settings.all_pairs),
+        ("--probabilities", "labels", settings.probabilities is not None),
+        ("--floor-samples", "floor", settings.floor_samples is not None),
+        ("--softness", "floor", settings.softness is not None),
+    ]
+    return [
+        f"{flag} has no effect: it is for the {part} part, which --only leaves out."
+        for flag, part, is_given in given
+        if is_given and part not in audit.planned
+    ]
+
+
+def _is_selected(part: Part, audit: Audit) -> bool:
+    only = audit.settings.only
+    if only is not None and part.name not in only:
+        return False
+    obstacle = part.obstacle(audit)
+    if obstacle is not None and only is not None:
+        raise InputError(obstacle)
+    return obstacle is None
+
+
+def _in_order(by_name: dict[str, Part]) -> list[Part]:
+    """As registered, except that a part waits for those that it uses."""
+    ordered: dict[str, Part] = {}
+
+    def place(part: Part) -> None:
+        if part.name not in ordered:
+            for name in (*part.needs, *part.after):
+                place(by_name[name])
+            ordered[part.name] = part
+
+    for part in by_name.values():
+        place(part)
+    return list(ordered.values())
+
+
+def run_audit(
+    source: object, options: AuditOptions, parts: Sequence[Part], save: Callable[[Result, Store], None]
+) -> Result:
+    """With `options.out`, this builds on what that folder holds, and calls `save` while it still has the lock."""
+    settings = Settings.of(options)
+    check_names(settings.only, parts)
+    runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
+    store = None if options.out is None else Store(options.out)
+    if store is not None:
+        store.check_usable(name for part in parts for name in part.views)
+    with libraries_held_to(runner.threads), connected(options.scheduler, options.client) as cluster:
+        if cluster is not None:
+            cluster.check_workers()
+        data, held_out = _read(source, options, runner)
+        audit = Audit(data, held_out, settings, parts, Result(), runner)
+        _add_data_sets(audit)
+        if isinstance(source, pd.DataFrame | np.ndarray):  # So that `cleaned` can give it back as it came.
+            audit.result.sets.moved = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
+        plan(audit)  # What cannot be done is refused before a folder is made.
+        if store is None:
+            _measure(audit, cluster, Path())
+        else:
+            with store.locked():
+                _measure_into(store, audit, cluster, options)
+                save(audit.result, store)
+                store.checkpoints.discard()
+    return audit.result
+
+
+def _read(source: object, options: AuditOptions, runner: Runner) -> tuple[LabelledData, LabelledData | None]:
+    if isinstance(source, Dataset) and options.given():
+        raise InputError(f"A Dataset has already been read. Pass {listing(options.given())} to load instead.")
+    if options.against is None and (options.against_labels is not None or options.against_split is not None):
+        raise InputError("--against-labels and --against-split need --against.")
+    reading = Reading(options.for_reading(), runner.progress, runner.threads, embedder=embed)
+    data = data_of(source) if isinstance(source, Dataset) else read(source, reading)
+    if options.against is None:
+        return data, None
+    held_out = read_held_out(
+        options.against, data, reading, labels=options.against_labels, split=options.against_split, data_source=source
+    )
+    return data, held_out
+
+
+def _add_data_sets(audit: Audit) -> None:
+    data = audit.data
+    status = data.table["status"]
+    summary = DataSummary(
+        samples=len(data),
+        classes=len(data.classes),
+        shape=data.features.shape,
+        skipped=int((status == "skipped").sum()),
+        excluded=int((status == "excluded").sum()),
+        name=title_of(data.source),
+        scale=data.features.scale,
+        range=data.features.range,
+        class_sizes=dict(zip(data.classes, np.bincount(data.labels).tolist(), strict=True)),
+        class_names=class_names(data),
+        embedding=data.transform.embedding,
+    )
+    notes = data.notes
+    if len(data.classes) > MOST_MARGIN_CLASSES:
+        notes += (f"With over {MOST_MARGIN_CLASSES:,} classes, the margins of class pairs are not kept.",)
+    columns = in_table_order({name: kind for part in audit.parts for name, kind in part.columns.items()})
+    audit.result.add(DATA, replace(entry_for(DATA, data, columns), summary=summary.as_summary(), notes=notes))
+    audit.result.sets.loaded[DATA] = data
+    if audit.held_out is not None:
+        audit.result.add(HELD_OUT, entry_for(HELD_OUT, audit.held_out, {}))
+        audit.result.sets.loaded[HELD_OUT] = audit.held_out
+
+
+def _measure_into(store: Store, audit: Audit, cluster: Cluster | None, options: AuditOptions) -> None:
+    if not options.overwrite:
+        _take_stored_work(store, audit)
+        outstanding(plan(audit), audit, store.path)  # A refusal must leave the folder as it is.
+    runner = replace(audit.runner, checkpoints=store.checkpoints.path)
+    earlier_budget = store.checkpoints.start(audit.result.entries[DATA].settings, runner.memory, options.overwrite)
+    if earlier_budget is not None:
+        runner.progress.say("Resuming from the finished blocks.")
+        if options.memory is None and earlier_budget <= free_memory():  # The same budget cuts the same blocks.
+            runner = replace(runner, memory=earlier_budget)
+    audit.runner = runner
+    _measure(audit, cluster, store.path)
+
+
+def _take_stored_work(store: Store, audit: Audit) -> None:
+    stored, damaged, _ = store.salvage(thorough=True)
+    for name, data in audit.result.sets.loaded.items():
+        if name in stored.entries:
+            check_same_vectors(name, stored.entries[name], data, store.path)
+    store.check_same_data(audit.result)
+    entries = dict(stored.entries)
+    for name, fresh in audit.result.entries.items():
+        earlier = entries.get(name)
+        if earlier is None or (fresh.extent >= earlier.extent and not _says_the_same(fresh, earlier)):
+            entries[name] = fresh if earlier is None else replace(fresh, made=max(fresh.made, earlier.made + 1))
+    audit.result.adopt(entries)
+    if damaged:
+        audit.runner.progress.say(
+            f"Note: {listing(damaged)} in {store.path} is missing or damaged. What this command writes is restored; "
+            "for the rest, run the command that wrote it again."
+        )
+
+
+def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
+    progress = audit.runner.progress
+    planned = plan(audit)
+    pending = outstanding(planned, audit, where)
+    said = [*audit.result.entries[DATA].notes, *(note for part in planned for note in part.warnings(audit))]
+    said += unused_option_notes(audit)
+    for note in said:
+        progress.say(f"Note: {note}")
+    reused = [part.name for part in planned if part.selectable and part not in pending]
+    if reused:
+        progress.say(f"{where} already holds {listing(reused, 99)}; reusing that.")
+
+    audit.runner = replace(audit.runner, cluster=cluster)
+    audit.l2_request = joint_request(pending, audit)
+    _check_memory(audit)
+    if cluster is not None:
+        read_again = partial(worker_values, Description.of(audit.data)) if audit.data.source else None
+        cluster.share(audit.data.features.values, read_again)
+    for number, part in enumerate(pending, 1):
+        progress.stage = f" (step {number} of {len(pending)})"
+        _compute(part, audit)
+    progress.stage = ""
+    for note in audit.result.summary["notes"]:
+        if note not in said:
+            progress.say(f"Note: {note}")
+
+
+def _check_memory(audit: Audit) -> None:
+    request = audit.l2_request
+    kept_pairs = len(audit.data.classes) if request is not None and request.all_pairs else 0
+    needed, free = len(audit.data) * (_BYTES_PER_SAMPLE + _BYTES_PER_PAIR * kept_pairs), free_memory()
+    if needed > free:
+        raise InputError(
+            f"The results of this audit need {format_size(needed)} of memory, and {format_size(free)} is "
+            "free. Leave out --all-pairs, or --exclude some rows."
+        )
+
+
+def _compute(part: Part, audit: Audit) -> None:
+    # Checkpoints serve only a part that rests on the same settings.
+    rests_on = [part.settings(audit), *(entry.settings for entry in audit.result.entries.values() if entry.settings)]
+    key = hashlib.sha256("".join(sorted(map(to_json, rests_on))).encode()).hexdigest()[:16]
+    entry = _as_entry(part, part.compute(audit, audit.runner.step(f"{part.name}-{part.revision}-{key}")), audit)
+    stored = audit.result.entries.get(part.name)
+    if part.cached or stored is None or not _says_the_same(entry, stored):
+        audit.result.add(part.name, entry)
+
+
+def _as_entry(part: Part, output: Output, audit: Audit) -> Entry:
+    summary: Json = {}
+    for section in output.sections:
+        merge_into(summary, section.as_summary())
+    for kind in output.empty_sections:
+        merge_into(summary, placed(kind.place, None))
+    previews = dict(output.arrays.get(PREVIEWS, {})) | previews_of(part.name, output.shown_rows, audit.data)
+    if audit.held_out is not None:
+        previews |= previews_of(part.name, output.shown_held_out_rows, audit.held_out, held_out=True)
+    columns = {"samples": output.columns, "against": output.held_out_columns}
+    return Entry(
+        summary=summary,
+        notes=(*part.warnings(audit), *output.notes),
+        tables={name: found.frame for name, found in columns.items() if found is not None},
+        arrays={**output.arrays, PREVIEWS: previews} if previews else output.arrays,
+        details=output.details,
+        settings=strict_dict(part.settings(audit)),
+        extent=part.extent(audit),
+        revision=part.revision,
+    )
+
+
+def _says_the_same(a: Entry, b: Entry) -> bool:
+    return (a.summary, a.notes, a.details) == (b.summary, b.notes, b.details)

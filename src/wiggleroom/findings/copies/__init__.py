@@ -1,0 +1,1 @@
+"""Copies: vectors nominate a pair, and the inputs confirm it."""

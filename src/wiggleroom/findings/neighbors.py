@@ -1,0 +1,79 @@
+"""Each sample's nearest samples of any class: the lists that doubt, copies and outliers share.
+
+Identical samples count as one, so that many repeats cannot fill a list: the first stands in the lists for all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.types import Array
+from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.engine.part import Audit, Output, Part
+from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
+
+LEAST_SIDE = 8  # Smaller images are treated like any other vectors.
+_CHUNK_VALUES = 1 << 16
+LIST_LENGTH = 16
+
+
+class Images(NamedTuple):
+    pixels: Array  # (samples, height, width), with or without channels
+    embedded: bool  # whether the features are embeddings of them, and not the same pixels
+
+
+def grey(images: Array) -> tuple[Array, Array]:
+    """Each image's mean of the channels, less its own mean and in a unit that keeps it within ±2; and those units."""
+    values = images.astype(np.float64)
+    units = np.maximum(values.max(axis=tuple(range(1, values.ndim))), -values.min(axis=tuple(range(1, values.ndim))))
+    if values.ndim == 4:
+        values = values @ np.full(values.shape[3], 1 / values.shape[3])
+    values /= np.where(units > 0, units, 1)[:, None, None]
+    values -= values.mean(axis=(1, 2), keepdims=True)
+    return values, units
+
+
+def image_chunks(images: Array) -> Iterator[slice]:
+    step = max(1, _CHUNK_VALUES // images[0].size)
+    for top in range(0, len(images), step):
+        stop_if_asked()
+        yield slice(top, top + step)
+
+
+def identical_groups(audit: Audit) -> Array:
+    """For each sample the position of the first that is identical to it, which may be itself."""
+    first = audit.positions("duplicate_of")
+    return np.where(first < 0, np.arange(len(first)), first)
+
+
+def neighbor_lists(audit: Audit) -> NeighborLists:
+    """By position, with distances on the audit's scale."""
+    stored = audit.result.arrays("neighbors")
+    return NeighborLists(np.where(stored["row"] < 0, -1, audit.data.positions(stored["row"])), stored["distance"])
+
+
+def images_of(data: LabelledData) -> Images | None:
+    """The pixels that may be searched beside the lists."""
+    shape = data.features.shape
+    if data.miniatures is not None:
+        return Images(data.miniatures, embedded=True)
+    if is_image_shape(shape) and min(shape[:2]) >= LEAST_SIDE:
+        return Images(data.features.values.reshape(-1, *shape), embedded=False)
+    return None
+
+
+def _compute(audit: Audit, runner: Runner) -> Output:
+    data = audit.data
+    distinct, group = np.unique(identical_groups(audit), return_inverse=True)
+    lists = nearest_lists(
+        data.features.values, distinct, distinct, LIST_LENGTH, runner.step("lists", "Nearest samples")
+    )
+    rows = np.where(lists.index < 0, -1, data.rows[lists.index]).astype(np.int32)
+    return Output(arrays={"neighbors": {"row": rows[group], "distance": lists.distance[group] / data.features.scale}})
+
+
+PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), revision=1)

@@ -1,0 +1,127 @@
+"""What a probe records of each model."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from wiggleroom._core.records import Record
+from wiggleroom.results.schema import AtRadius, Section
+
+
+class Preprocessing(Record):
+    layout: Annotated[str, "How a batch is laid out for the model."]
+    mean: Annotated[tuple[float, ...], "What is subtracted from the samples: one number, or one for each channel."]
+    std: Annotated[tuple[float, ...], "What they are then divided by."]
+    outputs: Annotated[str, "What the model gives: logits, probabilities or scores, a single one of them, or labels."]
+    classes: Annotated[tuple[str, ...], "The label of each output."]
+    threshold: Annotated[float | None, "The cut of a single output, where it is not the usual one."] = None
+    model_input: Annotated[str | None, "What the model is given: audited features, or the raw data."] = None
+    notes: Annotated[tuple[str, ...] | None, "What was converted or assumed in loading and calling it."] = None
+
+
+class AttackedAccuracy(AtRadius):
+    norm: Annotated[str, "l2 or linf, or budget for --budget."]
+    epsilon: Annotated[float, "The radius; 1 for --budget."]
+    budget: Annotated[dict[str, float] | None, "How far each feature may move, in its own units."] = None
+    attack: Annotated[str | None, "standard or quick."] = None
+    accuracy: Annotated[float, "The share that the model gets right, and keeps right under the attack."]
+    interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
+    bound: Annotated[Literal["upper"], "A stronger attack may lower it, unless it is exact."] = "upper"
+    exact: Annotated[bool | None, "Whether no attack can lower it, as for a linear model."] = None
+    steps: Annotated[int, "The most steps of one gradient attack; 0 if there was none."]
+    masked: Annotated[bool | None, "Whether the model's gradients mislead an attack."] = None
+    masking: Annotated[str | None, "The sign that they do."] = None
+    broken_by: Annotated[dict[str, int] | None, "How many samples each search broke."] = None
+
+
+class Difference(Record):
+    difference: Annotated[float, "The model's accuracy less the baseline's, on the same samples."]
+    interval: Annotated[tuple[float, float], "Its paired 95% interval."]
+    regressed: Annotated[int, "How many samples only the baseline gets right."]
+    improved: Annotated[int, "How many only the model gets right."]
+
+
+class Comparison(Record):
+    baseline: Annotated[str, "The baseline's name."]
+    accuracy: Annotated[Difference, "With no attack."]
+    attacks: Annotated[tuple[Difference, ...], "Under each of the model's attacks."]
+
+
+class PairGroup(Record):
+    share: Annotated[float, "Their share of the pairs probed."]
+    confidence_mean: Annotated[float | None, "The model's mean confidence at their projections."]
+    confidence_std: Annotated[float | None, "Its standard deviation."]
+
+
+class ClassChanges(Record):
+    pairs: Annotated[int, "How many critical pairs there are."]
+    probed: Annotated[int, "How many of them were probed."]
+    same_class: Annotated[PairGroup | None, "The pairs whose projection keeps the class.", Field(alias="unchanged")] = (
+        None
+    )
+    other_class: Annotated[PairGroup | None, "The pairs whose projection gets another.", Field(alias="changed")] = None
+
+
+class CriticalChanges(Record):
+    local: Annotated[ClassChanges, "On the locally critical points."]
+    global_: Annotated[ClassChanges, "On the globally critical points.", Field(alias="global")]
+
+
+class LatentDepth(Record):
+    exact: Annotated[bool, "Whether the depths are exact, as for a linear model, or upper bounds."]
+    found: Annotated[int, "For how many samples a chain to another label was found."]
+    min: Annotated[float, "The fewest steps that keep the label."]
+    median: Annotated[float, "The median of the steps that keep the label."]
+
+
+class ModelPerception(Record):
+    observer: Annotated[str, "The observer's name."]
+    draws: Annotated[int, "Random Doppelgängers for each sample."]
+    flip_rate: Annotated[float, "The share of them that change the label."]
+    flip_rate_interval: Annotated[tuple[float, float], "Its 95% interval, over the draws."]
+    relative_failure_rate: Annotated[float, "The relative failure rate, from each sample's flip share."]
+    relative_failure_rate_interval: Annotated[tuple[float, float], "Its 95% interval, over the draws."]
+    attacked_share: Annotated[float | None, "The share of samples with an adversarial Doppelgänger."] = None
+    latent_depth: Annotated[LatentDepth | None, "How many indiscriminable steps keep the label."] = None
+
+
+class DeepFoolAlignment(Record):
+    set: Annotated[Literal["training"], "Only training samples have projections."] = "training"
+    samples: Annotated[int, "How many were probed."]
+    candidates: Annotated[int, "How many of the top classes DeepFool looked at."]
+    ok: Annotated[int, "How many have a cosine. The medians and shares are of these."]
+    misclassified: Annotated[int, "How many the model gets wrong."]
+    failed: Annotated[int, "For how many DeepFool found no other label."]
+    inside_hull: Annotated[int, "How many lie inside another class's hull."]
+    median_cosine: Annotated[float | None, "Between DeepFool's perturbation and the way to the projection."]
+    median_random_cosine: Annotated[float | None, "The same for a random direction."]
+    median_boundary_distance: Annotated[float | None, "The L2 distance to the model's boundary; an upper bound."]
+    median_hull_room: Annotated[float | None, "Half the distance to another class's hull, r'/2."]
+    median_neighbor_room: Annotated[float | None, "Half the distance to another class's nearest sample, r/2."]
+    positive_share: Annotated[float | None, "The share of positive cosines."]
+    beyond_hull_room_share: Annotated[float | None, "The share whose boundary was found no nearer than r'/2."]
+
+
+class ProbeRecord(Record):
+    kind: Annotated[str, "How the model was read."]
+    sha256: Annotated[str | None, "The hash of its file, or of its weights' file."]
+    preprocessing: Annotated[Preprocessing, "How samples reach the model, and how its outputs are read."]
+    set: Annotated[Literal["training", "held-out"], "The set of the accuracy, the attacks and the perception."]
+    samples: Annotated[int, "How many of its samples were probed."]
+    seed: Annotated[int, "The seed that chose them."]
+    accuracy: Annotated[float, "The share that the model gets right."]
+    accuracy_interval: Annotated[tuple[float, float], "Its 95% interval."]
+    balanced_accuracy: Annotated[float, "The accuracy with the classes weighted alike."]
+    balanced_accuracy_interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
+    critical: Annotated[CriticalChanges | None, "Class changes from samples to their critical points."] = None
+    perception: Annotated[ModelPerception | None, "The model under the audit's observer."] = None
+    attacks: Annotated[tuple[AttackedAccuracy, ...] | None, "One for each --epsilon, then one for --budget."] = None
+    versus_baseline: Annotated[Comparison | None, "The model against --baseline."] = None
+    deepfool: Annotated[DeepFoolAlignment | None, "DeepFool's perturbations against the projections."] = None
+    left_out: Annotated[tuple[str, ...], "What was not measured, and why."]
+
+
+class Probes(Section):
+    place: ClassVar[str] = "probe"
+
+    models: Annotated[dict[str, ProbeRecord], "Each probed model, by name."]

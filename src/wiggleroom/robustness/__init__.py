@@ -1,0 +1,1 @@
+"""How robust a classifier can be: the margins, the ceiling, the floor, and the verdict from them."""

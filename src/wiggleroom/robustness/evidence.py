@@ -1,0 +1,223 @@
+"""The report's chapter on robustness, with the floor under the ceiling for each norm and set."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from wiggleroom._core.errors import counted
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Grid, Statements, Table, Text, Tile, Tiles
+from wiggleroom.display.cards import SampleCards
+from wiggleroom.display.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    MOST_MAPPED,
+    ORANGE,
+    PALETTE,
+    canvas,
+    in_percent,
+    legend,
+    short,
+)
+from wiggleroom.display.wording import NORMS, in_steps, number, radius, rough_number, rough_percent
+from wiggleroom.findings.copies.finding import Duplicates
+from wiggleroom.report.statements import SEPARATIONS
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.ceiling import CEILINGS, L2Ceiling, Radii
+from wiggleroom.robustness.floor import HULL, Floor, classifiers, held_out_ceiling, proofs_of, share_interval
+from wiggleroom.robustness.perception import Perception
+from wiggleroom.robustness.separation import L2, Linf, confusions
+from wiggleroom.robustness.verdict import attacked_models, floor_statements, radius_statements, set_size
+from wiggleroom.robustness.without_conflicts import WithoutConflicts
+
+_MARKERS = "oDs^vP"
+_MOST_ROWS = 200
+_MOST_UNFOLDED = 12
+_MOST_CONFUSIONS = 10
+_ABOUT_ATTACKS = (
+    "An attacker may move each sample by up to a distance ε: in a straight line (L2), or in every feature at once "
+    "(L∞). Robust accuracy is the share of samples that a model gets right wherever they are moved. The "
+    "data leaves room for it as long as that share of the samples is over 2ε from every other class."
+)
+_ABOUT_CEILING = (
+    "Two samples of different classes within 2ε of each other are in conflict: every model loses one of them. So the "
+    "best robust accuracy on these samples, the ceiling, lies between the orange and the blue line (bounds), and "
+    "--epsilon narrows that at one radius."
+)
+_ABOUT_FLOOR = (
+    "The floor, in green with its 95% interval, is what a classifier with no training is proved to keep on samples "
+    "that are new to it. A model under it is limited by itself and not by the data. Between floor and ceiling the "
+    "question is open, and neither promises what training will do."
+)
+
+
+def room_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    floor = result.find(Floor)
+    is_held_out = floor is not None and floor.set == "held-out"
+    for norm in NORMS:
+        curve = result.arrays(f"ceiling-{norm}")
+        if curve or (floor and not is_held_out):
+            yield f"ceiling-{norm}", _figure(result, norm, "training", curve)
+        if is_held_out:
+            yield f"ceiling-{norm}-held-out", _figure(result, norm, "held-out", held_out_ceiling(result, norm))
+
+
+def _figure(result: Result, norm: str, which: str, curve: Arrays) -> Figure:
+    """Everything in it is measured on the one set."""
+    title = f"Robust accuracy in {NORMS[norm]}, {which} set"
+    figure, axes = canvas(title, f"attack radius ε ({NORMS[norm]})", "robust accuracy", 4.1)
+    floor = result.find(Floor)
+    radii = result.find(Radii)
+    if curve:
+        _draw_ceiling(axes, curve)
+    if floor is not None and floor.set == which:
+        _draw_floor(axes, result, norm, curve["epsilon"][-1] if curve else 0)
+        axes.axhline(floor.largest_class_share, color=GREY, linestyle=":", label="always the largest class")
+    elif radii is not None:
+        axes.axhline(radii.largest_class_share, color=GREY, linestyle=":", label="always the largest class")
+    exact = [found for found in radii.requested if found.norm == norm] if radii and which == "training" else []
+    for place, found in enumerate(exact):
+        label = None if place else "ceiling at --epsilon"
+        axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "_-", color=INK, label=label)
+    for place, (name, points) in enumerate(attacked_models(result, which, norm).items()):
+        axes.scatter(
+            list(points),
+            list(points.values()),
+            label=f"{short(name, 18)}, attacked",
+            marker=_MARKERS[place % len(_MARKERS)],
+            color=PALETTE[3 + place % 7],
+            zorder=3,
+            clip_on=False,
+        )
+    axes.set(xlim=(0, None), ylim=(0, 1.02))
+    in_percent(axes)
+    legend(axes, loc="below")
+    return figure
+
+
+def _draw_ceiling(axes: Axes, curve: Arrays) -> None:
+    """As steps, which are bounds between the listed radii too."""
+    epsilon = curve["epsilon"]
+    axes.fill_between(
+        epsilon, curve["at_most"], 1, step="post", color=ORANGE, alpha=0.2, linewidth=0, label="out of reach"
+    )
+    axes.step(epsilon, curve["at_most"], where="post", color=ORANGE)
+    axes.step(epsilon, curve["at_least"], where="pre", color=BLUE, linewidth=1, label="the ceiling's lower bound")
+
+
+def _draw_floor(axes: Axes, result: Result, norm: str, reach: float) -> None:
+    proofs = proofs_of(result)
+    count = len(proofs.rows)
+    for certified in classifiers(proofs, norm, int(np.prod(result[DataSummary].shape))):
+        epsilon = np.linspace(0, reach or 1.05 * certified.radii.max() or 1, 129)
+        hits: Array = count - np.searchsorted(np.sort(certified.radii), epsilon, side="right")
+        low, high = np.transpose([share_interval(int(some), count, set_size(result)) for some in hits])
+        axes.fill_between(epsilon, low, high, color=GREEN, alpha=0.18, linewidth=0)
+        style = "-" if certified.classifier == HULL else "--"
+        axes.plot(epsilon, hits / count, style, color=GREEN, label=f"proved: {certified.classifier}")
+
+
+def classes_chapter(result: Result, cards: SampleCards) -> Chapter:
+    data = result[DataSummary]
+    blocks: list[Block] = []
+    if found := confusions(result):
+        rows = [
+            [
+                cards.called(one.label),
+                cards.called(one.other),
+                f"{one.strays:,} of {one.samples:,} ({rough_percent(one.strays / one.samples)})",
+            ]
+            for one in found[:_MOST_CONFUSIONS]
+        ]
+        words = (
+            "Where many samples of a class have their nearest neighbour in another, the two are hard to tell apart "
+            "(exact counts). Their definitions may overlap, or their labels may be mixed up."
+        )
+        blocks += [Text(words), Table(Grid(["samples of", "nearest to one of", "how many"], rows))]
+    if data.classes > 2 and result.arrays("margins"):
+        words = "The least distance between each pair of classes (exact). Redder pairs come closer."
+        if data.classes > MOST_MAPPED:
+            words += f" A map shows the {MOST_MAPPED} of the {data.classes:,} classes that come closest to another."
+        blocks += [Text(words), Figures(["margins-"])]
+    blocks.append(Cards(closest_pairs(result, cards), "The closest samples of different classes"))
+    return Chapter("margins", "Close classes", blocks)
+
+
+def room_chapter(result: Result) -> Chapter:
+    blocks: list[Block] = [Text(_ABOUT_ATTACKS), Tiles(tiles(result))]
+    blocks.append(Statements([*floor_statements(result), *radius_statements(result)]))
+    if L2Ceiling in result:
+        blocks.append(Text(_ABOUT_CEILING))
+    if Floor in result:
+        blocks.append(Text(_ABOUT_FLOOR))
+    blocks.append(Figures(["ceiling-"]))
+    if L2Ceiling in result:
+        blocks.append(_ceiling_by_class(result))
+    return Chapter("ceiling", "Robustness", blocks)
+
+
+def tiles(result: Result) -> list[Tile]:
+    """Each holds one figure, and says on which samples it is counted."""
+    data = result[DataSummary]
+    rest = result.find(WithoutConflicts)
+    same = result[Duplicates]
+    conflicts = counted(same.conflicting_samples, "conflicting duplicate")
+    if same.indistinct_samples:
+        conflicts = (
+            f"{same.conflicting_samples + same.indistinct_samples:,} that share their features with another class"
+        )
+    on_all = f"on all {data.samples:,} samples"
+    if same.conflicting_samples or same.indistinct_samples:
+        on_all += f", with the {conflicts}"
+
+    def tile(norm: str, share: int, value: float, basis: str) -> Tile:
+        return Tile(f"{NORMS[norm]}: room for {share}% below", f"ε = {radius(norm, value, data)}", basis)
+
+    found = []
+    for norm in NORMS:
+        if separation := result.find(SEPARATIONS[norm]):
+            found.append(tile(norm, 100, separation.min_distance / 2, on_all))
+        if ceiling := result.find(CEILINGS[norm]):
+            found.append(tile(norm, 99, ceiling.epsilon_99, on_all))
+    if rest is not None:
+        without = f"on {rest.samples:,} samples, without the {conflicts}"
+        for norm, least in (("l2", rest.l2), ("linf", rest.linf)):
+            if least is not None:
+                found.append(tile(norm, 100, least.min_distance / 2, without))
+    return found
+
+
+def _ceiling_by_class(result: Result) -> Table:
+    data = result[DataSummary]
+    by_class = {norm: result[section].by_class for norm, section in CEILINGS.items()}
+    names = sorted(data.class_sizes, key=lambda name: by_class["l2"][name].epsilon_95)[:_MOST_ROWS]
+    rows = []
+    for name in names:
+        row = [data.called(name), f"{data.class_sizes[name]:,}"]
+        for norm in NORMS:
+            free = by_class[norm][name]
+            row += [radius(norm, value, data) for value in (free.epsilon_100, free.epsilon_99, free.epsilon_95)]
+        rows.append(row)
+    header = ["class", "samples", *(f"{norm}, {share}%" for norm in NORMS.values() for share in (100, 99, 95))]
+    title = "By class, tightest first: the ε below which that share has no conflict (exact)"
+    return Table(Grid(header, rows), title, folded=len(rows) > _MOST_UNFOLDED)
+
+
+def closest_pairs(result: Result, cards: SampleCards) -> list[Card]:
+    """One card for each pair, whichever measures find it."""
+    captions = defaultdict(list)
+    for section, norm in ((L2, "L2"), (Linf, "L∞")):
+        if found := result.find(section):
+            typical = rough_number(found.median_distance)
+            captions[found.pair].append(f"{number(found.min_distance)} apart in {norm} (typical: {typical})")
+    if steps := result.find(Perception):
+        captions[steps.pair].append(f"{in_steps(steps.conceptual_margin)} apart")
+    return [Card([cards.item("", row) for row in pair], "; ".join(words)) for pair, words in captions.items()]

@@ -1,0 +1,179 @@
+"""Each sample's nearest sample of another class, in L2 and in L∞, and the classes that are hardest to tell apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from wiggleroom._core.errors import counted
+from wiggleroom._core.runner import Runner
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.labelled import Features, LabelledData
+from wiggleroom.display.blocks import Finding
+from wiggleroom.display.wording import agreeing, class_called, rough_number, rough_percent
+from wiggleroom.engine.part import Audit, Columns, Output, Part, nearest_types
+from wiggleroom.geometry.classes import Classes, Margins, Nearest
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.geometry.linf import chebyshev
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema import DataSummary, Section
+
+_CAUTION = 10  # Samples added to each class when ranking, so that one stray in a tiny class does not lead.
+_RUNNERS_UP = 2
+
+
+class Separation(Section):
+    min_distance: Annotated[float, "The least distance between two samples of different classes."]
+    pair: Annotated[tuple[int, int], "Their rows."]
+    median_distance: Annotated[float, "The median distance of a sample to another class."]
+
+    @classmethod
+    def of(cls, nearest: Nearest, data: LabelledData) -> Self:
+        distances = nearest.distance[nearest.neighbor >= 0]
+        return cls(
+            min_distance=distances.min(), pair=closest_rows(nearest, data), median_distance=float(np.median(distances))
+        )
+
+
+def closest_rows(nearest: Nearest, data: LabelledData) -> tuple[int, int]:
+    first, second = nearest.closest_pair()
+    return int(data.rows[first]), int(data.rows[second])
+
+
+def class_margins(name: str, margins: Margins, data: LabelledData) -> dict[str, Arrays]:
+    """The margin of each pair of classes, and the two rows that attain it."""
+    if not margins.distance.size:
+        return {"margins": {}}
+    ends = np.stack([margins.sample, margins.neighbor], axis=2)
+    return {"margins": {name: margins.distance, f"{name}_pair": np.where(ends < 0, -1, data.rows[ends])}}
+
+
+def likely_neighbors(audit: Audit, *parts: str) -> Array | None:
+    """The neighbours that the first of these parts found, if any has run. A search that starts there is quicker."""
+    found = next((part for part in parts if part in audit.result.entries), None)
+    return None if found is None else audit.positions(f"{found}_neighbor")
+
+
+class L2(Separation):
+    place = "l2"
+
+
+def _compute_l2(audit: Audit, _: Runner) -> Output:
+    found = audit.l2_search()
+    columns = Columns(audit.data)
+    columns.add_nearest("l2", found.other)
+    record = L2.of(found.other, audit.data)
+    arrays = class_margins("l2", found.margins, audit.data)
+    return Output(sections=[record], columns=columns, arrays=arrays, shown_rows=record.pair)
+
+
+L2_PART = Part(
+    name="l2",
+    compute=_compute_l2,
+    sections=(L2,),
+    columns=nearest_types("l2"),
+    selectable=False,
+    l2_request=lambda _: Request(),
+)
+
+
+def _compute_own_l2(audit: Audit, _: Runner) -> Output:
+    columns = Columns(audit.data)
+    columns.add_nearest("own_l2", audit.l2_search().own)
+    return Output(columns=columns)
+
+
+OWN_L2_PART = Part(
+    name="own_l2",
+    compute=_compute_own_l2,
+    columns=nearest_types("own_l2"),
+    selectable=False,
+    l2_request=lambda _: Request(own=True, others=False),
+)
+
+
+class Linf(Separation):
+    place = "linf"
+
+
+def linf_search(features: Features, labels: Array, seeds: Array | None, runner: Runner) -> tuple[Nearest, Margins]:
+    step = runner.step("linf", "L∞ neighbours")
+    nearest, margins = chebyshev.search(features.values, Classes.of(labels), step, seeds=seeds)
+    nearest.distance[:] /= features.scale
+    margins.distance[:] /= features.scale
+    return nearest, margins
+
+
+def _compute_linf(audit: Audit, runner: Runner) -> Output:
+    data = audit.data
+    nearest, margins = linf_search(data.features, data.labels, likely_neighbors(audit, "l2"), runner)
+    columns = Columns(data)
+    columns.add_nearest("linf", nearest)
+    record = Linf.of(nearest, data)
+    arrays = class_margins("linf", margins, data)
+    return Output(sections=[record], columns=columns, arrays=arrays, shown_rows=record.pair)
+
+
+LINF_PART = Part(name="linf", compute=_compute_linf, sections=(Linf,), columns=nearest_types("linf"), after=("l2",))
+
+
+class Confusion(NamedTuple):
+    label: str
+    other: str
+    strays: int  # samples of `label` that are nearer to one of `other` than to any of their own class
+    samples: int
+
+
+def confusions(result: Result) -> list[Confusion] | None:
+    """Worst first, each pair of classes once. None if the audit did not measure distances within classes."""
+    if L2 not in result or "own_l2" not in result.entries:
+        return None
+    samples = result.samples
+    own = samples["own_l2_distance"]
+    strays = samples[(samples["l2_distance"] < own) & np.isfinite(own)]
+    others = samples["label"].iloc[strays["l2_neighbor"].to_numpy(np.int64)]
+    counts = strays[["label"]].assign(other=others.to_numpy()).value_counts(sort=False)
+    sizes = result[DataSummary].class_sizes
+    found = [
+        Confusion(label, other, int(count), sizes[label])
+        for (label, other), count in zip(counts.index.tolist(), counts, strict=True)
+    ]
+    by_pair: dict[frozenset[str], Confusion] = {}
+    for one in sorted(found, key=lambda one: (-one.strays / (one.samples + _CAUTION), one.label, one.other)):
+        by_pair.setdefault(frozenset((one.label, one.other)), one)
+    return list(by_pair.values())
+
+
+def class_findings(result: Result) -> Iterator[Finding]:
+    data = result[DataSummary]
+    found = confusions(result)
+    if found:
+        worst, *rest = found
+        text = (
+            f"Hardest to tell apart: {_pair(worst.label, worst.other, data)}. "
+            f"Of {counted(worst.samples, 'sample')} of the first, {worst.strays:,} ({_share(worst)}) "
+            f"{agreeing(worst.strays, 'lies', 'lie')} nearest to one of the second."
+        )
+        points = [f"then {_pair(one.label, one.other, data)} ({_share(one)})" for one in rest[:_RUNNERS_UP]]
+        yield Finding("Close classes", text, ["margins"], points)
+    elif closest := result.find(L2):
+        first, second = result.samples["label"].iloc[list(closest.pair)]
+        text = (
+            f"The closest are {_pair(first, second, data)}: {rough_number(closest.min_distance)} apart at one "
+            f"point, where a typical sample is {rough_number(closest.median_distance)} from another class."
+        )
+        is_apart = found is not None and closest.min_distance > 0 and min(data.class_sizes.values()) > 1
+        yield Finding(
+            "Close classes", f"Every sample is nearest to its own class. {text}" if is_apart else text, ["margins"]
+        )
+
+
+def _pair(label: str, other: str, data: DataSummary) -> str:
+    pair = f"{class_called(label, data)} and {class_called(other, data)}"
+    return f"classes {pair}" if pair[0].isdigit() else pair
+
+
+def _share(confusion: Confusion) -> str:
+    return rough_percent(confusion.strays / confusion.samples)

@@ -1,0 +1,87 @@
+"""The margins again without the samples that share their features with another class, and make every least distance 0.
+
+They are searched for afresh, since leaving samples out changes who is among the k nearest.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from wiggleroom._core.runner import Runner
+from wiggleroom._core.types import Array
+from wiggleroom.engine.part import Audit, Output, Part
+from wiggleroom.findings.copies.finding import equal_features
+from wiggleroom.geometry.classes import Classes
+from wiggleroom.geometry.duplicates import conflicting
+from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.geometry.l2.sweep import Request
+from wiggleroom.results.schema import Section
+from wiggleroom.robustness import hull, perception, separation
+from wiggleroom.robustness.separation import L2
+
+_MARGINS = ("l2", "hull", "linf", "perception")
+_Hull = hull.Hull
+_Linf = separation.Linf
+_Perception = perception.Perception
+
+
+class WithoutConflicts(Section):
+    place = "without_conflicts"
+    samples: Annotated[int, "The samples that are neither conflicting duplicates nor indistinct, if any are."]
+    l2: Annotated[L2 | None, "The same keys as l2, for those samples."] = None
+    hull: Annotated[_Hull | None, "The same keys as hull."] = None
+    linf: Annotated[_Linf | None, "The same keys as linf."] = None
+    perception: Annotated[_Perception | None, "The same keys as perception."] = None
+
+
+def _compute(audit: Audit, runner: Runner) -> Output:
+    data = audit.data
+    conflict = audit.column("conflict", np.bool_) | conflicting(equal_features(audit), data.labels)
+    if not conflict.any():
+        return Output()
+    if len(np.unique(data.labels[~conflict])) < 2:
+        return Output(empty_sections=[WithoutConflicts])
+    labels = np.where(conflict, -1, data.labels)
+    record = audit.result.find(WithoutConflicts) or WithoutConflicts(samples=int(np.sum(~conflict)))
+    record = _with_l2(record, labels, audit, runner)
+    if audit.has("linf") and record.linf is None:
+        nearest, _ = separation.linf_search(data.features, labels, _seeds(audit, "linf_neighbor", conflict), runner)
+        record = record.changed(linf=separation.Linf.of(nearest, data))
+    if audit.has("perception") and record.perception is None:
+        observer = perception.observer_of(audit.result)
+        assert observer is not None
+        steps = perception.search(data, labels, observer, _seeds(audit, "steps_neighbor", conflict), runner)
+        record = record.changed(perception=perception.summarise(steps, ~conflict, observer, data))
+    return Output(sections=[record])
+
+
+def _with_l2(record: WithoutConflicts, labels: Array, audit: Audit, runner: Runner) -> WithoutConflicts:
+    data = audit.data
+    whole = audit.result.find(hull.Hull) if record.hull is None else None
+    if whole is None and not (audit.has("l2") and record.l2 is None):
+        return record
+    request = Request(0 if whole is None else hull.search_k(whole.neighbors, data))
+    step = runner.step("l2", "Neighbours and hulls")
+    found = euclidean.search(data.features.values, Classes.of(labels), request, step, data.features.scale)
+    record = record.changed(l2=L2.of(found.other, data))
+    return record if whole is None else record.changed(hull=hull.summarise(found, whole.neighbors, data))
+
+
+def _seeds(audit: Audit, column: str, conflict: Array) -> Array:
+    """Most samples keep the neighbour that they had."""
+    neighbors = audit.positions(column)
+    return np.where(conflict[neighbors], -1, neighbors)
+
+
+PART = Part(
+    name="without_conflicts",
+    compute=_compute,
+    sections=(WithoutConflicts,),
+    selectable=False,
+    joins=lambda _: True,
+    needs=("duplicates",),
+    after=_MARGINS,
+    extent=lambda audit: sum(map(audit.has, _MARGINS)),
+)
