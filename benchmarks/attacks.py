@@ -19,11 +19,11 @@ from pyautoattack import AutoAttack
 
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.data.dataset import data_of
 from wiggleroom.models.attacks.ensemble import standard_attack
 from wiggleroom.models.attacks.target import Outcome, Target
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.model import Model, Preparation
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.studies.training import Images, Threat, seeded, train
 

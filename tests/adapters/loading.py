@@ -7,10 +7,10 @@ import pandas as pd
 
 import wiggleroom as wr
 from wiggleroom._core.pytorch import evaluating
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.misreadings import refuse_misreading
-from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.data.dataset import data_of
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.misreadings import refuse_misreading
+from wiggleroom.models.loading.model import Model, Preparation
 
 
 def loaded(*source, **options):

@@ -11,7 +11,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from tests.adapters.graphs import onnx_file
 from tests.adapters.loading import blobs, loaded, loans, ready, samples
-from wiggleroom.adapters.affine import affine_form
+from wiggleroom.models.loading.affine import affine_form
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

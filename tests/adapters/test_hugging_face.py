@@ -8,8 +8,8 @@ from PIL import Image
 
 import wiggleroom as wr
 from tests.adapters.loading import blobs, loaded, ready, samples
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.image_processing import ImageProcessing
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.image_processing import ImageProcessing
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -6,8 +6,8 @@ import pytest
 import wiggleroom as wr
 from tests.adapters.graphs import onnx_file
 from tests.adapters.loading import blobs, loaded, ready, samples
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.affine import affine_form
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.affine import affine_form
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings(

@@ -8,7 +8,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.adapters.loading import blobs
-from wiggleroom.adapters import backends
+from wiggleroom.models.loading import backends
 
 torch = pytest.importorskip("torch")
 

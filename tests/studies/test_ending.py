@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import wiggleroom as wr
-from wiggleroom.report.study_findings import findings_of_study
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.result import result_of
 from wiggleroom.studies import study
+from wiggleroom.studies.topic import findings_of_study
 
 pytest.importorskip("torch")
 

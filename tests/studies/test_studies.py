@@ -6,9 +6,9 @@ import wiggleroom as wr
 from wiggleroom._core.progress import Progress
 from wiggleroom.models.attacks.quick import attack, ball, hardest
 from wiggleroom.options.commands import StudyOptions
-from wiggleroom.report.study_figures import study_figures
 from wiggleroom.results.result import result_of
 from wiggleroom.studies import cnn, critical, experiment, sample_radii, study, training
+from wiggleroom.studies.evidence import study_figures
 from wiggleroom.studies.held_out import held_out_set
 from wiggleroom.studies.spreads import PairedRuns
 from wiggleroom.studies.training import Images, Threat, accuracy, batches, seeded, train

@@ -39,9 +39,9 @@ def probe(
     """
     from wiggleroom.api.result import REPORT, save
     from wiggleroom.cli.running import changing, end, location, opened
+    from wiggleroom.models.evidence import probe_statements
     from wiggleroom.models.probing import gated_summary, gates_for, probe_models
-    from wiggleroom.report.model_findings import probe_verdict
-    from wiggleroom.report.model_statements import probe_statements
+    from wiggleroom.models.topic import probe_verdict
     from wiggleroom.results.gates import enforce
     from wiggleroom.results.probes import Probes
     from wiggleroom.results.schema import DataSummary
@@ -138,13 +138,12 @@ def study(
     from wiggleroom.api.result import REPORT, save
     from wiggleroom.cli.running import changing, end, location
     from wiggleroom.display.blocks import Verdict
-    from wiggleroom.report.study_findings import findings_of_study
-    from wiggleroom.report.study_next_step import next_step
-    from wiggleroom.report.study_statements import study_statements
     from wiggleroom.report.verdict import headline
     from wiggleroom.results.store import Store
     from wiggleroom.results.studies import Studies
-    from wiggleroom.studies.study import run_study
+    from wiggleroom.studies.evidence import study_statements
+    from wiggleroom.studies.running import run_study
+    from wiggleroom.studies.topic import findings_of_study, next_step
 
     store = Store(result)
     with changing(store, data, options.threads, options.quiet) as audited:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
 from wiggleroom.models.attacks.quick import Logits
 from wiggleroom.models.fooling import fool
+from wiggleroom.models.loading.model import Model
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.probes import DeepFoolAlignment
 from wiggleroom.robustness.hull import critical_points

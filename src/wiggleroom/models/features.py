@@ -10,9 +10,9 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.exact import typed
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.units import AUDITED, raw_units
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.models.attacks.threats import Budget
+from wiggleroom.models.loading.units import AUDITED, raw_units
 
 
 class NamedFeatures(NamedTuple):

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.pytorch import Batch, evaluating, scores_in, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.outputs import as_logits, output_kind
 from wiggleroom.models.attacks.quick import Bounds, Logits
+from wiggleroom.models.loading.outputs import as_logits, output_kind
 
 _FOLLOWED = 3  # rival classes, after the first step
 _FIRST_SHARES = (1 / 3, 1 / 2)  # of the way to the boundary

@@ -9,9 +9,9 @@ import numpy as np
 
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.affine import Affine
-from wiggleroom.adapters.model import Model
 from wiggleroom.models.attacks.quick import Logits, Region, attack, box
+from wiggleroom.models.loading.affine import Affine
+from wiggleroom.models.loading.model import Model
 from wiggleroom.perception.observer import Observer, gaps
 
 _ATTACK_STEPS = 10

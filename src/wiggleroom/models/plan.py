@@ -10,10 +10,10 @@ import numpy as np
 
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.models.attacks.quick import UNIT_RANGE, Bounds
 from wiggleroom.models.attacks.threats import Budget, Threat
+from wiggleroom.models.loading.model import Model
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
 

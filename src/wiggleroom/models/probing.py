@@ -13,13 +13,13 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.misreadings import refuse_misreading
-from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.auditing.parts import sections
 from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
 from wiggleroom.models.baseline import Baseline
 from wiggleroom.models.features import parse_budget
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.misreadings import refuse_misreading
+from wiggleroom.models.loading.model import Model, Preparation
 from wiggleroom.models.measuring import Measurements, measure
 from wiggleroom.models.names import check_names, probed_names
 from wiggleroom.models.plan import Plan, Probe

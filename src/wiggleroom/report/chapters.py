@@ -14,11 +14,10 @@ from wiggleroom.display.wording import number
 from wiggleroom.findings.copies.finding import Duplicates, NearDuplicates
 from wiggleroom.findings.leaks import Leaks
 from wiggleroom.findings.outliers import Outliers
+from wiggleroom.models.evidence import model_chapters
 from wiggleroom.report.data_figures import MOST_CURVES
-from wiggleroom.report.model_chapters import model_chapters
 from wiggleroom.report.quality_chapters import copies_chapter, held_out_chapter, outliers_chapter, suspects_chapter
 from wiggleroom.report.statements import statements
-from wiggleroom.report.study_chapters import study_chapters
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary, meaning_of
 from wiggleroom.robustness.evidence import classes_chapter, room_chapter
@@ -26,6 +25,7 @@ from wiggleroom.robustness.hull import Hull, hull_cards
 from wiggleroom.robustness.perception import Perception
 from wiggleroom.robustness.separation import L2, Linf
 from wiggleroom.robustness.verdict import room_findings
+from wiggleroom.studies.evidence import study_chapters
 
 _MOST_ROWS = 200
 _MOST_CARDS = 3

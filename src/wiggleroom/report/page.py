@@ -17,17 +17,17 @@ from wiggleroom._core.files import audience_of
 from wiggleroom._core.terminal import command
 from wiggleroom._core.version import VERSION
 from wiggleroom.display.drawing import INK, PALETTE, PAPER, data_address, styled
+from wiggleroom.models.evidence import model_figures
 from wiggleroom.report.chapters import chapters
 from wiggleroom.report.data_figures import data_figures
-from wiggleroom.report.model_figures import model_figures
 from wiggleroom.report.sharing import shareable, without_samples
 from wiggleroom.report.statements import about_data
-from wiggleroom.report.study_figures import study_figures
 from wiggleroom.report.verdict import verdict
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.results.store import source_paths
 from wiggleroom.robustness.evidence import room_figures
+from wiggleroom.studies.evidence import study_figures
 
 _DARK_PALETTE = (
     "#5fa8ec",

@@ -9,14 +9,14 @@ from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import command, nearby
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
 from wiggleroom.display.wording import agreeing, rough_number, shortened
+from wiggleroom.models.topic import model_findings
 from wiggleroom.report.commands import audit_again, unused_folder
-from wiggleroom.report.model_findings import model_findings
 from wiggleroom.report.quality_findings import quality_findings, wants_embedding
-from wiggleroom.report.study_findings import study_findings
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.robustness.separation import class_findings
 from wiggleroom.robustness.verdict import proved_reach, room_findings
+from wiggleroom.studies.topic import study_findings
 
 _LONGEST_COMMAND = 400  # Many excluded rows would fill the screen.
 _FOR_EMBEDDING = {"embed": "auto", "size": None, "fit": None, "standardize": None, "unit_norm": None}

@@ -9,9 +9,9 @@ from typing import TypeAlias, cast
 
 from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.pytorch import is_module, torch
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.normalisation import Normalisation
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.normalisation import Normalisation
 from wiggleroom.options.commands import StudyOptions
 
 NetworkFactory: TypeAlias = Callable[[], "torch.nn.Module"]

@@ -11,9 +11,9 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.records import Record
-from wiggleroom.adapters import backends
-from wiggleroom.adapters.model import Model, Preparation
 from wiggleroom.models.accuracy import classify_test_sample
+from wiggleroom.models.loading import backends
+from wiggleroom.models.loading.model import Model, Preparation
 from wiggleroom.models.measuring import Measurements, measure
 from wiggleroom.models.names import check_names
 from wiggleroom.models.plan import Plan, Probe

@@ -10,8 +10,8 @@ import numpy as np
 
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
 from wiggleroom.models.attacks.quick import Logits
+from wiggleroom.models.loading.model import Model
 
 Weigh: TypeAlias = Callable[[slice, Array], Array]  # from some points' scores to the weight of each in the loss
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.affine import Affine
 from wiggleroom.models.attacks.regions import Box, Region
 from wiggleroom.models.attacks.tiles import Tiles
 from wiggleroom.models.attacks.trial import Trial, queries_at_once
+from wiggleroom.models.loading.affine import Affine
 
 _RIVALS = 9
 _ROUNDS = 8

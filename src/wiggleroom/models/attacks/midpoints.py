@@ -12,9 +12,9 @@ import numpy as np
 
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
 from wiggleroom.data.labelled import Features
 from wiggleroom.geometry.conflicts.graph import conflict_graph
+from wiggleroom.models.loading.model import Model
 from wiggleroom.results.epsilon import Epsilon
 
 

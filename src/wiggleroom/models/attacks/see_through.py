@@ -14,9 +14,9 @@ import numpy as np
 
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
-from wiggleroom.adapters.outputs import as_logits
 from wiggleroom.models.attacks.quick import Logits
+from wiggleroom.models.loading.model import Model
+from wiggleroom.models.loading.outputs import as_logits
 
 _STAIRCASES = {"round", "floor", "ceil", "trunc", "sign"}
 _CASTS = {"to", "_to_copy", "type", "byte", "char", "short", "int", "long"}

@@ -9,8 +9,6 @@ import numpy as np
 
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.affine import Affine, affine_form
-from wiggleroom.adapters.model import Model
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.models.attacks import masking
 from wiggleroom.models.attacks.gradients import Gradients
@@ -18,6 +16,8 @@ from wiggleroom.models.attacks.quick import Bounds, Logits
 from wiggleroom.models.attacks.see_through import seen_through
 from wiggleroom.models.attacks.threats import Threat, region_around
 from wiggleroom.models.attacks.trial import Trial
+from wiggleroom.models.loading.affine import Affine, affine_form
+from wiggleroom.models.loading.model import Model
 from wiggleroom.results.epsilon import Epsilon
 
 _KEPT_EXAMPLES = 6

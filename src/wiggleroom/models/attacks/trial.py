@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
 from wiggleroom.models.attacks.regions import Region
+from wiggleroom.models.loading.model import Model
 
 _LOWEST_SCORE = -1e30  # stands for a log-probability of minus infinity
 _VALUES_PER_CALL = 1 << 20

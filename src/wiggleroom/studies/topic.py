@@ -1,16 +1,21 @@
-"""The verdict on studies."""
+"""What is said of studies: the verdict, and what to type next."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from wiggleroom._core.errors import counted
-from wiggleroom.display.blocks import Finding
+from wiggleroom._core.terminal import command, nearby
+from wiggleroom.display.blocks import Finding, NextStep
 from wiggleroom.display.wording import joined, rough_number, rough_percent, typed_radius
-from wiggleroom.report.study_statements import study_named
+from wiggleroom.engine.topic import Topic
+from wiggleroom.options.commands import StudyOptions
+from wiggleroom.options.declaring import flag_name, flags_of
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema import DataSummary
+from wiggleroom.results.schema import AtRadius, DataSummary
 from wiggleroom.results.studies import (
     CriticalStudy,
     Difference,
@@ -20,9 +25,11 @@ from wiggleroom.results.studies import (
     StudyProtocol,
     TwinsStudy,
 )
+from wiggleroom.studies.evidence import study_chapters, study_figures, study_named
 
 _BLENDS = {"local": "close blend", "global": "very close blend"}
 _LABELS = {"own": "the image's label", "hull": "the other class's label"}
+_USUAL = StudyOptions()
 
 
 def study_findings(result: Result) -> Iterator[Finding]:
@@ -131,20 +138,20 @@ def _at_most(spread: Spread) -> str:
     return rough_percent(spread.mean or 0, math.ceil)
 
 
-def _difference(spread: Spread, other: str) -> Difference:
+def _minus(spread: Spread, other: str) -> Difference:
     assert spread.minus is not None  # An accuracy is always defined.
     return spread.minus[other]
 
 
 def _sign(spread: Spread, other: str) -> int:
     """1 or -1 if the whole interval lies on that side of 0."""
-    low, high = _difference(spread, other).interval or (0, 0)
+    low, high = _minus(spread, other).interval or (0, 0)
     return (low > 0) - (high < 0)
 
 
 def _compared(spread: Spread, other: str) -> str:
     """'1.2 points worse (0.8 to 1.6)', or 'too close to call (0.5 points worse to 0.3 better)'."""
-    difference = _difference(spread, other)
+    difference = _minus(spread, other)
     if difference.interval in (None, (0, 0)) and not difference.mean:
         return "just as good"
     found = f"{_points(difference.mean)} points {'better' if difference.mean > 0 else 'worse'}"
@@ -159,3 +166,47 @@ def _compared(spread: Spread, other: str) -> str:
 
 def _points(share: float) -> str:
     return f"{abs(100 * share):.{2 if 0 < abs(share) < 0.001 else 1}f}"
+
+
+def next_step(name: str, result: Result, folder: Path, options: StudyOptions, moved: str | None) -> NextStep:
+    """`options` and `moved` are as they were typed."""
+    study = study_named(name, result[Studies])
+    data = [] if moved is None else ["--data", moved]
+    again = ["study", name, nearby(folder), *data]
+    if study.protocol.runs == 1:
+        more = replace(options, runs=_USUAL.runs)
+        return NextStep("add four more runs, to tell differences from chance", command(*again, *_flags(more)))
+    file, at = _worth_probing(study)
+    if file is None:
+        keeping = replace(options, keep_models=True)
+        return NextStep("save the trained models, which reuses the finished runs", command(*again, *_flags(keeping)))
+    attack = [] if at is None else ["--epsilon", typed_radius(at.norm, at.epsilon, result[DataSummary])]
+    probe = command("probe", nearby(folder), *data, "--model", f"trained={nearby(folder / file)}", *attack)
+    return NextStep("test a saved model with a stronger attack", probe)
+
+
+def _worth_probing(study: TwinsStudy | CriticalStudy | RadiusStudy) -> tuple[str | None, AtRadius | None]:
+    """A saved model, if there is one, and the radius to attack it at."""
+    if isinstance(study, TwinsStudy):
+        return "twins-robust.pt2", study
+    if study.kept_models is None:
+        return None, None
+    if isinstance(study, CriticalStudy):
+        return study.kept_models["original"][0], next(iter(study.conditions["original"].attacks), None)
+    first = next(name for name in study.conditions if ":" in name)
+    return study.kept_models[first][0], study.ceiling[0]
+
+
+def _flags(options: StudyOptions) -> Iterator[str]:
+    for name, flag in flags_of(StudyOptions):
+        value = getattr(options, name)
+        if value == getattr(_USUAL, name):
+            continue
+        if flag.kind == "switch":
+            yield flag_name(name)
+            continue
+        for each in value if flag.kind == "repeated" else [value]:
+            yield from (flag_name(name), str(each))
+
+
+TOPIC = Topic(verdict=study_findings, chapters=lambda result, _: study_chapters(result), figures=study_figures)

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import logit
 
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Activation, LinearPart
-from wiggleroom.adapters.calling import Caller
-from wiggleroom.adapters.layouts import laid_out
-from wiggleroom.adapters.model import Model
-from wiggleroom.adapters.torch_affine import affine_module
 from wiggleroom.data.labelled import Features
+from wiggleroom.models.loading.backend import Activation, LinearPart
+from wiggleroom.models.loading.calling import Caller
+from wiggleroom.models.loading.layouts import laid_out
+from wiggleroom.models.loading.model import Model
+from wiggleroom.models.loading.torch_affine import affine_module
 
 _MOST_MEASURED_FEATURES = 1 << 14  # Measuring costs a call for each.
 _STEP = 1024.0  # A long one, so that rounding in the bias does not blur the weights.

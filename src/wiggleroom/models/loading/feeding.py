@@ -11,15 +11,15 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Backend
-from wiggleroom.adapters.calling import Caller, last_line
-from wiggleroom.adapters.columns import Column, Columns, columns_of, lacking_error, matched_by_name
-from wiggleroom.adapters.layouts import laid_out, layouts_to_try
-from wiggleroom.adapters.normalisation import Normalisation
-from wiggleroom.adapters.outputs import check_finite, check_shape
-from wiggleroom.adapters.preparation import Preparation
-from wiggleroom.adapters.units import AUDITED, Units, checked_model_input, is_rescaled, pixel_units, raw_units
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.models.loading.backend import Backend
+from wiggleroom.models.loading.calling import Caller, last_line
+from wiggleroom.models.loading.columns import Column, Columns, columns_of, lacking_error, matched_by_name
+from wiggleroom.models.loading.layouts import laid_out, layouts_to_try
+from wiggleroom.models.loading.normalisation import Normalisation
+from wiggleroom.models.loading.outputs import check_finite, check_shape
+from wiggleroom.models.loading.preparation import Preparation
+from wiggleroom.models.loading.units import AUDITED, Units, checked_model_input, is_rescaled, pixel_units, raw_units
 
 
 def working_caller(

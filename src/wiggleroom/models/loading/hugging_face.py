@@ -16,8 +16,8 @@ from typing import Any
 
 from wiggleroom._core.errors import InputError, WiggleroomError, import_extra, listing
 from wiggleroom._core.pytorch import torch
-from wiggleroom.adapters.backend import Backend, sha256_of
-from wiggleroom.adapters.image_processing import ImageProcessing
+from wiggleroom.models.loading.backend import Backend, sha256_of
+from wiggleroom.models.loading.image_processing import ImageProcessing
 
 _PURPOSE = "Probing a Hugging Face model"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from wiggleroom.adapters.backend import Activation
+from wiggleroom.models.loading.backend import Activation
 
 if TYPE_CHECKING:
     import onnx

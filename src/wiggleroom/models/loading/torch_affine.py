@@ -14,8 +14,8 @@ import numpy as np
 
 from wiggleroom._core.pytorch import scores_in, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Activation
-from wiggleroom.adapters.calling import Caller
+from wiggleroom.models.loading.backend import Activation
+from wiggleroom.models.loading.calling import Caller
 
 _Keywords: TypeAlias = Mapping[str, object] | None
 

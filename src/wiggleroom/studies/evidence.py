@@ -1,23 +1,34 @@
-"""Studies in words and in tables, for the terminal and the report."""
+"""The evidence of studies: their tables, the page's chapters, and their charts."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
 
 from wiggleroom._core.errors import counted
-from wiggleroom.display.blocks import Grid
+from wiggleroom.display.blocks import Block, Bullets, Chapter, Figures, Grid, Strips, Table, Text
+from wiggleroom.display.cards import corruption_cards
+from wiggleroom.display.drawing import canvas, heat_map, in_percent, legend
 from wiggleroom.display.wording import NORMS, Statement, number, percent
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema import AtRadius
 from wiggleroom.results.studies import (
+    CriticalCondition,
     CriticalStudy,
     Difference,
     RadiusStudy,
+    SeriesSpread,
     Spread,
     Studies,
     TrainingCeiling,
     TwinsStudy,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _Format: TypeAlias = Callable[[float | None], str]
 
@@ -38,6 +49,19 @@ _TWIN_ROWS: dict[str, tuple[str, _Format]] = {  # by field of `Twin`
     "global_changed_share": ("Globally critical: class change", percent),
     "global_confidence_unchanged": ("Globally critical: confidence, no change", number),
     "global_confidence_changed": ("Globally critical: confidence, change", number),
+}
+_STUDY_TITLES = {
+    "twins": "Robust and non-robust twins",
+    "critical": "Training on critical points",
+    "radius": "Training at each radius",
+}
+_ABOUT_STUDY = {
+    "twins": "The twin is the robust model trained on with clean data. The first run's pair is also under Models.",
+    "critical": "The added points carry the label of their own sample (own) or that of the hull (hull).",
+    "radius": (
+        "per-class trains each class at its own least hull distance, and class-mean trains all at the mean of those. "
+        "per-sample caps each radius at r'/2."
+    ),
 }
 
 
@@ -186,3 +210,93 @@ def _difference(difference: Difference, show: _Format = percent) -> str:
         return f"{signed(difference.mean)} (one run: no interval)"
     low, high = difference.interval
     return f"{signed(difference.mean)} ({signed(low)} to {signed(high)})"
+
+
+def study_chapters(result: Result) -> Iterator[Chapter]:
+    for name, study in result.find(Studies) or ():
+        if study is not None:
+            yield _study(name, result)
+
+
+def _study(name: str, result: Result) -> Chapter:
+    studies = result[Studies]
+    blocks: list[Block] = [
+        Text(f"{_ABOUT_STUDY[name]} {protocol_words(name, studies)}"),
+        Table(study_grid(name, studies)),
+    ]
+    if (paired := paired_grid(name, studies)).rows:
+        blocks += [Text(PAIRING, "Paired differences"), Table(paired)]
+    blocks.append(Figures([f"study-{name}"]))
+    if kept := getattr(studies, name).kept_models:
+        blocks.append(Bullets(kept_lines(kept), "Kept models"))
+    examples = result.arrays(f"study-{name}").get("examples")
+    if examples is not None and studies.critical is not None:
+        corruptions = list(studies.critical.conditions["original"].corruptions)
+        blocks.append(Strips(corruption_cards(examples, corruptions), "The corruptions"))
+    return Chapter(f"study-{name}", _STUDY_TITLES[name], blocks)
+
+
+def study_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    studies = result.find(Studies) or Studies()
+    if studies.critical:
+        yield from _critical_figures(studies.critical)
+    if studies.radius:
+        for norm in NORMS:
+            if any(ceiling.norm == norm for ceiling in studies.radius.ceiling):
+                yield f"study-radius-{norm}", _accuracy_by_radius(studies.radius, norm)
+
+
+def _critical_figures(study: CriticalStudy) -> Iterator[tuple[str, Figure]]:
+    train = {name: condition.train_by_epoch for name, condition in study.conditions.items()}
+    test = {name: condition.test_by_epoch for name, condition in study.conditions.items()}
+    yield "study-critical-train", _accuracy_by_epoch("Accuracy on the original training set", train)
+    yield "study-critical-test", _accuracy_by_epoch("Accuracy on the test set", test)
+    for name, condition in study.conditions.items():
+        yield f"study-critical-corruptions-{name}", _corruptions(name, condition)
+
+
+def _accuracy_by_epoch(title: str, curves: Mapping[str, SeriesSpread]) -> Figure:
+    figure, axes = canvas(title, "epoch", "accuracy")
+    for name, curve in curves.items():
+        _plot_with_range(axes, range(1, len(curve.mean) + 1), curve, name)
+    axes.locator_params(axis="x", integer=True)
+    in_percent(axes)
+    legend(axes, loc="lower right")
+    return figure
+
+
+def _corruptions(name: str, condition: CriticalCondition) -> Figure:
+    values = 100 * np.array([by_severity.mean for by_severity in condition.corruptions.values()])
+    rows = [corruption.replace("_", " ").replace("gaussian", "Gauss.") for corruption in condition.corruptions]
+    figure = heat_map(f"Accuracy (%), {name}", values, rows, list("12345"), "Blues", ("severity", ""))
+    middle = (values.min() + values.max()) / 2
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if value > middle else "black"
+        figure.axes[0].text(column, row, f"{value:.0f}", ha="center", va="center", color=colour)
+    return figure
+
+
+def _accuracy_by_radius(study: RadiusStudy, norm: str) -> Figure:
+    figure, axes = canvas("Test accuracy under attack", f"attack radius ε ({NORMS[norm]})", "accuracy", 4.4)
+    for name, condition in study.conditions.items():
+        attacks = sorted((at for at in condition.attacks if at.norm == norm), key=lambda at: at.epsilon)
+        curve = _as_series([condition.test_accuracy, *(attack.accuracy for attack in attacks)])
+        _plot_with_range(axes, [0, *(attack.epsilon for attack in attacks)], curve, name)
+    ceilings = sorted((at.epsilon, at.at_most) for at in study.test_ceiling or () if at.norm == norm)
+    if ceilings:  # A ceiling holds at every larger radius, and says nothing of smaller ones.
+        radii, shares = zip((0, 1), *ceilings, strict=True)
+        axes.step(radii, shares, "k.--", where="post", label="ceiling (same images)")
+    axes.set_ylim(0, 1.02)
+    in_percent(axes)
+    legend(axes, loc="below")
+    return figure
+
+
+def _as_series(points: Sequence[Spread]) -> SeriesSpread:
+    mean, low, high = np.array([(point.mean, point.min, point.max) for point in points], float).T
+    return SeriesSpread(mean=tuple(mean), min=tuple(low), max=tuple(high))
+
+
+def _plot_with_range(axes: Axes, x: Sequence[float], curve: SeriesSpread, label: str) -> None:
+    (line,) = axes.plot(x, curve.mean, ".-", label=label)
+    axes.fill_between(x, curve.min, curve.max, color=line.get_color(), alpha=0.15, linewidth=0)

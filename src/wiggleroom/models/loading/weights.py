@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.pytorch import torch
-from wiggleroom.adapters.backend import Backend, sha256_of
-from wiggleroom.adapters.checkpoints import read_checkpoint
+from wiggleroom.models.loading.backend import Backend, sha256_of
+from wiggleroom.models.loading.checkpoints import read_checkpoint
 
 _USUAL_PLACES = ("state_dict", "model_state_dict", "model", "")  # of these, the first that fits as it is wins
 _COMPILED = "_orig_mod."  # what torch.compile puts before the keys of any part that it wraps

@@ -13,9 +13,9 @@ import numpy as np
 from wiggleroom._core.errors import InputError, import_extra, listing
 from wiggleroom._core.runner import thread_count
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Backend, BatchSizes, LinearPart, sha256_of
-from wiggleroom.adapters.onnx_graphs import affine_graph, weight_files
 from wiggleroom.data.raw import reading_as
+from wiggleroom.models.loading.backend import Backend, BatchSizes, LinearPart, sha256_of
+from wiggleroom.models.loading.onnx_graphs import affine_graph, weight_files
 
 _FLOATS = {"float": "float32", "double": "float64"}
 _LABEL_OUTPUTS = ("label", "output_label")  # as the converters of scikit-learn and its like name `predict`

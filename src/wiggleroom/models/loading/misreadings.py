@@ -8,9 +8,9 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.model import Model
-from wiggleroom.adapters.units import is_rescaled
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.models.loading.model import Model
+from wiggleroom.models.loading.units import is_rescaled
 
 _MOST_SAMPLES = 512
 _MOST_VALUES = 200_000  # of all the samples together, so that a network of large images is called on few

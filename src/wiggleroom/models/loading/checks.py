@@ -6,7 +6,7 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.calling import Caller
+from wiggleroom.models.loading.calling import Caller
 
 _ALIKE_SAMPLES = 8
 _ROUNDING = 1e-3  # as a share of the outputs' range

@@ -12,12 +12,12 @@ import numpy as np
 from wiggleroom._core.errors import InputError, WiggleroomError
 from wiggleroom._core.pytorch import Batch, library_of, scores_in, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Backend, BatchSizes
-from wiggleroom.adapters.columns import Columns
-from wiggleroom.adapters.layouts import laid_out
-from wiggleroom.adapters.normalisation import Normalisation
-from wiggleroom.adapters.outputs import check_finite
-from wiggleroom.adapters.units import ModelInput, Units
+from wiggleroom.models.loading.backend import Backend, BatchSizes
+from wiggleroom.models.loading.columns import Columns
+from wiggleroom.models.loading.layouts import laid_out
+from wiggleroom.models.loading.normalisation import Normalisation
+from wiggleroom.models.loading.outputs import check_finite
+from wiggleroom.models.loading.units import ModelInput, Units
 
 
 @dataclass(frozen=True)

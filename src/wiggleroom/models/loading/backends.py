@@ -10,10 +10,10 @@ from pathlib import Path
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
 from wiggleroom._core.pytorch import is_module, require_torch
-from wiggleroom.adapters import estimators, hugging_face, onnx_models, torch_models
-from wiggleroom.adapters.backend import Backend, sha256_of
-from wiggleroom.adapters.pickled import is_pickled, unpickled
-from wiggleroom.adapters.weights import with_weights
+from wiggleroom.models.loading import estimators, hugging_face, onnx_models, torch_models
+from wiggleroom.models.loading.backend import Backend, sha256_of
+from wiggleroom.models.loading.pickled import is_pickled, unpickled
+from wiggleroom.models.loading.weights import with_weights
 from wiggleroom.options.declaring import PathLike
 
 

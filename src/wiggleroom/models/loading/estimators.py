@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.adapters.backend import Backend, LinearPart
-from wiggleroom.adapters.estimator_parts import Parts, encoded_columns, is_linear, kind_of, parts_of
+from wiggleroom.models.loading.backend import Backend, LinearPart
+from wiggleroom.models.loading.estimator_parts import Parts, encoded_columns, is_linear, kind_of, parts_of
 
 _OUTPUTS_OF = {"predict_proba": "probabilities", "decision_function": "logits", "predict": None}
 _TAKE_THE_LARGEST = {

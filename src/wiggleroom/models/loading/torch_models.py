@@ -9,9 +9,9 @@ from pathlib import Path
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.pytorch import require_torch, torch
-from wiggleroom.adapters.backend import Backend, BatchSizes
-from wiggleroom.adapters.checkpoints import is_checkpoint
 from wiggleroom.data.raw import reading_as
+from wiggleroom.models.loading.backend import Backend, BatchSizes
+from wiggleroom.models.loading.checkpoints import is_checkpoint
 
 _UNBOUNDED = 1 << 30
 

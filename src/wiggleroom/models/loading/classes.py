@@ -11,10 +11,10 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Backend
 from wiggleroom.data.class_names import class_names
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import as_text, class_named
+from wiggleroom.models.loading.backend import Backend
 
 
 def labels_of(backend: Backend, asked: object, data: LabelledData) -> tuple[list[str] | None, list[str]]:

@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.adapters.checkpoints import is_checkpoint
 from wiggleroom.data.raw import reading_as
+from wiggleroom.models.loading.checkpoints import is_checkpoint
 
 _SUFFIXES = {".joblib", ".jbl", ".pkl", ".pickle", ".sav"}
 

@@ -1,4 +1,4 @@
-"""The verdict on probed models."""
+"""What is said of probed models: the verdict, and what to type next."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import command, nearby
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
 from wiggleroom.display.wording import joined, rough_number, rough_percent, sample_called, shortened
-from wiggleroom.report.model_statements import in_points, masking_remedy, threat_words
+from wiggleroom.engine.topic import Topic
+from wiggleroom.models.evidence import in_points, masking_remedy, model_chapters, model_figures, threat_words
 from wiggleroom.results.probes import AttackedAccuracy, Difference, ProbeRecord, Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
@@ -134,3 +135,6 @@ def _next_step(models: dict[str, ProbeRecord], result: Result, call: Sequence[st
     least = math.floor(100 * (model.attacks[0].interval or (0, 1))[0]) / 100
     gate = f"probe.models.{name}.attacks.0.accuracy>={least:g}" if least else f"probe.models.{name}.attacks.0.masked<=0"
     return NextStep("have CI fail when a later model falls behind this one", command(*again, "--require", gate))
+
+
+TOPIC = Topic(verdict=model_findings, chapters=lambda result, _: model_chapters(result), figures=model_figures)

@@ -11,14 +11,14 @@ from scipy.special import softmax
 
 from wiggleroom._core.pytorch import evaluating, torch
 from wiggleroom._core.types import Array
-from wiggleroom.adapters.backend import Backend
-from wiggleroom.adapters.checks import check_is_function
-from wiggleroom.adapters.classes import Answers, labels_of, score_labels
-from wiggleroom.adapters.estimators import as_asked
-from wiggleroom.adapters.feeding import working_caller
-from wiggleroom.adapters.outputs import Meaning, checked_outputs, checked_threshold, meaning_of
-from wiggleroom.adapters.preparation import Preparation as Preparation
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.models.loading.backend import Backend
+from wiggleroom.models.loading.checks import check_is_function
+from wiggleroom.models.loading.classes import Answers, labels_of, score_labels
+from wiggleroom.models.loading.estimators import as_asked
+from wiggleroom.models.loading.feeding import working_caller
+from wiggleroom.models.loading.outputs import Meaning, checked_outputs, checked_threshold, meaning_of
+from wiggleroom.models.loading.preparation import Preparation as Preparation
 
 _TRIAL_SAMPLES = 64
 _LARGE_SAMPLE = 10_000  # With more features than this, a quarter as many are tried.

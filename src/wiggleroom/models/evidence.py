@@ -1,0 +1,301 @@
+"""The evidence on probed models: their figures in full, the page's chapter, and its charts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.errors import counted
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Grid, Item, Strips, Table, Text
+from wiggleroom.display.cards import chain_cards, first_and_folded
+from wiggleroom.display.drawing import canvas, density, in_percent, legend, picture_address, short
+from wiggleroom.display.wording import (
+    Statement,
+    class_called,
+    in_steps,
+    number,
+    percent,
+    sample_called,
+    shortened,
+    typed_radius,
+)
+from wiggleroom.results.probes import (
+    AttackedAccuracy,
+    ClassChanges,
+    DeepFoolAlignment,
+    Difference,
+    ModelPerception,
+    PairGroup,
+    ProbeRecord,
+    Probes,
+)
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema import DataSummary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_EXAMPLES_IN_VIEW = 3
+_INTRODUCTION = (
+    "An attack looks for a small change to each sample that the model labels wrongly. Each range is a 95% interval: "
+    "what to expect on more samples of the same kind."
+)
+_PAPERS_MEASURES = (
+    "DeepFool finds a short way to a model's decision boundary. A perfectly robust model's would point at the "
+    "projection (cosine 1) and be half as long as r'. Latent depth is how many unnoticeable steps leave the "
+    "label as it is."
+)
+
+
+def masking_remedy(attack: AttackedAccuracy) -> str:
+    if attack.attack == "quick":
+        return "This figure cannot be trusted, and passes no gate."
+    return "Other searches took over, and may miss weak spots. For a tight figure, remove what hides the gradients."
+
+
+def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
+    """As it is typed: l2:0.5, or age=2,income=500."""
+    if attack.budget is None:
+        return typed_radius(attack.norm, attack.epsilon, data)
+    return shortened(",".join(f"{name}={limit:g}" for name, limit in attack.budget.items()), 60)
+
+
+def probe_statements(models: Mapping[str, ProbeRecord], data: DataSummary) -> list[Statement]:
+    return [
+        Statement(f"{name}: {statement.topic}", statement.text, statement.kind)
+        for name, model in models.items()
+        for statement in _about_model(model, data)
+    ]
+
+
+def probe_grid(models: Mapping[str, ProbeRecord], data: DataSummary) -> Grid:
+    """A column for each model. The one with the most to say sets the order of the rows."""
+    columns = [
+        {statement.topic: _cell(statement) for statement in _about_model(model, data)} for model in models.values()
+    ]
+    topics = dict.fromkeys(topic for column in sorted(columns, key=len, reverse=True) for topic in column)
+    return Grid(["", *models], [[topic, *(column.get(topic, "") for column in columns)] for topic in topics])
+
+
+def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
+    used = model.preprocessing
+    accuracy = _with_interval(model.accuracy, model.accuracy_interval)
+    raw = "raw input, " if used.model_input == "raw" else ""
+    cut = "" if used.threshold is None else f", cut at {used.threshold:g}"
+    yield Statement("Read as", f"{model.kind}, {raw}layout {used.layout}, giving {used.outputs}{cut}", "")
+    if used.notes:
+        yield Statement("Notes", " ".join(used.notes), "")
+    yield Statement("Accuracy", f"{accuracy} on {counted(model.samples, f'{model.set} sample')}", "estimate")
+    balanced = _with_interval(model.balanced_accuracy, model.balanced_accuracy_interval)
+    yield Statement("With the classes weighted alike", balanced, "estimate")
+    versus = model.versus_baseline
+    if versus:
+        yield Statement(f"Against {versus.baseline}", _difference(versus.accuracy), "estimate")
+    for place, attack in enumerate(model.attacks or ()):
+        threat = threat_words(attack, data)
+        yield from _about_attack(attack, threat)
+        if versus:
+            yield Statement(f"Against {versus.baseline}, {threat}", _difference(versus.attacks[place]), "estimate")
+    if model.critical:
+        yield Statement("Locally critical points", _class_changes(model.critical.local), "")
+        yield Statement("Globally critical points", _class_changes(model.critical.global_), "")
+    if model.deepfool:
+        yield from _about_deepfool(model.deepfool)
+    if model.perception:
+        yield from _about_perception(model.perception)
+    if model.left_out:
+        yield Statement("Left out", "; ".join(model.left_out), "")
+
+
+def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
+    accuracy = _with_interval(attack.accuracy, attack.interval)
+    yield Statement(f"Accuracy under attack, {threat}", accuracy, "exact" if attack.exact else "upper bound")
+    if attack.broken_by:
+        searches = (f"{name.replace('_', ' ')} {count:,}" for name, count in attack.broken_by.items())
+        yield Statement(f"Broken by, {threat}", ", ".join(searches), "")
+    if attack.masked:
+        yield Statement(f"Masked gradients, {threat}", f"yes: {attack.masking}", "")
+
+
+def in_points(difference: Difference) -> str:
+    low, high = difference.interval
+    return f"{100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def _difference(difference: Difference) -> str:
+    return f"{in_points(difference)}; {difference.regressed:,} regressed, {difference.improved:,} improved"
+
+
+def _class_changes(changes: ClassChanges) -> str:
+    if changes.same_class is None or changes.other_class is None:
+        return "the set is empty"
+    return (
+        f"no class change {_pair_group(changes.same_class)}; class change {_pair_group(changes.other_class)} "
+        f"({changes.probed:,} of {counted(changes.pairs, 'pair')})"
+    )
+
+
+def _pair_group(group: PairGroup) -> str:
+    if group.confidence_mean is None:
+        return percent(group.share)
+    return f"{percent(group.share)}, confidence {group.confidence_mean:.3f} ± {group.confidence_std:.3f}"
+
+
+def _about_deepfool(deepfool: DeepFoolAlignment) -> Iterator[Statement]:
+    cosines = (
+        f"median {number(deepfool.median_cosine)}, positive for {percent(deepfool.positive_share)}; a random "
+        f"direction gives {number(deepfool.median_random_cosine)} ({counted(deepfool.ok, 'training sample')}; "
+        f"{deepfool.misclassified:,} misclassified, {deepfool.failed:,} failed)"
+    )
+    distances = (
+        f"median {number(deepfool.median_boundary_distance)} in L2, where the data leaves r'/2 = "
+        f"{number(deepfool.median_hull_room)} and r/2 = {number(deepfool.median_neighbor_room)}"
+    )
+    yield Statement("Cosine of DeepFool and projection", cosines, "estimate")
+    yield Statement("Distance to the boundary", distances, "upper bound")
+
+
+def _about_perception(perception: ModelPerception) -> Iterator[Statement]:
+    flip_rate = _with_interval(perception.flip_rate, perception.flip_rate_interval)
+    failure_rate = _with_interval(perception.relative_failure_rate, perception.relative_failure_rate_interval)
+    yield Statement("Flip rate", f"{flip_rate} under {perception.observer}", "estimate")
+    yield Statement("Relative failure rate", failure_rate, "estimate")
+    if depth := perception.latent_depth:
+        steps = f"median {in_steps(depth.median)}, least {number(depth.min)}"
+        yield Statement("Attacked share", percent(perception.attacked_share), "exact" if depth.exact else "lower bound")
+        yield Statement("Latent depth", steps, "exact" if depth.exact else "upper bound")
+
+
+def _cell(statement: Statement) -> str:
+    return f"{statement.text} [{statement.kind}]" if statement.kind else statement.text
+
+
+def _with_interval(share: float, interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return percent(share)
+    low, high = interval
+    return f"{percent(share)} ({percent(low)} to {percent(high)})"
+
+
+def model_chapters(result: Result) -> Iterator[Chapter]:
+    if Probes in result:
+        yield _probes(result)
+
+
+def _probes(result: Result) -> Chapter:
+    models = result[Probes].models
+    blocks: list[Block] = [
+        Text(_INTRODUCTION),
+        Figures(["models-accuracy"]),
+        Table(probe_grid(models, result[DataSummary])),
+    ]
+    chains = []
+    for name, model in models.items():
+        examples = Cards(list(_examples(name, model, result)), f"Changes that fool {name}")
+        blocks += first_and_folded(examples, _EXAMPLES_IN_VIEW)
+        arrays = result.arrays(f"probe-{name}")
+        chains += chain_cards(arrays, f"{name}, from {model.set} row {arrays.get('chain_row')}")
+    if any(model.deepfool or (model.perception and model.perception.latent_depth) for model in models.values()):
+        blocks += [Text(_PAPERS_MEASURES, "Distance to a wrong label"), Figures(["probe-"])]
+    blocks.append(Strips(chains, "A verified chain, with the model's label at each step"))
+    return Chapter("models", "Models", blocks)
+
+
+def _examples(name: str, model: ProbeRecord, result: Result) -> Iterator[Card]:
+    """The attacks take turns, so that each is in view."""
+    data = result[DataSummary]
+    samples = result.table("against" if model.set == "held-out" else "samples")
+    arrays = result.arrays(f"probe-{name}")
+    attacks = {f"attack_{number}_": attack for number, attack in enumerate(model.attacks or ())}
+    turns = [(place, start) for start in attacks for place in range(len(arrays.get(f"{start}rows", ())))]
+    for place, start in sorted(turns):
+        own = {key.removeprefix(start): array[place] for key, array in arrays.items() if key.startswith(start)}
+        label = class_called(str(own["labels"]), data)
+        answer = class_called(str(own["answers"]), data)
+        if "changes" in own:
+            changes = [change for change in own["changes"].tolist() if change[0]]
+            items = [
+                Item("original", label, cells={name: before for name, before, _ in changes}),
+                Item("taken for", answer, cells={name: after for name, _, after in changes}),
+            ]
+        else:
+            items = [
+                Item("original", label, image=picture_address(own["originals"])),
+                Item("taken for", answer, image=picture_address(own["changed"])),
+                Item("the change", detail="magnified", image=picture_address(own["differences"])),
+            ]
+        yield Card(items, f"{sample_called(samples, int(own['rows']))}, at {threat_words(attacks[start], data)}")
+
+
+def model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    if probes := result.find(Probes):
+        yield "models-accuracy", _accuracies(probes.models, result[DataSummary])
+        yield from _probe_figures({short(name, 30): result.table(f"probe-{name}") for name in probes.models})
+
+
+def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
+    """A group of bars for each attack, with a bar for each model that met it."""
+    shares = {name: {"no attack": (model.accuracy, model.accuracy_interval)} for name, model in models.items()}
+    for name, model in models.items():
+        for attack in model.attacks or ():
+            interval = attack.interval or (attack.accuracy, attack.accuracy)
+            shares[name][threat_words(attack, data)] = (attack.accuracy, interval)
+    groups = list(dict.fromkeys(group for own in shares.values() for group in own))
+    figure, axes = canvas("The models side by side", "", "accuracy", 3.5 + 0.1 * len(models))
+    width = 0.8 / max(2, len(models))
+    for order, (name, own) in enumerate(shares.items()):
+        middles = np.array([groups.index(group) for group in own]) + (order - (len(models) - 1) / 2) * width
+        heights, intervals = zip(*own.values(), strict=True)
+        bars = axes.bar(middles, heights, 0.9 * width, color=f"C{order}")
+        for place, bar in enumerate(bars):
+            bar.set_label("" if place else short(name, 24))
+        axes.vlines(middles, *np.transpose(intervals), color="black", linewidth=1)
+    axes.set_xticks(range(len(groups)), [short(group, max(8, 48 // len(groups))) for group in groups])
+    axes.set(xlim=(-0.6, len(groups) - 0.4), ylim=(0, 1.02))
+    in_percent(axes)
+    axes.grid(visible=False, axis="x")
+    legend(axes, loc="below")
+    return figure
+
+
+def _probe_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
+    fooled = {name: table[table["status"] == "ok"] for name, table in tables.items() if "status" in table}
+    if fooled:
+        yield "probe-cosines", _cosines(fooled)
+        yield "probe-distances", _boundary_distances(fooled)
+    tested = {name: table[table["correct"].notna()] for name, table in tables.items() if "latent_depth" in table}
+    if tested:
+        yield "probe-depths", _latent_depths(tested)
+
+
+def _cosines(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, axes = canvas("DeepFool against the projection", "cosine", "density")
+    first = next(iter(tables.values()))
+    series = {name: table["cosine"].to_numpy() for name, table in tables.items()}
+    series["a random direction"] = first["random_cosine"].to_numpy()
+    density(axes, series, np.linspace(-1, 1, 61))
+    return figure
+
+
+def _boundary_distances(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, axes = canvas("Distance to the boundary, and the room", "L2 distance", "density")
+    first = next(iter(tables.values()))
+    series = {name: table["boundary_distance"].to_numpy() for name, table in tables.items()}
+    series["room to the hull (r'/2)"] = first["hull_room"].to_numpy()
+    series["room to the neighbour (r/2)"] = first["neighbor_room"].to_numpy()
+    density(axes, series)
+    return figure
+
+
+def _latent_depths(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, axes = canvas("Latent depth", "steps", "share with at most that depth")
+    for name, table in tables.items():
+        depths = table["latent_depth"].to_numpy()
+        steps, counts = np.unique(depths[np.isfinite(depths)], return_counts=True)
+        axes.step(steps, counts.cumsum() / len(depths), ".-", where="post", label=name)
+    in_percent(axes)
+    legend(axes, loc="lower right")
+    return figure
