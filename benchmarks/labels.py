@@ -96,15 +96,15 @@ def share_wrong(wrong: np.ndarray) -> str:
 def main() -> None:
     warnings.simplefilter("ignore")
     sets = {"cifar10n": cifar10n, "banking77": banking77, "fashion-mnist": fashion_mnist}
-    print("| data | `doubt` | `label_score` | cleanlab | wrong labels | estimated |\n|" + " --- |" * 6)
+    print("| data | `doubt` | cleanlab | wrong labels | estimated |\n|" + " --- |" * 5)
     calibration = []
     for name in sys.argv[1:] or sets:
         for trial in sets[name]():
             result = wr.audit(trial.data, only="labels", quiet=True)
-            ours = [average_precision_score(trial.wrong, result.samples[column]) for column in ("doubt", "label_score")]
+            ours = average_precision_score(trial.wrong, result.samples["doubt"])
             theirs, setting = peer(trial)
             counts = f"{trial.wrong.sum():,} | {result.summary['labels']['estimated_errors']:,}"
-            print(f"| {trial.name} | {ours[0]:.3f} | {ours[1]:.3f} | {theirs:.3f} ({setting}) | {counts} |", flush=True)
+            print(f"| {trial.name} | {ours:.3f} | {theirs:.3f} ({setting}) | {counts} |", flush=True)
             shares = [share_wrong(trial.wrong[result.samples["doubt"].between(*band)]) for band in BANDS.values()]
             calibration.append(f"| {trial.name} | {' | '.join(shares)} |")
     print(f"\n| really wrong, at a doubt of | {' | '.join(BANDS)} |\n|" + " --- |" * 5, *calibration, sep="\n")

@@ -11,9 +11,9 @@ from tests.compatibility import surface
 from tests.manual.commands_page import commands
 from tests.manual.pages import PAGES, README, ROOT
 from tests.manual.python_page import members, public_names
-from wiggleroom.auditing.parts import sections
 from wiggleroom.cleaning.summary import DropSummary
 from wiggleroom.results.schema import record_keys, summary_keys
+from wiggleroom.topics import sections
 
 
 def flags():

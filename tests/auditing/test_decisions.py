@@ -31,11 +31,10 @@ def test_flipped_labels_lead_the_suspects(digits):
     result = wr.audit(x, y, only="labels")
     samples = result.samples
     assert sorted(result.suspects["index"][:3]) == flipped == wr.clean(result, suspects=3)["index"].tolist()
-    assert samples["suggested_label"][flipped].astype(int).tolist() == digits[1][flipped].tolist()
-    assert np.isnan(samples["label_score"][7])
-    np.testing.assert_allclose(
-        samples["label_score"], samples["own_hull_distance"] / (samples["own_hull_distance"] + samples["hull_distance"])
-    )
+    assert samples["likely_label"][flipped].astype(int).tolist() == digits[1][flipped].tolist()
+    assert samples["doubt"][7] < 0.1
+    others = [samples["label"][int(name)] for name in result.suspects["neighbor_id"][:3]]
+    assert others == result.suspects["likely_label"][:3].tolist()
 
 
 def test_critical_points_are_their_weights(digits):

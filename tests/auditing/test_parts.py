@@ -1,6 +1,5 @@
-import dataclasses
 import itertools
-import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,10 +7,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import wiggleroom as wr
-from tests.auditing import toy_part
+from tests.auditing import toy_finding
 from tests.cases import blobs
-from wiggleroom.auditing import parts
+from wiggleroom import topics
+from wiggleroom.engine import pipeline
 from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.results.store import Store
+from wiggleroom.review.desk import Change, Desk
 from wiggleroom.robustness import ceiling as radii
 
 X, Y = blobs(90, 3)
@@ -21,28 +23,51 @@ IMAGES[1] = IMAGES[0]
 
 @pytest.fixture
 def computed(monkeypatch):
-    """The names of the parts that are computed, the toy one included."""
-    names = []
-
-    def watched(part):
-        return dataclasses.replace(part, compute=lambda *given: names.append(part.name) or part.compute(*given))
-
-    monkeypatch.setattr(parts, "PARTS", tuple(map(watched, (*parts.PARTS, toy_part.PART))))
+    """The names of the parts that are computed."""
+    names, compute = [], pipeline._compute
+    monkeypatch.setattr(pipeline, "_compute", lambda part, audit: names.append(part.name) or compute(part, audit))
     return names
 
 
-def test_a_registered_part_reaches_only_the_cache_the_summary_the_gates_and_the_report(computed, command, tmp_path):
+@pytest.fixture
+def registered():
+    topics.KINDS.append(toy_finding.KIND)
+    yield
+    topics.KINDS.remove(toy_finding.KIND)
+
+
+def test_a_registered_kind_reaches_verdict_report_review_clean_and_gates(registered, computed, command, tmp_path):
     np.savez(tmp_path / "d.npz", x=X, y=Y)
     distances = cdist(X, X) + np.diag(np.full(len(X), np.inf))
-    expected = Y[distances.argmin(axis=1)] != Y
-    status, out, _ = command("audit", "d.npz", "--only", "loners", "--json", "--require", "loners.samples>=1")
-    assert status == 0 and json.loads(out)["loners"] == {"samples": expected.sum()} and "hull" not in json.loads(out)
-    np.testing.assert_array_equal(wr.open_audit("d-audit").samples["loner"], expected)
-    page = (tmp_path / "d-audit" / "report.html").read_text()
-    assert "<h2>Loners</h2>" in page and f"<td>loners.samples</td><td>{expected.sum()}</td>" in page
+    loners = np.flatnonzero(Y[distances.argmin(axis=1)] != Y).tolist()
+    status, out, _ = command("audit", "d.npz", "--only", "loners", "--require", f"loners.samples>={len(loners)}")
+    sentence = f"{len(loners)} samples are flagged."
+    assert status == 0 and re.search(rf"Loners +{sentence}\s+- row {loners[0]}\n", out)
     assert command("audit", "d.npz", "--only", "loners", "--require", "loners.samples<=0")[0] == 1
     assert computed.count("loners") == 1
     assert "Did you mean loners.samples?" in command("audit", "d.npz", "--require", "loners.sample<=0")[2]
+
+    chapter = (
+        (tmp_path / "d-audit" / "report.html").read_text().split('<section id="loners">')[1].split("</section>")[0]
+    )
+    assert sentence in chapter and f"row {loners[1]}<" in chapter and f"{X[loners[1], 0]:.5g}" in chapter
+
+    store = Store("d-audit")
+    desk = Desk(store.open(), store, [])
+    (queue,) = desk.findings().queues
+    assert (queue.title, [case.rows for case in queue.cases]) == ("Loners", [[row] for row in loners])
+    keep = {"before": None, "after": ("keep", "")}
+    desk.decide("a", [Change(row=loners[0], about="loner", **keep), Change(row=loners[1], about="outlier", **keep)])
+
+    assert wr.clean(wr.open_audit("d-audit"), drop="loners")["index"].tolist() == loners
+    assert command("clean", "d-audit", "--drop", "loners", "--decisions")[0] == 0
+    assert pd.read_csv("d-audit/drop.csv")["index"].tolist() == loners[1:]
+    assert "--drop takes" in command("clean", "d-audit", "--drop", "loner")[2]
+
+
+def test_wrong_labels_need_no_search_for_hulls(computed):
+    wr.audit(X, Y, only="labels")
+    assert set(computed) == {"duplicates", "neighbors", "copies", "labels", "without_conflicts", "digests"}
 
 
 def test_asking_for_more_computes_only_what_is_new(computed, tmp_path, monkeypatch):
@@ -67,7 +92,7 @@ def test_asking_for_more_computes_only_what_is_new(computed, tmp_path, monkeypat
 @pytest.mark.parametrize("order", list(itertools.permutations(["labels", "perception", "ceiling"])))
 def test_parts_added_in_any_order_give_the_result_of_one_call(order, tmp_path):
     options = {"against": (IMAGES[:9] // 2, Y[:9]), "epsilon": "l2:0.4"}
-    whole = wr.audit(IMAGES, Y, only=order, **options)
+    whole = wr.audit(IMAGES, Y, only=["hull", *order], **options)
     wr.audit(IMAGES, Y, only="hull", out=tmp_path)
     for part in order:
         wr.audit(IMAGES, Y, only=part, out=tmp_path, **options)

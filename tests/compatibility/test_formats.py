@@ -11,6 +11,8 @@ import pytest
 import wiggleroom as wr
 from tests.compatibility import surface
 from wiggleroom.geometry.l2 import euclidean
+from wiggleroom.results.store import Store
+from wiggleroom.review.desk import Desk
 
 FORMATS = {"format-1": 1, "format-1-full": 1, "format-2": 2, "format-2-embedded": 2}
 
@@ -104,3 +106,29 @@ def test_a_damaged_released_folder_gets_a_message_and_is_restored(name, tmp_path
     x[1] = x[0]
     wr.audit(x, y, exclude=[59], out=folder)
     assert len(wr.open_audit(folder).critical_points("local")) == 6
+
+
+def test_format_1_gives_its_label_scores_and_leaks_as_cases(tmp_path):
+    folder = copy_of("format-1-full", tmp_path)
+    for _ in range(2):  # as it was released, and once it is saved again
+        result, store = wr.open_audit(folder), Store(folder)
+        worst = result.samples.nlargest(3, "label_score")["index"].tolist()
+        assert wr.clean(result, suspects=3)["index"].tolist() == sorted(worst)
+        assert wr.clean(result, leaks=True)["index"].tolist() == [4]
+        queues = {queue.id: queue.cases for queue in Desk(store.open(), store, []).queues}
+        assert [case.rows[0] for case in queues["labels"][:3]] == worst
+        assert [(case.rows, case.held_out) for case in queues["leaks"]] == [([4], 2)]
+        assert result.suspects["index"].tolist()[:2] == [0, 1] and "likely wrong" not in repr(result)
+        result.save(folder)
+
+
+@pytest.mark.parametrize("name", ["format-1-full", "format-2"])
+def test_a_new_audit_adds_doubt_and_keeps_the_label_score(name, tmp_path):
+    x, y = surface.images(60, 0)
+    x[1] = x[0]
+    before = wr.open_audit(copy_of(name, tmp_path))
+    wr.audit(x, y, exclude=[59], only="labels", out=tmp_path / name)
+    after = wr.open_audit(tmp_path / name)
+    assert after.samples["doubt"].equals(wr.audit(x, y, exclude=[59], only="labels").samples["doubt"])
+    assert after.samples["label_score"].equals(before.samples["label_score"])
+    assert after.summary["labels"]["suspects"] == before.summary["labels"]["suspects"]

@@ -1,7 +1,7 @@
 """The reference of summary keys, from the records."""
 
-from wiggleroom.auditing.parts import sections
 from wiggleroom.results.schema import summary_keys
+from wiggleroom.topics import sections
 
 _OPENING = """# Summary keys
 

@@ -1,12 +1,12 @@
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.datasets import load_iris, make_blobs
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, brightened, compressed, cropped, embedded, mirrored, photos, resized
-from wiggleroom.findings.copies.finding import shown_groups
+from wiggleroom.findings.copies.finding import KIND
 from wiggleroom.findings.copies.nominating import Pairs, groups_of_copies
+from wiggleroom.results.result import result_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -102,15 +102,15 @@ def test_threads_do_not_matter():
     assert one == three and len(one) > 30
 
 
-def test_groups_with_two_labels_are_shown_first_and_with_both():
-    first = [*np.repeat(np.arange(0, 28, 2), 2), *[28] * 9, None]
-    samples = pd.DataFrame(
-        {
-            "index": range(38),
-            "label": ["a"] * 36 + ["b", "a"],
-            "near_duplicate_of": pd.array(first, "Int64"),
-            "duplicate_of": pd.array([0, 0] + [None] * 36, "Int64"),
-        }
-    )
-    assert shown_groups(samples) == [[28, 29, 30, 31, 32, 36], *([row, row + 1] for row in range(2, 24, 2))]
-    assert shown_groups(samples.tail(1)) == []
+def test_groups_with_two_labels_come_first_and_with_both():
+    x, y = normal(200, 30), np.zeros(200, int)
+    y[100:] = 1
+    x[1], x[11:13], x[21:24], x[150], x[160] = x[0], x[10] + 0.01 * x[11:13], x[20], x[20] + 0.01, x[30]
+    cases = KIND.cases(result_of(audit(x, y)))
+    found = [(case["queue"].iloc[0], case["row"].tolist()) for _, case in cases.groupby("case", sort=False)]
+    assert found == [
+        ("conflicts", [30, 160]),
+        ("copies", [20, 150, 21, 22, 23]),
+        ("copies", [10, 11, 12]),
+        ("copies", [0, 1]),
+    ]

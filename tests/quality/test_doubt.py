@@ -18,7 +18,7 @@ def flipped(y, share=0.05, seed=0):
 
 
 def audited(x, y, **options):
-    return wr.audit(x, y, only="labels", neighbors=2, quiet=True, **options)
+    return wr.audit(x, y, only="labels", quiet=True, **options)
 
 
 def test_kernel_ridge_leaves_each_sample_out_as_a_refit_would():
@@ -57,9 +57,7 @@ def test_flipped_labels_are_found_counted_and_corrected(digits, memory):
     assert np.mean(result.samples["likely_label"][wrong].astype(int) == y[wrong]) > 0.9
     assert (result.samples["likely_label"] != result.samples["label"]).all()
     assert result.suspects["doubt"].is_monotonic_decreasing
-    for column in ("doubt", "label_score"):
-        dropped = wr.clean(result, suspects=40, rank_by=column)["index"]
-        assert set(dropped) == set(result.samples.nlargest(40, [column, "label_score"])["index"])
+    assert set(wr.clean(result, suspects=40)["index"]) == set(result.samples.nlargest(40, "doubt")["index"])
 
 
 def test_clean_data_gets_little_doubt(digits):
@@ -81,7 +79,6 @@ def test_a_wrong_label_that_stands_three_times_does_not_vouch_for_itself(digits,
     copies = np.tile(x[wrong], (2, 1, 1))
     copies = (copies + jitter * np.random.default_rng(0).normal(size=copies.shape)).clip(0, 1)
     samples = audited(np.concatenate([x, copies]), np.concatenate([given, np.tile(given[wrong], 2)])).samples
-    assert samples["label_score"][: len(x)][wrong].max() < 0.1
     assert np.mean(samples["doubt"][len(x) :] > 0.5) > 0.9 and np.mean(samples["doubt"][: len(x)][wrong] > 0.5) > 0.9
 
 
@@ -114,7 +111,7 @@ def test_hard_data_gets_a_chance_for_every_sample(name):
 def test_too_few_samples_get_no_doubt():
     result = audited([0, 1, 5], ["a", "a", "b"])
     assert result.samples["doubt"].isna().all() and "estimated_errors" not in result.summary["labels"]
-    assert len(result.suspects) == 2
+    assert result.suspects.empty and "too few samples" in repr(result)
 
 
 @pytest.fixture
@@ -176,3 +173,9 @@ def test_a_few_blatant_errors_among_far_classes_are_found(size, flips):
     result = wr.audit(x, np.where(wrong, 1, y), only="labels", quiet=True)
     assert ((result.samples["doubt"] > 0.9) == wrong).all()
     assert result.summary["labels"]["estimated_errors"] == flips
+
+
+def test_features_that_say_little_get_no_confident_words():
+    noise = np.random.default_rng(0).integers(0, 256, (200, 8, 8), np.uint8)
+    words = " ".join(repr(audited(noise, np.arange(200) % 4)).split())
+    assert "the classes overlap: --embed auto does better" in words and "likely wrong" not in words

@@ -3,7 +3,6 @@ import pytest
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, brightened, compressed, cropped, embedded, photos, resized
-from wiggleroom.findings.leaks import shown_leaks
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -16,7 +15,7 @@ def leaks(result):
     held = result.against
     assert held["leak_score"].between(0, 1).all() and held["leak_of"].notna().all()
     assert ((held["leak_score"] > 0.5) == held["leak"].notna()).all()
-    return sorted(shown_leaks(held))
+    return held.dropna(subset="leak")[["index", "leak_of"]].apply(tuple, axis=1, result_type="reduce").tolist()
 
 
 def normal(*shape, seed=0):
@@ -29,7 +28,7 @@ def test_edited_training_images_are_leaks(as_floats):
     held[:5] = [edit(x[10 + row]) for row, edit in enumerate([compressed, resized, brightened, cropped, np.copy])]
     result = audit(x, alternating(200), against=(held / 255 if as_floats else held, alternating(40)), exclude=[2])
     assert leaks(result) == [(row, 10 + row) for row in range(5)]
-    assert shown_leaks(result.against)[0] == (4, 14)
+    assert "row 4 is the same as row 14" in " ".join(repr(result).split())
     assert (result.summary["against"]["exact_leaks"], result.summary["against"]["near_leaks"]) == (1, 4)
 
 
@@ -50,11 +49,8 @@ def test_repeats_in_the_training_set_do_not_hide_a_leak():
     assert leaks(audit(x, alternating(300), against=(held, alternating(40)))) == [(3, 0)]
 
 
-def test_in_a_plane_only_the_fixed_distance_counts():
-    result = audit(normal(1000, 2), alternating(1000), against=(normal(300, 2, seed=1), alternating(300)))
-    held = result.against
-    nearer = held[["l2_distance", "own_l2_distance"]].min(axis=1) < result.summary["against"]["near_leak_distance"]
-    assert nearer.any() and nearer.equals(held["leak"].notna())
+def test_in_a_plane_chance_closeness_is_no_leak():
+    assert leaks(audit(normal(1000, 2), alternating(1000), against=(normal(300, 2, seed=1), alternating(300)))) == []
 
 
 @pytest.mark.parametrize("shape", [(1,), (40,), (8, 8)])

@@ -4,7 +4,8 @@ from sklearn.datasets import load_iris
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, embedded, photos
-from wiggleroom.findings.outliers import shown_outliers
+from wiggleroom.findings.outliers import KIND
+from wiggleroom.results.result import result_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -107,6 +108,6 @@ def test_tiny_and_identical_sets(shape, count):
 def test_the_worst_are_shown_first_whatever_the_threads():
     x = np.random.default_rng(0).random((600, 30))
     x[np.arange(30), np.arange(30)] = 10 * np.arange(1, 31)
-    one, three = (audit(x, alternating(600), exclude=[29], threads=threads).samples for threads in (1, 3))
-    assert shown_outliers(one) == list(range(28, 4, -1))
-    assert one["outlier_score"].equals(three["outlier_score"])
+    one, three = (audit(x, alternating(600), exclude=[29], threads=threads) for threads in (1, 3))
+    assert KIND.cases(result_of(one))["row"].tolist()[:24] == list(range(28, 4, -1))
+    assert one.samples["outlier_score"].equals(three.samples["outlier_score"])

@@ -120,7 +120,7 @@ def test_confusions_are_the_samples_whose_nearest_is_of_another_class():
     x, y = chance.normal(size=(90, 3)), chance.integers(0, 4, 90)
     distances = np.linalg.norm(x[:, None] - x, axis=2) + np.diag(np.full(90, np.inf))
     counts = Counter((str(own), str(other)) for own, other in zip(y, y[distances.argmin(axis=1)], strict=True))
-    found = confusions(result_of(wr.audit(x, y, only="labels")))
+    found = confusions(result_of(wr.audit(x, y, only="labels,hull")))
     assert len(found) == 6 and all(one.strays == counts[one.label, one.other] for one in found)
 
 

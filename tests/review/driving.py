@@ -44,7 +44,7 @@ def answers(folder):
 
 
 def worst(folder):
-    return wr.open_audit(folder).samples.sort_values(["doubt", "label_score"], ascending=False)
+    return wr.open_audit(folder).samples.sort_values("doubt", ascending=False, kind="stable")
 
 
 def rows_of(folder, *numbers):

@@ -19,7 +19,7 @@ def clean(result: AuditResult, options: CleanOptions) -> pd.DataFrame:
     `decisions` applies the decisions.csv of the result's folder, whose answers outrank the rules of their question.
     `duplicates` drops repeats and every conflicting copy; `near_duplicates` all but one of each group of copies;
     `leaks` the training copies of held-out samples; `outliers` the flagged ones; `suspects` that many of the most
-    doubtful labels, or with `rank_by="label_score"` of the highest label scores.
+    doubtful labels. `drop` takes rules by their names.
     `epsilon` ("l2:0.5") and `steps` drop a small set that leaves no conflict at that radius, or a conceptual
     margin of at least that. Classes weigh alike in that choice unless `balance` is false. The classes to
     `protect` lose nothing. Rows that the audit excluded are listed too, so the list replaces the earlier one.

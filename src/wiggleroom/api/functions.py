@@ -10,8 +10,6 @@ from wiggleroom._core.files import check_writable, replacing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import thread_count
 from wiggleroom.api.result import REPORT, AuditResult, has_report, save
-from wiggleroom.auditing import parts
-from wiggleroom.auditing.parts import sections
 from wiggleroom.data.dataset import Dataset
 from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
@@ -23,6 +21,7 @@ from wiggleroom.options.reading import LoadOptions
 from wiggleroom.results.gates import enforce, parse_gates
 from wiggleroom.results.result import Result, result_of
 from wiggleroom.results.store import Store, source_paths
+from wiggleroom.topics import parts, sections
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,10 +59,7 @@ def audited(data: object, options: AuditOptions, *, report: bool) -> Result:
     if options.out is not None:
         Store(options.out).check_usable([REPORT] if report else [])
     return run_audit(
-        data,
-        options,
-        parts.PARTS,
-        lambda result, store: save(result, store, overwrite=options.overwrite, report=report),
+        data, options, parts(), lambda result, store: save(result, store, overwrite=options.overwrite, report=report)
     )
 
 

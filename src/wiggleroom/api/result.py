@@ -10,12 +10,11 @@ from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Json
 from wiggleroom.data.dataset import Dataset
-from wiggleroom.findings.labels.finding import VIEWS, suspects
+from wiggleroom.findings.labels.finding import suspects
 from wiggleroom.options.declaring import PathLike
-from wiggleroom.report.notebook import notebook_html
-from wiggleroom.report.statements import details
+from wiggleroom.report.page import notebook_html
 from wiggleroom.report.terminal import verdict_lines
-from wiggleroom.report.verdict import verdict
+from wiggleroom.report.verdict import details, verdict
 from wiggleroom.results.critical import CriticalPoints
 from wiggleroom.results.data_sets import DATA
 from wiggleroom.results.decisions.matching import samples_of
@@ -23,6 +22,7 @@ from wiggleroom.results.result import Result, ResultHandle
 from wiggleroom.results.store import Store
 from wiggleroom.robustness.ceiling import ceiling_table
 from wiggleroom.robustness.hull import critical_points
+from wiggleroom.topics import views
 
 REPORT = "report.html"
 
@@ -41,7 +41,7 @@ def save(result: Result, store: Store, *, overwrite: bool = False, report: bool)
     """The result is safe before the report is drawn. Without `report`, an outdated one is removed."""
     origin = result.folder
     with store.locked():
-        store.save(result, VIEWS, overwrite=overwrite)
+        store.save(result, views(), overwrite=overwrite)
         if origin is not None and origin != store.path:
             _bring_decisions(result, Store(origin), store)
         if report and not store.has_intact(REPORT):

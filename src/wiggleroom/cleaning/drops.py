@@ -8,25 +8,27 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, listing, whole_number
+from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.terminal import command
 from wiggleroom._core.types import Array
-from wiggleroom.cleaning import rules
 from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.margins import MarginReached, reach_margin, targets
 from wiggleroom.cleaning.summary import DropSummary, summarise
 from wiggleroom.data.drop_checks import ListedSamples
 from wiggleroom.data.id_lists import RECORD_KEY
 from wiggleroom.data.labels import class_named
+from wiggleroom.findings.kind import Choice, Kind, Rule, suspicion
 from wiggleroom.options.commands import CleanOptions
+from wiggleroom.options.declaring import flag_name
 from wiggleroom.results.data_sets import DATA, Description
-from wiggleroom.results.decisions.matching import QUESTIONS, Asked, Decision
+from wiggleroom.results.decisions.matching import Asked, Decision
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
+from wiggleroom.topics import KINDS
 
 
 class Drops(NamedTuple):
@@ -35,36 +37,48 @@ class Drops(NamedTuple):
     edit: Edit
 
 
-def check_options(result: Result, options: CleanOptions) -> None:
-    switches = (options.decisions, options.duplicates, options.near_duplicates, options.leaks, options.outliers)
-    if not (any(switches) or Epsilon.parse_all(options.epsilon)) and options.suspects is options.steps is None:
+class Wanted(NamedTuple):
+    kind: Kind
+    rule: Rule
+    value: object  # of its option
+
+
+def wanted_rules(result: Result, options: CleanOptions) -> list[Wanted]:
+    """In the order in which they apply."""
+    rules = {rule.name: (kind, rule) for kind in KINDS for rule in kind.rules}
+    named = [name.replace("-", "_") for name in ([options.drop] if isinstance(options.drop, str) else options.drop)]
+    if unknown := [repr(name) for name in named if name not in rules]:
+        raise InputError(f"--drop takes {listing(name.replace('_', '-') for name in rules)}, not {listing(unknown)}.")
+    values = {name: name in named or getattr(options, name, None) for name in rules}
+    wanted = [Wanted(*rules[name], value) for name, value in values.items() if value is not None and value is not False]
+    if not (wanted or options.decisions or Epsilon.parse_all(options.epsilon)) and options.steps is None:
         raise InputError(
-            "Say what to drop: --decisions, --duplicates, --near-duplicates, --leaks, --outliers, --suspects N, "
-            "--epsilon NORM:E or --steps N."
+            f"Say what to drop: --decisions, {listing(flag_name(name) for name in rules if hasattr(options, name))}, "
+            "--epsilon or --steps."
         )
-    if options.rank_by not in ("doubt", "label_score"):
-        raise InputError(f"--rank-by is doubt or label_score, not {options.rank_by!r}.")
-    if options.suspects is not None and "labels" not in result.entries:
-        raise _lacking(result, "--suspects needs the label scores", "--only labels")
-    if options.near_duplicates and "copies" not in result.entries:
-        raise _lacking(result, "--near-duplicates needs the groups of copies", "--only copies")
-    if options.outliers and "outliers" not in result.entries:
-        raise _lacking(result, "--outliers needs the outlier scores", "--only outliers")
-    if options.leaks and not (result.has_table("against") and "leak" in result.table("against")):
-        raise _lacking(result, "--leaks needs a held-out set", "--against HELD_OUT")
+    for kind, rule, _ in wanted:
+        if rule.part not in result.entries:
+            raise _lacking(result, kind, rule)
+    return sorted(wanted, key=lambda one: one.rule.rank)
 
 
-def _lacking(result: Result, need: str, option: str) -> InputError:
+def _lacking(result: Result, kind: Kind, rule: Rule) -> InputError:
+    option = kind.option or ("--only", kind.name)
+    need = f"The rule {rule.name.replace('_', '-')} needs a check for {kind.title.lower()}, and this audit has none."
     source = Description.in_entry(result.entries[DATA]).source
     if source is None or result.folder is None:
-        return InputError(f"{need}, and this audit has none. Audit again with {option}.")
-    again = command("audit", source.location, *option.split(), "--out", result.folder)
-    return InputError(f"{need}, and this audit has none. Run this, with the same reading options: {again}")
+        return InputError(f"{need} Audit again with {' '.join(option)}.")
+    again = command("audit", source.location, *option, "--out", result.folder)
+    return InputError(f"{need} Run this, with the same reading options: {again}")
 
 
 def choose_drops(
     result: Result, options: CleanOptions, decisions: Mapping[Asked, Decision], warnings: list[str]
 ) -> Drops:
+    runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
+    wanted = wanted_rules(result, options)
+    for kind, *_ in wanted:
+        result = kind.confirmed(result, runner)
     data = result[DataSummary]
     samples = result.samples
     rows = np.flatnonzero(samples["status"] == "used")
@@ -74,21 +88,18 @@ def choose_drops(
     used = samples.assign(label=Edit(kept, labels, relabels).new_labels).iloc[rows].reset_index(drop=True)
 
     protected = used["label"].isin(_protected_classes(options.protect, data.class_sizes)).to_numpy(bool)
-    answered = {about: np.isin(rows, [row for row, asked in decisions if asked == about]) for about in QUESTIONS}
-    choice = rules.Choice(used, np.full(len(used), "", object), protected, answered)
+    answered = {
+        about: np.isin(rows, [row for row, asked in decisions if asked == about])
+        for about in (kind.question for kind in KINDS)
+    }
+    choice = Choice(used, np.full(len(used), "", object), protected, answered, suspicion(result, KINDS)[rows], warnings)
     dropped = [row for (row, _), (action, _) in decisions.items() if action == "drop"]
     choice.reasons[np.isin(rows, dropped)] = "decision"
-    if options.leaks:
-        rules.drop_leaks(choice, result.table("against"))
-    if options.outliers:
-        rules.drop_outliers(choice)
-    if options.duplicates:
-        rules.drop_duplicates(choice)
-    if options.suspects is not None:
-        rules.drop_suspects(choice, whole_number(options.suspects, "--suspects", 0), options.rank_by)
-    margins = _reach_margins(result, options, choice)
-    if options.near_duplicates:  # Last, so that no other rule takes the one copy that this leaves.
-        rules.drop_near_duplicates(choice, warnings)
+    for kind, rule, value in (one for one in wanted if one.rule.rank <= 0):
+        rule.drop(choice, kind.cases(result), value)
+    margins = _reach_margins(result, options, choice, runner)
+    for kind, rule, value in (one for one in wanted if one.rule.rank > 0):
+        rule.drop(choice, kind.cases(result), value)
 
     kept[rows] = choice.left
     edit = Edit(kept, labels, {row: new for row, new in relabels.items() if kept[row]})
@@ -97,8 +108,7 @@ def choose_drops(
     return Drops(table, summarise(labels[rows], edit.new_labels[rows], choice.reasons, data, margins, warnings), edit)
 
 
-def _reach_margins(result: Result, options: CleanOptions, choice: rules.Choice) -> list[MarginReached]:
-    runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
+def _reach_margins(result: Result, options: CleanOptions, choice: Choice, runner: Runner) -> list[MarginReached]:
     classes = pd.Index(list(result[DataSummary].class_sizes))
     labels = classes.get_indexer(pd.Index(choice.samples["label"])).astype(np.int64)
     return [

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from wiggleroom._core.memory import budget
+from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.runner import Runner, thread_count
-from wiggleroom.cleaning.decided import read_decisions, warn_of_unused_decisions
-from wiggleroom.cleaning.drops import check_options, choose_drops
+from wiggleroom._core.terminal import command, nearby
+from wiggleroom.cleaning.drops import choose_drops, wanted_rules
 from wiggleroom.cleaning.in_memory import Cleaned, cleaned_data
 from wiggleroom.cleaning.original import read_original
 from wiggleroom.cleaning.summary import DropSummary
 from wiggleroom.cleaning.writing.destination import checked_destination
 from wiggleroom.cleaning.writing.sources import write_cleaned
-from wiggleroom.findings.copies.earlier_results import with_confirmed_copies
 from wiggleroom.options.commands import CleanOptions
+from wiggleroom.results.decisions.file import DecisionFile
+from wiggleroom.results.decisions.matching import Asked, Decision, samples_of
 from wiggleroom.results.result import Result
 
 
@@ -29,16 +29,13 @@ class Outcome(NamedTuple):
 
 def run_clean(result: Result, options: CleanOptions, *, in_memory: bool = False) -> Outcome:
     destination = None if options.write is None else checked_destination(options.write, result)
-    check_options(result, options)
+    wanted_rules(result, options)  # This refuses before any data is read.
     gives_data = in_memory or destination is not None
     warnings: list[str] = []
     decisions = read_decisions(result, warnings) if options.decisions else {}
     if gives_data and not options.decisions:
         warn_of_unused_decisions(result, warnings)
     original = read_original(result) if gives_data else None
-    if options.duplicates or options.near_duplicates or options.leaks:
-        runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
-        result = with_confirmed_copies(result, runner, leaks=options.leaks)
     table, summary, edit = choose_drops(result, options, decisions, warnings)
     for warning in summary.warnings:
         Progress().say(f"Warning: {warning}")
@@ -49,3 +46,28 @@ def run_clean(result: Result, options: CleanOptions, *, in_memory: bool = False)
         written = write_cleaned(original, edit, destination, Progress(options.quiet))
         summary = summary.changed(written=tuple(map(str, written.paths)), notes=tuple(written.notes))
     return Outcome(table, summary, data)
+
+
+def read_decisions(result: Result, warnings: list[str]) -> dict[Asked, Decision]:
+    if result.folder is None:
+        raise InputError(
+            "Decisions are kept in a result's folder, and this result has none. Save it, or audit with out=FOLDER, "
+            "and review that folder."
+        )
+    file = DecisionFile(result.folder)
+    if not file.path.exists():
+        raise InputError(f"There is no {file.path}. Make decisions with: {command('review', nearby(result.folder))}")
+    found = file.read(samples_of(result))
+    if found.unclear:
+        raise InputError(f"Some lines of {file.path} do not say what to do. Mend them: {listing(found.unclear, 5)}")
+    if found.stale:
+        warnings.append(
+            f"Left out {counted(len(found.stale), 'decision')} on samples that have changed or gone: "
+            f"{listing(found.stale, 5)}"
+        )
+    return found.answers
+
+
+def warn_of_unused_decisions(result: Result, warnings: list[str]) -> None:
+    if result.folder is not None and (file := DecisionFile(result.folder)).has_lines():
+        warnings.append(f"The decisions in {file.path} are not applied. To apply them, add --decisions.")

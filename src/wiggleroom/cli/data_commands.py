@@ -32,19 +32,19 @@ def audit(
       wiggleroom audit train.csv --against test.csv --epsilon l2:0.5
     """
     from wiggleroom.api.functions import audited
-    from wiggleroom.auditing.parts import sections
     from wiggleroom.cli.running import end, location
-    from wiggleroom.report import statements
+    from wiggleroom.report.verdict import details as full_figures
     from wiggleroom.report.verdict import verdict
     from wiggleroom.results.gates import enforce, parse_gates
     from wiggleroom.results.store import Store
+    from wiggleroom.topics import sections
 
     gates = parse_gates(options.require, sections())
     store = Store(options.out or f"{_name(data)}-audit")
     if store.path == Path(data).resolve():
         raise InputError("--out is the data itself. Choose another folder for the result.")
     result = audited(data, replace(options, out=store.path), report=not no_report)
-    figures = statements.details(result) if details else None
+    figures = full_figures(result) if details else None
     said = verdict(result, notes_are_above=True)
     end(result.summary, said, [location(store)], figures, as_json=as_json, quiet=options.quiet)
     enforce(gates, result.summary, None)
@@ -168,8 +168,8 @@ def report(
     from wiggleroom.api.functions import write_report
     from wiggleroom.api.result import REPORT, AuditResult
     from wiggleroom.cli.running import changing, end, opened
-    from wiggleroom.report import statements
     from wiggleroom.report.page import save_figures
+    from wiggleroom.report.verdict import details as full_figures
     from wiggleroom.report.verdict import verdict
     from wiggleroom.results.store import Store
 
@@ -186,5 +186,5 @@ def report(
         page = write_report(AuditResult(audited), options.out, samples=options.samples)
     if options.figures is not None:
         save_figures(audited, Path(options.figures), options.format)
-    figures = statements.details(audited) if details else None
+    figures = full_figures(audited) if details else None
     end(audited.summary, verdict(audited), [f"Report: {nearby(page)}"], figures, as_json=as_json, quiet=options.quiet)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, TypeVar, cast
+from typing import Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.memory import data_sized
+from wiggleroom._core.notes import Note
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays, Json
 from wiggleroom.data.labelled import LabelledData
@@ -21,15 +22,14 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
 from wiggleroom.results.store import View
 
+T = TypeVar("T")
 ColumnType: TypeAlias = Literal["float64", "Int64", "string", "boolean"]
 
 # A program may count on these columns' places, so later ones follow them.
 _FIRST_COLUMNS = (
     *("l2_distance", "l2_neighbor", "hull_distance", "hull_class", "linf_distance", "linf_neighbor", "steps"),
-    *("label_score", "suggested_label", "steps_neighbor", "own_hull_distance", "own_l2_distance", "own_l2_neighbor"),
-    *("duplicate_of", "conflict"),
+    *("steps_neighbor", "own_l2_distance", "own_l2_neighbor", "duplicate_of", "conflict"),
 )
-T = TypeVar("T")
 
 
 def in_table_order(columns: dict[str, ColumnType]) -> dict[str, ColumnType]:
@@ -132,10 +132,16 @@ class Output:
     columns: Columns | None = None  # for the samples table
     held_out_columns: Columns | None = None
     arrays: Mapping[str, Arrays] = field(default_factory=dict)
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     details: Json = field(default_factory=dict)  # for its own later use; the summary does not show them
     shown_rows: Iterable[int] = ()  # whose previews the report needs
-    shown_held_out_rows: Iterable[int] = ()
+
+
+class Shown(NamedTuple):
+    """The samples whose previews the report needs."""
+
+    rows: Iterable[int] = ()
+    held_out_rows: Iterable[int] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +151,8 @@ class Part:
     sections: tuple[type[Section], ...] = ()  # its records in the summary
     columns: Mapping[str, ColumnType] = field(default_factory=dict)  # which every samples table has, even if empty
     views: Mapping[str, View] = field(default_factory=dict)  # files for people, which are made from the result
-    title: str = ""  # The report lists the figures of a part that has a title and no layout of its own.
+    shown: Callable[[Result], Shown] = lambda _: Shown()  # beside those of its output; it sees the part's own entry
+    question: str = ""  # that decisions on its findings answer
 
     # When it runs. A selectable part runs by default or when --only names it. Any other runs when it is
     # needed, or when it `joins` a call of its own accord.
@@ -163,7 +170,8 @@ class Part:
 
     # What can be said before the work starts.
     l2_request: Callable[[Audit], Request] | None = None
-    warnings: Callable[[Audit], list[str]] = lambda _: []
+    warnings: Callable[[Audit], list[Note]] = lambda _: []
+    options: tuple[str, ...] = ()  # the settings that are for it alone
 
 
 @dataclass(frozen=True, eq=False)

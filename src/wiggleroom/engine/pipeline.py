@@ -14,6 +14,7 @@ import pandas as pd
 from wiggleroom._core.cluster import Cluster, connected
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.memory import budget, format_size, free_memory
+from wiggleroom._core.notes import Note, note
 from wiggleroom._core.processors import libraries_held_to
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.records import strict_dict, to_json
@@ -32,8 +33,10 @@ from wiggleroom.engine.settings import Settings
 from wiggleroom.geometry.classes import MOST_MARGIN_CLASSES
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.options.commands import AuditOptions
+from wiggleroom.options.declaring import flag_name
 from wiggleroom.results.data_sets import DATA, HELD_OUT, Description, check_same_vectors, entry_for, worker_values
-from wiggleroom.results.entry import Entry
+from wiggleroom.results.decisions.matching import DIGESTS, row_digests
+from wiggleroom.results.entry import QUESTION, Entry
 from wiggleroom.results.previews import PREVIEWS, previews_of
 from wiggleroom.results.result import Result, merge_into
 from wiggleroom.results.schema import DataSummary, placed
@@ -41,6 +44,14 @@ from wiggleroom.results.store import Store, check_settings
 
 _BYTES_PER_SAMPLE = 1000
 _BYTES_PER_PAIR = 300
+
+# By these digests a decision knows its sample again after the data has changed.
+_DIGESTS = Part(
+    name=DIGESTS,
+    compute=lambda audit, _: Output(arrays={DIGESTS: {"input": row_digests(audit.data)}}),
+    selectable=False,
+    joins=lambda _: True,
+)
 
 
 def check_names(only: frozenset[str] | None, parts: Sequence[Part]) -> None:
@@ -89,19 +100,16 @@ def joint_request(pending: list[Part], audit: Audit) -> Request | None:
     return Request(*map(max, zip(*requests, strict=True))) if requests else None
 
 
-def unused_option_notes(audit: Audit) -> list[str]:
-    settings = audit.settings
-    given = [
-        ("--neighbors", "hull", settings.neighbors is not None),
-        ("--all-pairs", "hull", settings.all_pairs),
-        ("--probabilities", "labels", settings.probabilities is not None),
-        ("--floor-samples", "floor", settings.floor_samples is not None),
-        ("--softness", "floor", settings.softness is not None),
-    ]
+def unused_option_notes(audit: Audit) -> list[Note]:
     return [
-        f"{flag} has no effect: it is for the {part} part, which --only leaves out."
-        for flag, part, is_given in given
-        if is_given and part not in audit.planned
+        note(
+            "unused option",
+            f"{flag_name(name)} has no effect: it is for the {part.name} part, which --only leaves out.",
+            option=name,
+        )
+        for part in audit.parts
+        for name in part.options
+        if part.name not in audit.planned and all(getattr(audit.settings, name) is not unset for unset in (None, False))
     ]
 
 
@@ -144,7 +152,7 @@ def run_audit(
         if cluster is not None:
             cluster.check_workers()
         data, held_out = _read(source, options, runner)
-        audit = Audit(data, held_out, settings, parts, Result(), runner)
+        audit = Audit(data, held_out, settings, [*parts, _DIGESTS], Result(), runner)
         _add_data_sets(audit)
         if isinstance(source, pd.DataFrame | np.ndarray):  # So that `cleaned` can give it back as it came.
             audit.result.sets.moved = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
@@ -190,9 +198,10 @@ def _add_data_sets(audit: Audit) -> None:
         class_names=class_names(data),
         embedding=data.transform.embedding,
     )
-    notes = data.notes
+    notes = tuple(note("data", one) if isinstance(one, str) else one for one in data.notes)
     if len(data.classes) > MOST_MARGIN_CLASSES:
-        notes += (f"With over {MOST_MARGIN_CLASSES:,} classes, the margins of class pairs are not kept.",)
+        text = f"With over {MOST_MARGIN_CLASSES:,} classes, the margins of class pairs are not kept."
+        notes += (note("many classes", text),)
     columns = in_table_order({name: kind for part in audit.parts for name, kind in part.columns.items()})
     audit.result.add(DATA, replace(entry_for(DATA, data, columns), summary=summary.as_summary(), notes=notes))
     audit.result.sets.loaded[DATA] = data
@@ -238,10 +247,10 @@ def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
     progress = audit.runner.progress
     planned = plan(audit)
     pending = outstanding(planned, audit, where)
-    said = [*audit.result.entries[DATA].notes, *(note for part in planned for note in part.warnings(audit))]
+    said = [*audit.result.entries[DATA].notes, *(one for part in planned for one in part.warnings(audit))]
     said += unused_option_notes(audit)
-    for note in said:
-        progress.say(f"Note: {note}")
+    for one in said:
+        progress.say(f"Note: {one}")
     reused = [part.name for part in planned if part.selectable and part not in pending]
     if reused:
         progress.say(f"{where} already holds {listing(reused, 99)}; reusing that.")
@@ -256,9 +265,9 @@ def _measure(audit: Audit, cluster: Cluster | None, where: Path) -> None:
         progress.stage = f" (step {number} of {len(pending)})"
         _compute(part, audit)
     progress.stage = ""
-    for note in audit.result.summary["notes"]:
-        if note not in said:
-            progress.say(f"Note: {note}")
+    for text in audit.result.summary["notes"]:
+        if text not in map(str, said):
+            progress.say(f"Note: {text}")
 
 
 def _check_memory(audit: Audit) -> None:
@@ -288,20 +297,22 @@ def _as_entry(part: Part, output: Output, audit: Audit) -> Entry:
         merge_into(summary, section.as_summary())
     for kind in output.empty_sections:
         merge_into(summary, placed(kind.place, None))
-    previews = dict(output.arrays.get(PREVIEWS, {})) | previews_of(part.name, output.shown_rows, audit.data)
-    if audit.held_out is not None:
-        previews |= previews_of(part.name, output.shown_held_out_rows, audit.held_out, held_out=True)
     columns = {"samples": output.columns, "against": output.held_out_columns}
-    return Entry(
+    entry = Entry(
         summary=summary,
         notes=(*part.warnings(audit), *output.notes),
         tables={name: found.frame for name, found in columns.items() if found is not None},
-        arrays={**output.arrays, PREVIEWS: previews} if previews else output.arrays,
-        details=output.details,
+        arrays=output.arrays,
+        details=output.details | ({QUESTION: part.question} if part.question else {}),
         settings=strict_dict(part.settings(audit)),
         extent=part.extent(audit),
         revision=part.revision,
     )
+    rows, held_out_rows = part.shown(Result({**audit.result.entries, part.name: entry}))
+    previews = dict(output.arrays.get(PREVIEWS, {})) | previews_of(part.name, [*output.shown_rows, *rows], audit.data)
+    if audit.held_out is not None:
+        previews |= previews_of(part.name, held_out_rows, audit.held_out, held_out=True)
+    return replace(entry, arrays={**output.arrays, PREVIEWS: previews}) if previews else entry
 
 
 def _says_the_same(a: Entry, b: Entry) -> bool:

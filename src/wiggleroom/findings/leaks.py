@@ -7,17 +7,23 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.engine.part import Audit, Output, Part, Stacked, held_out_nearest, stacked
+from wiggleroom.data.phrases import agreeing
+from wiggleroom.display.blocks import Block, Card, Groups
+from wiggleroom.display.cards import SampleCards
+from wiggleroom.display.wording import sample_called
+from wiggleroom.engine.part import Audit, Output, Part, Stacked, stacked
 from wiggleroom.findings.copies.confirming import confirmed, identical_inputs
-from wiggleroom.findings.copies.nominating import Pairs, Search, close_pairs
+from wiggleroom.findings.copies.earlier_results import with_confirmed_groups, with_confirmed_leaks
+from wiggleroom.findings.copies.finding import group_rows
+from wiggleroom.findings.copies.nominating import Search, close_pairs
+from wiggleroom.findings.kind import Kind, Queue, Words
 from wiggleroom.findings.neighbors import LIST_LENGTH, Images, images_of
 from wiggleroom.geometry.neighbors.lists import nearest_lists
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
-
-_SHOWN = 12
-_NEAR_LEAK = 0.2  # of the median distance between a training sample and the nearest of its class
 
 
 class Leaks(Section):
@@ -25,13 +31,6 @@ class Leaks(Section):
     exact_leaks: Annotated[int, "Held-out samples that are identical to a training sample."]
     conflicting_leaks: Annotated[int, "Those whose label differs from that sample's."]
     near_leaks: Annotated[int, "Further ones that are copies of one."]
-    near_leak_distance: Annotated[float, "Whatever is nearer in L2 is a near leak, if the inputs bear it out."]
-
-
-def shown_leaks(against: pd.DataFrame) -> list[tuple[int, int]]:
-    """The held-out row and the training row of some leaks, worst first."""
-    leaks = against[against["leak"].notna()].sort_values("leak_score", ascending=False, kind="stable").head(_SHOWN)
-    return list(zip(leaks["index"].tolist(), leaks["leak_of"].tolist(), strict=True))
 
 
 def _stacked_images(both: Stacked) -> Images | None:
@@ -43,32 +42,20 @@ def _stacked_images(both: Stacked) -> Images | None:
     return Images(both.values.reshape(-1, *training.pixels.shape[1:]), embedded=False)
 
 
-def _nearest_pairs(audit: Audit, count: int) -> tuple[Pairs, float]:
-    """Each held-out sample with its nearest training sample, and the distance under which that is a leak."""
-    own, other = held_out_nearest(audit, "own_l2"), held_out_nearest(audit, "l2")
-    distance = np.minimum(own.distance, other.distance)
-    nearest = np.where(own.distance < other.distance, own.neighbor, other.neighbor)
-    within_class = audit.nearest("own_l2").distance
-    apart = within_class[np.isfinite(within_class) & (within_class > 0)]
-    threshold = _NEAR_LEAK * float(np.median(apart)) if len(apart) else 0.0
-    with np.errstate(over="ignore"):
-        remoteness = distance / threshold if threshold else np.full(len(distance), np.inf)
-    return Pairs(np.column_stack([count + np.arange(len(nearest)), nearest]), remoteness), threshold
-
-
-def _likeliest_originals(both: Stacked, identical: Array, nearest: Pairs, runner: Runner) -> tuple[Array, Array]:
-    """For each held-out sample the position of a training sample, and the remoteness of that pair."""
+def _likeliest_originals(both: Stacked, identical: Array, runner: Runner) -> tuple[Array, Array]:
+    """For each held-out sample the position of a training sample, and the remoteness of that pair; inf for none."""
     count = len(both.data)
     members = np.unique(identical[:count])
     queries = np.arange(count, len(both.values))
     lists = nearest_lists(both.values, members, queries, LIST_LENGTH, runner.step("lists", "Leaks"))
     labels = np.concatenate([both.data.labels, np.full(len(queries), -1)])
     close = close_pairs(Search(both.values, labels, _stacked_images(both), members, queries), lists, runner)
-    positions, remoteness = (np.concatenate(arrays) for arrays in zip(nearest, close, strict=True))
-    remoteness[identical[positions[:, 0]] < count] = np.inf  # An exact leak needs no confirming.
-    pairs = confirmed(Pairs(positions, remoteness), [both.data, both.held_out], runner)
-    best = np.unique(pairs.positions[:, 0], return_index=True)[1]
-    return pairs.positions[best, 1], pairs.remoteness[best]
+    close.remoteness[identical[close.positions[:, 0]] < count] = np.inf  # An exact leak needs no confirming.
+    pairs = confirmed(close, [both.data, both.held_out], runner)
+    held, best = np.unique(pairs.positions[:, 0] - count, return_index=True)
+    originals, remoteness = np.zeros(len(queries), np.int64), np.full(len(queries), np.inf)
+    originals[held], remoteness[held] = pairs.positions[best, 1], pairs.remoteness[best]
+    return originals, remoteness
 
 
 def _twins(both: Stacked, identical: Array) -> tuple[Array, Array]:
@@ -88,8 +75,7 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     count = len(both.data)
     identical = identical_inputs([both.data, both.held_out], both.values, runner)
     exact = identical[count:] < count
-    nearest, threshold = _nearest_pairs(audit, count)
-    originals, remoteness = _likeliest_originals(both, identical, nearest, runner)
+    originals, remoteness = _likeliest_originals(both, identical, runner)
     twins, conflicts = _twins(both, identical)
     near = ~exact & (remoteness < 1)
 
@@ -98,27 +84,88 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     columns.add("leak_score", 1 / (1 + np.where(exact, 0, remoteness)))
     columns.add_rows("leak_of", np.where(exact, twins, originals))
     record = Leaks(
-        exact_leaks=int(exact.sum()),
-        conflicting_leaks=int(np.sum(exact & conflicts)),
-        near_leaks=int(near.sum()),
-        near_leak_distance=threshold,
+        exact_leaks=int(exact.sum()), conflicting_leaks=int(np.sum(exact & conflicts)), near_leaks=int(near.sum())
     )
-    shown = shown_leaks(both.held_out.table.join(columns.frame))
-    return Output(
-        sections=[record],
-        held_out_columns=columns,
-        shown_rows=[training for _, training in shown],
-        shown_held_out_rows=[held for held, _ in shown],
-    )
+    return Output(sections=[record], held_out_columns=columns)
 
 
-PART = Part(
+def _pairs(result: Result) -> pd.DataFrame:
+    leaks = result.table("against").dropna(subset="leak").sort_values("leak_score", ascending=False, kind="stable")
+    return pd.DataFrame({"row": leaks["leak_of"], "score": leaks["leak_score"], "held_out": leaks["index"]})
+
+
+def _with_their_copies(result: Result, pairs: pd.DataFrame) -> pd.DataFrame:
+    """A case has the training sample first, and then the rest of its group."""
+    pairs = pairs[result.table("against")["leak"].notna().to_numpy()[pairs["held_out"].to_numpy(np.int64)]]
+    groups = pd.DataFrame({"group": group_rows(result.samples), "copy": result.samples["index"]})
+    cases = pairs.assign(group=groups["group"].to_numpy()[pairs["row"]]).merge(groups, on="group")
+    cases = cases.assign(later=cases["copy"] != cases["row"], row=cases["copy"])
+    return cases.sort_values(["case", "later"], kind="stable")[pairs.columns]
+
+
+def _confirmed(result: Result, runner: Runner) -> Result:
+    return with_confirmed_leaks(with_confirmed_groups(result, runner), KIND.found(result), runner)
+
+
+def _words(result: Result, cases: pd.DataFrame) -> Words | None:
+    if cases.empty:
+        return None
+    leaks, table = result[Leaks], result.table("against")
+    count = leaks.exact_leaks + leaks.near_leaks
+    tested = counted(int((table["status"] == "used").sum()), "test sample")
+    text = f"{count:,} of {tested} {agreeing(count, 'is', 'are')} in the training set too"
+    if leaks.exact_leaks and leaks.near_leaks:
+        text += f" ({leaks.exact_leaks:,} exactly, about {leaks.near_leaks:,} nearly)"
+    elif leaks.near_leaks:
+        text += " (nearly, by our estimate)"
+    text += ", which flatters test accuracy."
+    if leaks.conflicting_leaks:
+        text += f" The labels differ for {leaks.conflicting_leaks:,} of the exact ones."
+    held, training = cases["held_out"].iloc[0], cases["row"].iloc[0]
+    verb = "is the same as" if table["leak"].iloc[held] == "exact" else "resembles"
+    original = sample_called(result.samples, training, with_text=False)
+    where = "" if original.startswith("train") else " in training"
+    return Words(text, [f"{sample_called(table, held)} {verb} {original}{where}"])
+
+
+def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[Block]:
+    shown = []
+    for case in KIND.first_cases(cases, KIND.queues[0]):
+        held, training = case["held_out"].iloc[0], case["row"].iloc[0]
+        caption = "identical" if result.table("against")["leak"].iloc[held] == "exact" else "a near-copy"
+        shown.append(Card([cards.item("held out", held, held_out=True), cards.item("training", training)], caption))
+    return [Groups(shown, "The clearest leaks")]
+
+
+_PROMPT = "The training set has this held-out sample too. Dropping it from training keeps the test fair."
+KIND = Kind(
     name="leaks",
-    compute=_compute,
-    sections=(Leaks,),
-    selectable=False,
-    joins=lambda audit: audit.held_out is not None,
-    needs=("against", "own_l2"),
-    extent=lambda _: 1,  # Format 1 had no scores.
-    revision=1,
+    title="Leaks",
+    parts=(
+        Part(
+            name="leaks",
+            compute=_compute,
+            sections=(Leaks,),
+            selectable=False,
+            joins=lambda audit: audit.held_out is not None,
+            needs=("against",),
+            extent=lambda _: 1,
+            revision=1,
+        ),
+    ),
+    question="leak",
+    find=_pairs,
+    about=(
+        "A held-out sample that is also in the training set, or nearly so, inflates test accuracy. Near-copies are an "
+        "estimate. The column leak in against.parquet has them all."
+    ),
+    arrange=_with_their_copies,
+    words=_words,
+    evidence=_evidence,
+    confirmed=_confirmed,
+    queues=(Queue("leaks", "Leaks", _PROMPT, has_groups=True, shown=12),),
+    chapter="against",
+    dropped_as="as a leak",
+    option=("--against", "HELD_OUT"),
+    lacking="Leaks into a test set: add --against TEST.",
 )

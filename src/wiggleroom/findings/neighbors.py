@@ -76,4 +76,4 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     return Output(arrays={"neighbors": {"row": rows[group], "distance": lists.distance[group] / data.features.scale}})
 
 
-PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), revision=1)
+NEIGHBORS_PART = Part(name="neighbors", compute=_compute, selectable=False, needs=("duplicates",), revision=1)

@@ -11,12 +11,17 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
+from wiggleroom.data.phrases import agreeing
+from wiggleroom.display.wording import sample_called
 from wiggleroom.engine.part import Audit, Columns, Output, Part
+from wiggleroom.findings.kind import Kind, Queue, Words
 from wiggleroom.findings.neighbors import Images, grey, image_chunks, images_of, neighbor_lists
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
 from wiggleroom.geometry.products.points import row_chunks
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
 
 _MOST_LANDMARKS = 1000
@@ -39,7 +44,6 @@ _ROUGH = 0.7  # White noise has a roughness of 1.
 _ROUGHER = 1.7  # times the usual
 _LEAST_FEATURES = 32  # for a vector to be called constant
 _EVEN_SPREADS = 1.2  # the upper quartile over the lower
-_SHOWN = 24
 
 
 def outlier_scores(values: Array, labels: Array, lists: NeighborLists, images: Images | None, runner: Runner) -> Array:
@@ -157,12 +161,6 @@ class Outliers(Section):
     samples: Annotated[int, "Samples that are far from every class, nearly constant, or noise."]
 
 
-def shown_outliers(samples: pd.DataFrame) -> list[int]:
-    """The rows of some flagged samples, worst first."""
-    flagged = samples[samples["outlier"].to_numpy(bool, na_value=False)]
-    return flagged.sort_values("outlier_score", ascending=False, kind="stable")["index"].head(_SHOWN).tolist()
-
-
 def _compute(audit: Audit, runner: Runner) -> Output:
     data = audit.data
     lists = neighbor_lists(audit)
@@ -172,14 +170,42 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     columns = Columns(data)
     columns.add("outlier_score", scores)
     columns.add("outlier", flagged, "boolean")
-    shown = shown_outliers(data.table.join(columns.frame))
-    return Output(sections=[Outliers(samples=int(flagged.sum()))], columns=columns, shown_rows=shown)
+    return Output(sections=[Outliers(samples=int(flagged.sum()))], columns=columns)
 
 
-PART = Part(
+def _cases(result: Result) -> pd.DataFrame:
+    flagged = result.samples[result.samples["outlier"].to_numpy(bool, na_value=False)]
+    cases = pd.DataFrame({"row": flagged["index"], "score": flagged["outlier_score"]})
+    return cases.sort_values("score", ascending=False, kind="stable")
+
+
+def _words(result: Result, cases: pd.DataFrame) -> Words | None:
+    if cases.empty:
+        return None
+    worst = sample_called(result.samples, cases["row"].iloc[0])
+    text = f"{counted(len(cases), 'sample')} {agreeing(len(cases), 'looks', 'look')} unlike the rest"
+    return Words(f"{text}: {worst}." if len(cases) == 1 else f"{text}, most of all {worst}.")
+
+
+KIND = Kind(
     name="outliers",
-    compute=_compute,
-    sections=(Outliers,),
-    columns={"outlier_score": "float64", "outlier": "boolean"},
-    needs=("neighbors", "duplicates"),
+    title="Outliers",
+    parts=(
+        Part(
+            name="outliers",
+            compute=_compute,
+            sections=(Outliers,),
+            columns={"outlier_score": "float64", "outlier": "boolean"},
+            needs=("neighbors",),
+        ),
+    ),
+    question="outlier",
+    find=_cases,
+    about=(
+        "An outlier is far from every class, nearly constant, or noise (an estimate). It may be junk, or rare and "
+        "worth keeping. The columns outlier and outlier_score in samples.parquet have them all."
+    ),
+    words=_words,
+    queues=(Queue("outliers", "Outliers", "This is unlike the rest. Is it junk, or just rare?"),),
+    dropped_as="as an outlier",
 )

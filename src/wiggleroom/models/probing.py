@@ -13,7 +13,6 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
-from wiggleroom.auditing.parts import sections
 from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
 from wiggleroom.models.baseline import Baseline
 from wiggleroom.models.features import parse_budget
@@ -29,6 +28,7 @@ from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.gates import Gate, enforce, parse_gates
 from wiggleroom.results.probes import Probes
 from wiggleroom.results.result import Result, ResultHandle, result_of
+from wiggleroom.topics import sections
 
 H = TypeVar("H", bound=ResultHandle)
 T = TypeVar("T")

@@ -92,9 +92,9 @@ class CleanOptions:
     suspects: Annotated[int | None, Flag("Drop this many of the most suspect labels.", "N", "whole", panel=_RULES)] = (
         None
     )
-    rank_by: Annotated[
-        str, Flag("What --suspects goes by: doubt (the default) or label_score.", "COLUMN", panel=_RULES)
-    ] = "doubt"
+    drop: Annotated[
+        Names, Flag("Apply the rule of this name, such as outliers. Repeatable.", "RULE", "repeated", panel=_RULES)
+    ] = ()
     epsilon: Annotated[
         Radii, Flag("Leave no conflict at this radius, as l2:0.5.", "NORM:E", "repeated", panel=_ROOM)
     ] = ()

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.files import audience_of
 from wiggleroom._core.terminal import command
 from wiggleroom._core.version import VERSION
+from wiggleroom.display.blocks import Block, Bullets, Chapter, Grid, Statements, Table, Verdict
+from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.drawing import INK, PALETTE, PAPER, data_address, styled
-from wiggleroom.models.evidence import model_figures
-from wiggleroom.report.chapters import chapters
-from wiggleroom.report.data_figures import data_figures
+from wiggleroom.display.wording import Statement
 from wiggleroom.report.sharing import shareable, without_samples
-from wiggleroom.report.statements import about_data
-from wiggleroom.report.verdict import verdict
+from wiggleroom.report.verdict import about_data, every_topic, leading_topics, statements, verdict
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.results.store import source_paths
-from wiggleroom.robustness.evidence import room_figures
-from wiggleroom.studies.evidence import study_figures
+from wiggleroom.topics import BACKGROUND
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _DARK_PALETTE = (
     "#5fa8ec",
@@ -42,6 +44,7 @@ _DARK_PALETTE = (
     "#4ccad9",
 )
 _IN_THE_DARK = {PAPER: "#14181e", INK: "#e3e7ed", **dict(zip(PALETTE, _DARK_PALETTE, strict=True))}
+_MOST_ROWS = 200
 _DOTS_PER_INCH = 100
 
 
@@ -103,9 +106,32 @@ def _with_dark_scheme(svg: str) -> str:
     return svg.replace("</style>", f"@media (prefers-color-scheme: dark){{{rules}}}</style>", 1)
 
 
+def chapters(result: Result) -> Iterator[Chapter]:
+    """The verdict's evidence, in its order, and then the papers' figures."""
+    cards = SampleCards(result)
+    yield from (chapter for topic in leading_topics() for chapter in topic.chapters(result, cards))
+    yield Chapter("details", "The full figures", [Statements(statements(result))])
+    yield from (chapter for topic in BACKGROUND for chapter in topic.chapters(result, cards))
+    yield _notes_chapter(result)
+
+
+def _notes_chapter(result: Result) -> Chapter:
+    blocks: list[Block] = [Bullets(result.summary["notes"] or ["Nothing was guessed, converted or skipped."])]
+    left_out = result.samples[result.samples["status"] != "used"]
+    if len(left_out):
+        shown = left_out.head(_MOST_ROWS)
+        reasons = shown["reason"].fillna("excluded") if "reason" in shown else shown["status"]
+        rows = [[str(row), name, why] for row, name, why in zip(shown["index"], shown["id"], reasons, strict=True)]
+        title = f"{counted(len(left_out), 'row')} left out"
+        if len(left_out) > _MOST_ROWS:
+            title += f"; the first {_MOST_ROWS}"
+        blocks.append(Table(Grid(["row", "id", "why"], rows), title, folded=True))
+    return Chapter("notes", "Notes", blocks)
+
+
 def all_figures(result: Result) -> dict[str, Figure]:
     with styled():
-        return dict((*room_figures(result), *data_figures(result), *model_figures(result), *study_figures(result)))
+        return {name: figure for topic in every_topic() for name, figure in topic.figures(result)}
 
 
 def save_figures(result: Result, folder: Path, file_format: str) -> None:
@@ -131,3 +157,7 @@ def render(result: Result, *, samples: bool = True) -> str:
         figures=figures,
         version=VERSION,
     )
+
+
+def notebook_html(verdict: Verdict, details: Iterable[Statement]) -> str:
+    return template("notebook.html.j2").render(verdict=verdict, details=details)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from wiggleroom._core.notes import Note
 from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Item, Strips
 from wiggleroom.results.data_sets import TABLE_OF
 from wiggleroom.results.result import Result
@@ -31,7 +32,7 @@ def shareable(result: Result, *, samples: bool) -> Result:
         summary = copy.deepcopy(entry.summary)
         if embedding := summary.get("data", {}).get("embedding"):
             embedding["model"] = unrooted(embedding["model"])
-        notes = tuple(unrooted(note) if samples else _NO_NOTES for note in entry.notes)
+        notes = tuple(Note(code=note.code, text=unrooted(note.text) if samples else _NO_NOTES) for note in entry.notes)
         entries[name] = replace(entry, tables=tables, summary=summary, notes=notes)
     return Result(entries, result.format_version)
 

@@ -5,36 +5,60 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
+from wiggleroom import topics
 from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import command, nearby
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
-from wiggleroom.display.wording import agreeing, rough_number, shortened
-from wiggleroom.models.topic import model_findings
+from wiggleroom.display.wording import Statement, agreeing, features_of, rough_number, shortened
+from wiggleroom.engine.topic import Topic
+from wiggleroom.findings.labels.finding import wants_embedding
+from wiggleroom.models import topic as models
 from wiggleroom.report.commands import audit_again, unused_folder
-from wiggleroom.report.quality_findings import quality_findings, wants_embedding
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
-from wiggleroom.robustness.separation import class_findings
-from wiggleroom.robustness.verdict import proved_reach, room_findings
-from wiggleroom.studies.topic import study_findings
+from wiggleroom.robustness.verdict import proved_reach
+from wiggleroom.studies import topic as studies
 
 _LONGEST_COMMAND = 400  # Many excluded rows would fill the screen.
 _FOR_EMBEDDING = {"embed": "auto", "size": None, "fit": None, "standardize": None, "unit_norm": None}
 
 
+def leading_topics() -> list[Topic]:
+    """Those that the verdict speaks of, in its order."""
+    return [*topics.foreground(), models.TOPIC, studies.TOPIC]
+
+
+def every_topic() -> list[Topic]:
+    return [*leading_topics(), *topics.BACKGROUND]
+
+
 def verdict(result: Result, *, notes_are_above: bool = False, is_portable: bool = False) -> Verdict:
     """A portable verdict, as in the report, names no path, since the folder may move."""
-    quality = list(quality_findings(result))
-    findings = [
-        *(finding for finding in quality if finding.chapters),
-        *class_findings(result),
-        *room_findings(result),
-        *model_findings(result),
-        *study_findings(result),
-        *(finding for finding in quality if not finding.chapters),
-        *_notes(result, notes_are_above),
-    ]
-    return Verdict(headline(result), findings, _next_step(result, quality, is_portable))
+    found = [finding for topic in every_topic() for finding in topic.verdict(result)]
+    findings = [*sorted(found, key=lambda finding: not finding.chapters), *_notes(result, notes_are_above)]
+    return Verdict(headline(result), findings, _next_step(result, found, is_portable))
+
+
+def statements(result: Result) -> list[Statement]:
+    """The full figures, each marked exact, bound or estimate."""
+    found = [statement for topic in every_topic() for statement in topic.statements(result)]
+    return [Statement("Data", about_data(result)), *found]
+
+
+def details(result: Result) -> list[Statement]:
+    """What --details prints: the statements, and every note."""
+    notes = result.summary["notes"]
+    return statements(result) + ([Statement("Notes", "\n".join(["", *notes]))] if notes else [])
+
+
+def about_data(result: Result) -> str:
+    data = result[DataSummary]
+    left_out = {"skipped": data.skipped, "excluded": data.excluded}
+    others = "".join(f", {count:,} {how}" for how, count in left_out.items() if count)
+    return (
+        f"{counted(data.samples, 'sample')} in {counted(data.classes, 'class')}{others}. "
+        f"Distances are measured on {features_of(data)}."
+    )
 
 
 def headline(result: Result) -> str:
@@ -57,7 +81,7 @@ def _notes(result: Result, are_above: bool) -> Iterator[Finding]:
         yield Finding("Notes", " ".join(sentences), ["notes"], points, "problem" if skipped else "plain")
 
 
-def _next_step(result: Result, quality: Sequence[Finding], is_portable: bool) -> NextStep:
+def _next_step(result: Result, found: Sequence[Finding], is_portable: bool) -> NextStep:
     first = ""
     if is_portable:
         folder = "./"
@@ -71,7 +95,8 @@ def _next_step(result: Result, quality: Sequence[Finding], is_portable: bool) ->
         again = audit_again(result, out, _FOR_EMBEDDING) if wants_embedding(result) else None
         if again and len(again) <= _LONGEST_COMMAND:
             return NextStep("audit what the images show, in place of their pixels", again)
-    if any(finding.tone == "problem" for finding in quality):
+    chapters = {kind.chapter for kind in topics.KINDS}
+    if any(finding.tone == "problem" and chapters & set(finding.chapters) for finding in found):
         return NextStep(f"{first}review the findings to keep, relabel or drop each", command("review", folder))
     proved = proved_reach(result)
     attack = ["--epsilon", f"l2:{rough_number(proved.radius, math.floor)}".replace(",", "")] if proved else []

@@ -14,7 +14,7 @@ from wiggleroom._core.files import read_arrays
 from wiggleroom._core.types import Arrays
 from wiggleroom.results.entry import MANIFEST, Entry, Manifest, StoredFile
 from wiggleroom.results.folder import PLAIN_NAME, Folder, checksum
-from wiggleroom.results.migrations import from_format_1
+from wiggleroom.results.migrations import migrated_manifest
 from wiggleroom.results.result import FORMAT_VERSION
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def read_manifest(folder: Folder) -> Manifest | None:
             raise InputError(f"{folder.path} has format version {version}: upgrade wiggleroom to use it.")
         if not all(map(PLAIN_NAME.fullmatch, stored["files"])):
             raise damaged
-        return from_format_1(stored, folder) if version == 1 else Manifest.model_validate(stored)
+        return migrated_manifest(stored, folder)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError):

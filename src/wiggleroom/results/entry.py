@@ -14,9 +14,12 @@ from typing import NamedTuple, TypeAlias
 import pandas as pd
 
 from wiggleroom._core.files import MANIFEST as MANIFEST
+from wiggleroom._core.notes import Note
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array, Arrays, Json
 
+CASES = "cases-"  # begins the name of a table in which a migration gives the cases of a finding
+QUESTION = "question"  # the detail that names what decisions on an entry's findings answer
 UNLIMITED = 1 << 62  # the extent of work that more memory would not improve
 SUMMARY = "summary.json"
 
@@ -36,7 +39,7 @@ class Entry:
     """Entries may share a table or a set of arrays: each holds its own columns or members of it."""
 
     summary: Json = field(default_factory=dict)  # its share of the summary, from the root
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # stored as NAME.parquet
     arrays: Mapping[str, Arrays] = field(default_factory=dict)  # stored as NAME.npz
     files: Mapping[str, Content] = field(default_factory=dict)
@@ -52,7 +55,7 @@ class Listing(Record):
     """An entry, with names in place of its tables, arrays and files."""
 
     summary: Json = {}
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     tables: dict[str, tuple[str, ...]] = {}
     arrays: dict[str, tuple[str, ...]] = {}
     files: tuple[str, ...] = ()

@@ -1,23 +1,27 @@
 """Folders of earlier formats, described as today's. Opening one changes nothing; the next save rewrites it.
 
-Format 2 lacks only the revisions of its entries, which are all 0. Format 1 has the same files, but its
-manifest describes one whole run, and does not say which part wrote what. That is worked out here
-from the names that it used.
+Formats 1 and 2 hold their notes as words alone, and a label score that no audit computes any more. That becomes an
+entry of its own, so that a later audit leaves it alone. Format 1's manifest describes one whole run, and does not
+say which part wrote what. That is worked out here from the names that it used. It has no doubt and no leak scores, so
+the cases of those findings are made from the columns that it does have.
 """
 
 from __future__ import annotations
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import pandas as pd
 
 from wiggleroom._core.types import Json
 from wiggleroom.results.data_sets import DATA, HELD_OUT, ROW_COLUMNS, TABLE_OF, VALUES_FILE_OF, identity
-from wiggleroom.results.entry import SUMMARY, UNLIMITED, Listing, Manifest
+from wiggleroom.results.entry import CASES, SUMMARY, UNLIMITED, Entry, Listing, Manifest
 from wiggleroom.results.folder import Folder
+from wiggleroom.results.previews import PREVIEWS
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema import placed
 
 
@@ -61,14 +65,70 @@ _PARTS = {
 }
 
 
-def from_format_1(old: Json, folder: Folder) -> Manifest:
-    files = dict.fromkeys(old["files"])
+def migrated_manifest(stored: Json, folder: Folder) -> Manifest:
+    version = stored["format_version"]
+    if version == 1:
+        stored = _from_format_1(stored, folder)
+    if version <= 2:
+        stored = stored | {"entries": dict(_from_format_2(stored["entries"]))}
+    return Manifest.model_validate(stored)
+
+
+def migrated_entries(stored: Mapping[str, Entry]) -> dict[str, Entry]:
+    """What format 1 lacks, and only its tables can give."""
+    entries = dict(stored)
+    result = Result(entries)
+    if {DATA, "label_score", "labels"} <= set(entries) and not entries["labels"].tables:
+        scored = result.samples.dropna(subset="label_score").sort_values("label_score", ascending=False, kind="stable")
+        cases = pd.DataFrame(
+            {"row": scored["index"], "score": scored["label_score"], "suggestion": scored["suggested_label"]}
+        )
+        entries["labels"] = replace(entries["labels"], tables={f"{CASES}labels": cases.reset_index(drop=True)})
+    if {"leaks", "against", HELD_OUT} <= set(entries) and not entries["leaks"].extent:
+        leaks = result.table("against").dropna(subset="leak")
+        is_other = ~(leaks["own_l2_distance"] < leaks["l2_distance"]) & leaks["l2_distance"].notna()
+        rows = leaks["l2_neighbor"].where(is_other, leaks["own_l2_neighbor"])
+        distances = leaks["l2_distance"].where(is_other, leaks["own_l2_distance"])
+        cases = pd.DataFrame({"row": rows, "held_out": leaks["index"]}).iloc[distances.argsort(kind="stable")]
+        arrays = {}
+        if (pictures := result.arrays(PREVIEWS).get("leaks")) is not None:  # They were kept without their rows.
+            held = cases["held_out"].to_numpy("int64")[: len(pictures)]
+            arrays[f"{PREVIEWS}-leaks"] = {"leaks_held_rows": held, "leaks_held_pixels": pictures}
+        tables = {**entries["leaks"].tables, f"{CASES}leaks": cases.reset_index(drop=True)}
+        entries["leaks"] = replace(entries["leaks"], tables=tables, arrays=arrays)
+    return entries
+
+
+def _from_format_2(entries: Json) -> Iterator[tuple[str, Json]]:
+    for name, listing in entries.items():
+        listing = listing | {"notes": [{"code": "", "text": text} for text in listing["notes"]]}
+        if name == "labels":
+            yield "label_score", listing
+            if "doubt" not in entries:
+                yield "labels", {"details": _disagreeing(entries)}
+        elif name == "doubt":
+            yield "labels", listing | {"details": _disagreeing(entries)}
+        else:
+            yield name, listing
+
+
+def _disagreeing(entries: Json) -> Json:
+    """A label score above 0.5 said that a sample fits another class better."""
+    return {"disagreeing": entries["labels"]["summary"]["labels"]["suspects"]} if "labels" in entries else {}
+
+
+def _from_format_1(old: Json, folder: Folder) -> Json:
     try:
         entries = dict(_Format1(old, folder).listings())
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         # All that is left is which data it was. Its table is named, and holds nothing, so it counts as lost.
-        entries = {DATA: Listing(settings={"fingerprint": old["data"]["fingerprint"]}, tables={"summary": ()})}
-    return Manifest(format_version=1, version=old["version"], files=files, entries=entries)
+        entries = {DATA: _Listing(settings={"fingerprint": old["data"]["fingerprint"]}, tables={"summary": ()})}
+    listings = {name: listing.model_dump() for name, listing in entries.items()}
+    return {"format_version": 1, "version": old["version"], "files": dict.fromkeys(old["files"]), "entries": listings}
+
+
+class _Listing(Listing):
+    notes: tuple[str, ...] = ()  # type: ignore[assignment]
 
 
 class _Format1:
@@ -77,21 +137,21 @@ class _Format1:
         self._folder = folder
         self._summary: Json = json.loads(folder.locate(SUMMARY).read_text("utf-8"))
 
-    def listings(self) -> Iterator[tuple[str, Listing]]:
+    def listings(self) -> Iterator[tuple[str, _Listing]]:
         yield (
             DATA,
             self._data_set(DATA, "data").changed(summary={"data": self._summary["data"]}, notes=self._data_notes()),
         )
         if "against" in self._old:
             yield HELD_OUT, self._data_set(HELD_OUT, "against")
-        yield "evidence", Listing(arrays=self._members("evidence"))
+        yield "evidence", _Listing(arrays=self._members("evidence"))
         if "labels" in self._summary or "against" in self._summary:
-            yield "own_l2", Listing(tables={"samples": _nearest("own_l2")})
+            yield "own_l2", _Listing(tables={"samples": _nearest("own_l2")})
         for name, part in _PARTS.items():
             if self._at(part.places[0]) is not None:
                 yield name, self._part(name, part)
         if self._old["settings"]["observer"] and "perception" not in self._summary:
-            yield "observer", Listing(details=self._old["settings"], arrays=self._members("observer"))
+            yield "observer", _Listing(details=self._old["settings"], arrays=self._members("observer"))
         yield "without_conflicts", self._without_conflicts()
         yield from self._radii()
         yield from self._probes_and_studies()
@@ -120,14 +180,14 @@ class _Format1:
         except (OSError, ValueError):
             return None
 
-    def _data_set(self, name: str, key: str) -> Listing:
+    def _data_set(self, name: str, key: str) -> _Listing:
         described = self._old[key]
         table = self._table(TABLE_OF[name])
         values = tuple({VALUES_FILE_OF[name]} & set(self._old["files"]))
         if table is None:
-            return Listing(settings={"fingerprint": described["fingerprint"]}, tables={TABLE_OF[name]: ()})
+            return _Listing(settings={"fingerprint": described["fingerprint"]}, tables={TABLE_OF[name]: ()})
         columns = [column for column in table.columns if name == DATA or column in ROW_COLUMNS]
-        return Listing(
+        return _Listing(
             tables={TABLE_OF[name]: tuple(columns)},
             files=values,
             details=described,
@@ -143,7 +203,7 @@ class _Format1:
         taken = {note for part in _PARTS.values() for note in self._notes(part)}
         return tuple(note for note in self._summary["notes"] if note not in taken)
 
-    def _part(self, name: str, part: _Part) -> Listing:
+    def _part(self, name: str, part: _Part) -> _Listing:
         used = self._old["settings"]
         settings = {
             "hull": {"neighbors": used["neighbors"]},
@@ -158,7 +218,7 @@ class _Format1:
             kept = self._members("margins")["margins"]
             arrays["margins"] = tuple(member for member in kept if member.removesuffix("_pair") == part.margins)
         tables = {"samples": part.columns, "against": part.held_columns}
-        return Listing(
+        return _Listing(
             summary=summary,
             notes=self._notes(part),
             tables={table: columns for table, columns in tables.items() if columns},
@@ -167,22 +227,22 @@ class _Format1:
             extent=int(name == "hull" and used["all_pairs"]),
         )
 
-    def _without_conflicts(self) -> Listing:
+    def _without_conflicts(self) -> _Listing:
         margins = sum(name in self._summary for name in ("l2", "hull", "linf", "perception"))
         summary = {key: value for key, value in self._summary.items() if key == "without_conflicts"}
-        return Listing(summary=summary, extent=margins)
+        return _Listing(summary=summary, extent=margins)
 
-    def _radii(self) -> Iterator[tuple[str, Listing]]:
+    def _radii(self) -> Iterator[tuple[str, _Listing]]:
         requested = self._summary.get("ceiling", {}).get("requested", ())
         for epsilon, found in zip(self._old["settings"]["epsilons"], requested, strict=True):
-            yield f"radii/{epsilon}", Listing(details=found, extent=UNLIMITED if found["whole_graph"] else 0)
+            yield f"radii/{epsilon}", _Listing(details=found, extent=UNLIMITED if found["whole_graph"] else 0)
 
-    def _probes_and_studies(self) -> Iterator[tuple[str, Listing]]:
+    def _probes_and_studies(self) -> Iterator[tuple[str, _Listing]]:
         for name, found in self._summary.get("probe", {}).get("models", {}).items():
             table = self._table(f"probe-{name}")
             yield (
                 f"probe/{name}",
-                Listing(
+                _Listing(
                     summary=placed("probe.models", {name: found}),
                     tables={f"probe-{name}": () if table is None else tuple(table.columns)},
                     arrays=self._members(f"probe-{name}"),
@@ -194,5 +254,5 @@ class _Format1:
             arrays = self._members(f"study-{name}")
             yield (
                 f"study/{name}",
-                Listing(summary=placed("study", {name: found}), arrays=arrays, files=models, repeatable=False),
+                _Listing(summary=placed("study", {name: found}), arrays=arrays, files=models, repeatable=False),
             )

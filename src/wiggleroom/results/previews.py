@@ -110,12 +110,10 @@ def _in_square(image: Image.Image, side: int) -> Image.Image:
 
 class Previews:
     def __init__(self, result: Result) -> None:
-        self.arrays = result.arrays(PREVIEWS)
+        bundles = {name for entry in result.entries.values() for name in entry.arrays if name.startswith(PREVIEWS)}
+        self.arrays = {member: array for name in sorted(bundles) for member, array in result.arrays(name).items()}
         self._data: dict[int, Preview] = {}
         self._held: dict[int, Preview] = {}
-        if "leaks" in self.arrays:  # Format 1 kept these pictures without their rows.
-            rows = closest_leaks(result.table("against"))["index"]
-            self._held = {row: Preview(pixels) for row, pixels in zip(rows, self.arrays["leaks"], strict=False)}
         for name, rows_array in self.arrays.items():
             if name.endswith("rows"):
                 self._collect(name.removesuffix("rows"), rows_array)
@@ -134,14 +132,3 @@ class Previews:
                 "" if texts is None else str(texts[place]),
                 dict(zip(names, self.arrays[f"{prefix}cells"][:, place].tolist(), strict=True)) if names else None,
             )
-
-
-def closest_leaks(held: pd.DataFrame, most: int = SHOWN) -> pd.DataFrame:
-    """The leaks that are nearest to a training sample, with that `twin` and the `distance`."""
-    leaks = held[held["leak"].notna()]
-    other_is_nearer = ~(leaks["own_l2_distance"] < leaks["l2_distance"]) & leaks["l2_distance"].notna()
-    twins = leaks.assign(
-        twin=leaks["l2_neighbor"].where(other_is_nearer, leaks["own_l2_neighbor"]),
-        distance=leaks["l2_distance"].where(other_is_nearer, leaks["own_l2_distance"]),
-    )
-    return twins.sort_values("distance", kind="stable").head(most)

@@ -11,6 +11,7 @@ from typing import TypeVar
 import pandas as pd
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.notes import Note
 from wiggleroom._core.types import Arrays, Json
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.results.data_sets import DATA, HELD_OUT, DataSets
@@ -54,7 +55,11 @@ class Result:
         self.summary["format_version"] = self.format_version
         for entry in self._entries.values():
             merge_into(self.summary, entry.summary)
-        self.summary["notes"] = list(dict.fromkeys(note for entry in self._entries.values() for note in entry.notes))
+        self.summary["notes"] = list(dict.fromkeys(map(str, self.notes)))
+
+    @property
+    def notes(self) -> list[Note]:
+        return [note for entry in self._entries.values() for note in entry.notes]
 
     def find(self, section: type[S]) -> S | None:
         node: Json | None = self.summary

@@ -46,6 +46,10 @@ class DataSummary(Section):
     class_names: Annotated[dict[str, str] | None, "What each label is called, for a named data set."] = None
     embedding: Annotated[Embedding | None, "With --embed: what made the features."] = None
 
+    def called_at(self, positions: Iterable[int]) -> list[str]:
+        labels = list(self.class_sizes)
+        return [self.called(labels[position]) for position in positions]
+
     def called(self, label: str) -> str:
         """A class as people know it: "Shirt (6)", or just its label."""
         name = (self.class_names or {}).get(label)

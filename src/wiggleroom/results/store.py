@@ -24,6 +24,7 @@ from wiggleroom.results.decisions.file import DecisionFile
 from wiggleroom.results.decisions.matching import Samples, samples_of
 from wiggleroom.results.entry import MANIFEST, SUMMARY, Content, Entry, Listing, Manifest, StoredFile
 from wiggleroom.results.folder import Checkpoints, Folder, checksum
+from wiggleroom.results.migrations import migrated_entries
 from wiggleroom.results.result import FORMAT_VERSION, Result
 
 _REMEDY = "Use --overwrite, or another --out."
@@ -134,7 +135,7 @@ class Store:
             return Salvage(Result(), [], [])
         entries = {name: contents.entry(name, thorough=thorough) for name in contents.manifest.entries}
         whole = {name: entry for name, entry in entries.items() if entry is not None}
-        result = Result(whole, format_version=contents.manifest.format_version)
+        result = Result(migrated_entries(whole), format_version=contents.manifest.format_version)
         result.folder = self.path
         damaged = contents.damaged & set(contents.manifest.files)
         if not self._has_summary():
@@ -166,7 +167,7 @@ class Store:
                 self._pin_decisions()
             keeping = None if overwrite else contents
             entries = result.entries if keeping is None else merged(result, keeping, self.path)
-            whole = Result(entries)
+            whole = Result(migrated_entries(entries))
             files = self._write(whole, views, contents, keeping)
         result.format_version = FORMAT_VERSION
         result.adopt({name: self._stored(entry, files) for name, entry in whole.entries.items()})

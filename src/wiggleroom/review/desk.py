@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from bisect import insort
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -13,19 +14,35 @@ from wiggleroom._core.files import replacing
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.terminal import quoted
-from wiggleroom.cleaning.rules import doubt_ranks
-from wiggleroom.findings.copies.earlier_results import with_confirmed_copies
+from wiggleroom.findings.kind import suspicion
 from wiggleroom.results.data_sets import CELLS_OF, DATA, HELD_OUT
 from wiggleroom.results.decisions.matching import Asked, Decision, Question, samples_of
 from wiggleroom.results.entry import MANIFEST
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.results.store import Store
-from wiggleroom.review.queues import DROPPED, Queue, queues_of
 from wiggleroom.review.showing import Gallery, Shown
+from wiggleroom.topics import KINDS
 
 _NEIGHBORS = 4
 _PLACE = ".review-place.json"
+
+
+class Case(NamedTuple):
+    rows: list[int]  # to decide on
+    score: float | None
+    likely: str | None  # the label that is likeliest instead
+    held_out: int | None  # the held-out row that they are copies of
+
+
+class Queue(NamedTuple):
+    id: str
+    title: str
+    about: Question  # what a keep or a drop answers here
+    prompt: str
+    has_groups: bool
+    score_name: str
+    cases: list[Case]
 
 
 class Findings(Record):
@@ -73,11 +90,12 @@ class Desk:
             self._earlier_place = (store.path / _PLACE).read_bytes()
         self._data = Gallery(result.data, result.table(CELLS_OF[DATA]))
         confirmed = result
-        with suppress(InputError):  # Without the inputs, whoever looks at the samples is the judge.
-            confirmed = with_confirmed_copies(result, Runner())
+        for kind in (kind for kind in KINDS if kind.is_in(result)):
+            with suppress(InputError):  # Without the inputs, whoever looks at the samples is the judge.
+                confirmed = kind.confirmed(confirmed, Runner())
         self.queues = queues_of(confirmed)
-        has_leaks = any(queue.id == "leaks" and queue.cases for queue in self.queues)
-        held_out = result.held_out if has_leaks else None
+        shows_held_out = any(case.held_out is not None for queue in self.queues for case in queue.cases)
+        held_out = result.held_out if shows_held_out else None
         self._held_out = None if held_out is None else Gallery(held_out, result.table(CELLS_OF[HELD_OUT]))
 
     def findings(self) -> Findings:
@@ -86,14 +104,14 @@ class Desk:
         labels = [-1] * len(data.table)
         for row, label in zip(data.rows.tolist(), data.labels.tolist(), strict=True):
             labels[row] = label
-        ranks = doubt_ranks(self._result.samples)
+        ranks = suspicion(self._result, KINDS)
         grouped = {row for queue in self.queues if queue.has_groups for case in queue.cases for row in case.rows}
         return Findings(
             name=summary.name,
             classes=[(label, summary.called(label)) for label in data.classes],
             labels=labels,
             queues=self.queues,
-            questions=DROPPED,
+            questions={kind.question: kind.dropped_as for kind in KINDS if kind.question in self._samples.questions},
             doubt_ranks={row: ranks[row] for row in grouped},
             data=str(self._result.entries[DATA].settings),
             file=str(self._file.path),
@@ -143,7 +161,8 @@ class Desk:
             self._gallery(change.row)
             action, label = change.after or ("", "")
             is_relabel = action == "relabel"
-            if not (change.about == "label" and label in self._samples.classes if is_relabel else label == ""):
+            is_answer = change.about == "label" and label in self._samples.classes if is_relabel else label == ""
+            if not is_answer or change.about not in self._samples.questions:
                 raise InputError(f"{action} {label!r} is no answer about the {change.about} in this data.")
         with self._writing:
             if name not in self._applied:
@@ -184,3 +203,22 @@ def _shown_of(result: Result) -> str:
     """The sets and the findings, as text, in which a missing score equals itself."""
     sets = [sorted(result.entries[name].settings.items()) for name in (DATA, HELD_OUT) if name in result.entries]
     return repr((sets, queues_of(result)))
+
+
+def queues_of(result: Result) -> list[Queue]:
+    """Those of each kind of finding that the audit looked for."""
+    queues = []
+    for kind in (kind for kind in KINDS if kind.is_in(result)):
+        table = kind.cases(result)
+        for queue in kind.queues:
+            lines = table[table["queue"] == queue.id].astype(object).where(table.notna(), None)
+            cases: dict[int, Case] = {}
+            for line in lines.to_dict("records"):
+                case = cases.setdefault(line["case"], Case([], line["score"], line["suggestion"], line["held_out"]))
+                insort(case.rows, line["row"])
+            if cases or kind.name in result.entries:
+                found = list(cases.values())
+                queues.append(
+                    Queue(queue.id, queue.title, kind.question, queue.prompt, queue.has_groups, queue.score_name, found)
+                )
+    return queues

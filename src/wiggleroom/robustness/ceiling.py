@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.notes import Note, note
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
@@ -132,15 +133,18 @@ class Radii(Section):
 
 def _compute_radii(audit: Audit, runner: Runner) -> Output:
     requested = tuple(remembered_ceiling(epsilon, audit.data, audit, runner) for epsilon in audit.settings.epsilons)
-    notes = [
+    notes = [_loose_note(found) for found in requested if not found.whole_graph]
+    largest = np.bincount(audit.data.labels).max() / len(audit.data)
+    return Output(sections=[Radii(largest_class_share=largest, requested=requested)], notes=notes)
+
+
+def _loose_note(found: CeilingAt) -> Note:
+    text = (
         f"At {found.norm}:{found.epsilon:g} the conflict graph has {found.edges:,} edges, more than the "
         "memory budget holds, so the bounds are from a subgraph and the ceiling's band. They are valid, but may "
         "be loose; a larger --memory can tighten them."
-        for found in requested
-        if not found.whole_graph
-    ]
-    largest = np.bincount(audit.data.labels).max() / len(audit.data)
-    return Output(sections=[Radii(largest_class_share=largest, requested=requested)], notes=notes)
+    )
+    return note("loose ceiling", text, norm=found.norm, epsilon=found.epsilon)
 
 
 def remembered_ceiling(epsilon: Epsilon, data: LabelledData, audit: Audit, runner: Runner) -> CeilingAt:

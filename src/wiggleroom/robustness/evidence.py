@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Grid, Statements, Table, Text, Tile, Tiles
+from wiggleroom.display.blocks import Block, Chapter, Figures, Grid, Statements, Table, Text, Tile, Tiles
 from wiggleroom.display.cards import SampleCards
-from wiggleroom.display.drawing import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    MOST_MAPPED,
-    ORANGE,
-    PALETTE,
-    canvas,
-    in_percent,
-    legend,
-    short,
-)
-from wiggleroom.display.wording import NORMS, in_steps, number, radius, rough_number, rough_percent
+from wiggleroom.display.drawing import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, canvas, in_percent, legend, short
+from wiggleroom.display.wording import NORMS, radius
+from wiggleroom.engine.topic import Topic
 from wiggleroom.findings.copies.finding import Duplicates
-from wiggleroom.report.statements import SEPARATIONS
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
-from wiggleroom.robustness.ceiling import CEILINGS, L2Ceiling, Radii
-from wiggleroom.robustness.floor import HULL, Floor, classifiers, held_out_ceiling, proofs_of, share_interval
-from wiggleroom.robustness.perception import Perception
-from wiggleroom.robustness.separation import L2, Linf, confusions
-from wiggleroom.robustness.verdict import attacked_models, floor_statements, radius_statements, set_size
+from wiggleroom.robustness.ceiling import CEILING_PART, CEILINGS, RADII_PART, L2Ceiling, Radii
+from wiggleroom.robustness.floor import (
+    FLOOR_PART,
+    HULL,
+    Floor,
+    classifiers,
+    held_out_ceiling,
+    proofs_of,
+    share_interval,
+)
+from wiggleroom.robustness.separation import SEPARATIONS
+from wiggleroom.robustness.verdict import (
+    attacked_models,
+    floor_statements,
+    radius_statements,
+    room_findings,
+    room_statements,
+    set_size,
+)
 from wiggleroom.robustness.without_conflicts import WithoutConflicts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MARKERS = "oDs^vP"
 _MOST_ROWS = 200
 _MOST_UNFOLDED = 12
-_MOST_CONFUSIONS = 10
 _ABOUT_ATTACKS = (
     "An attacker may move each sample by up to a distance ε: in a straight line (L2), or in every feature at once "
     "(L∞). Robust accuracy is the share of samples that a model gets right wherever they are moved. The "
@@ -59,7 +62,7 @@ _ABOUT_FLOOR = (
 )
 
 
-def room_figures(result: Result) -> Iterator[tuple[str, Figure]]:
+def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
     floor = result.find(Floor)
     is_held_out = floor is not None and floor.set == "held-out"
     for norm in NORMS:
@@ -125,33 +128,9 @@ def _draw_floor(axes: Axes, result: Result, norm: str, reach: float) -> None:
         axes.plot(epsilon, hits / count, style, color=GREEN, label=f"proved: {certified.classifier}")
 
 
-def classes_chapter(result: Result, cards: SampleCards) -> Chapter:
-    data = result[DataSummary]
-    blocks: list[Block] = []
-    if found := confusions(result):
-        rows = [
-            [
-                cards.called(one.label),
-                cards.called(one.other),
-                f"{one.strays:,} of {one.samples:,} ({rough_percent(one.strays / one.samples)})",
-            ]
-            for one in found[:_MOST_CONFUSIONS]
-        ]
-        words = (
-            "Where many samples of a class have their nearest neighbour in another, the two are hard to tell apart "
-            "(exact counts). Their definitions may overlap, or their labels may be mixed up."
-        )
-        blocks += [Text(words), Table(Grid(["samples of", "nearest to one of", "how many"], rows))]
-    if data.classes > 2 and result.arrays("margins"):
-        words = "The least distance between each pair of classes (exact). Redder pairs come closer."
-        if data.classes > MOST_MAPPED:
-            words += f" A map shows the {MOST_MAPPED} of the {data.classes:,} classes that come closest to another."
-        blocks += [Text(words), Figures(["margins-"])]
-    blocks.append(Cards(closest_pairs(result, cards), "The closest samples of different classes"))
-    return Chapter("margins", "Close classes", blocks)
-
-
-def room_chapter(result: Result) -> Chapter:
+def _chapters(result: Result, _: SampleCards) -> Iterator[Chapter]:
+    if not any(room_findings(result)):
+        return
     blocks: list[Block] = [Text(_ABOUT_ATTACKS), Tiles(tiles(result))]
     blocks.append(Statements([*floor_statements(result), *radius_statements(result)]))
     if L2Ceiling in result:
@@ -161,7 +140,7 @@ def room_chapter(result: Result) -> Chapter:
     blocks.append(Figures(["ceiling-"]))
     if L2Ceiling in result:
         blocks.append(_ceiling_by_class(result))
-    return Chapter("ceiling", "Robustness", blocks)
+    yield Chapter("ceiling", "Robustness", blocks)
 
 
 def tiles(result: Result) -> list[Tile]:
@@ -211,13 +190,10 @@ def _ceiling_by_class(result: Result) -> Table:
     return Table(Grid(header, rows), title, folded=len(rows) > _MOST_UNFOLDED)
 
 
-def closest_pairs(result: Result, cards: SampleCards) -> list[Card]:
-    """One card for each pair, whichever measures find it."""
-    captions = defaultdict(list)
-    for section, norm in ((L2, "L2"), (Linf, "L∞")):
-        if found := result.find(section):
-            typical = rough_number(found.median_distance)
-            captions[found.pair].append(f"{number(found.min_distance)} apart in {norm} (typical: {typical})")
-    if steps := result.find(Perception):
-        captions[steps.pair].append(f"{in_steps(steps.conceptual_margin)} apart")
-    return [Card([cards.item("", row) for row in pair], "; ".join(words)) for pair, words in captions.items()]
+TOPIC = Topic(
+    parts=(CEILING_PART, RADII_PART, FLOOR_PART),
+    verdict=room_findings,
+    statements=lambda result: (*floor_statements(result), *room_statements(result), *radius_statements(result)),
+    chapters=_chapters,
+    figures=_figures,
+)

@@ -228,7 +228,7 @@ def _depth(proofs: Proofs, source: LabelledData, audit: Audit) -> ProvedDepth | 
     return ProvedDepth(min=min(depths), median=int(np.quantile(depths, 0.5, method="lower")))
 
 
-PART = Part(
+FLOOR_PART = Part(
     name="floor",
     compute=_compute,
     sections=(Floor,),
@@ -236,4 +236,5 @@ PART = Part(
     needs=("copies",),
     after=("perception", "observer"),
     cached=False,
+    options=("floor_samples", "softness"),
 )

@@ -4,28 +4,39 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Annotated, Self
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.exact import clopper_pearson
+from wiggleroom._core.notes import Note, note
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.terminal import quoted
 from wiggleroom._core.types import Array
 from wiggleroom.data.labels import likeness
 from wiggleroom.data.provenance import title_of
+from wiggleroom.display.blocks import Chapter, Figures, Text
+from wiggleroom.display.cards import SampleCards
+from wiggleroom.display.drawing import ORANGE, canvas, density, in_percent, leave_out, legend
+from wiggleroom.display.wording import Statement, in_steps, number, percent
 from wiggleroom.engine.part import Audit, Output, Part, Stacked, held_out_nearest, stacked
+from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes, Nearest
 from wiggleroom.geometry.l2 import euclidean
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.linf import chebyshev
 from wiggleroom.perception.search import nearest_steps
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
 from wiggleroom.robustness.perception import Perception, observer_of
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _OTHER_SCALE = 50
+_LEAST_TELLING_COVERAGE = 0.05
 
 
 class Against(Section):
@@ -99,32 +110,24 @@ def _how_to_match(unknown: Sequence[str], classes: Sequence[str]) -> str:
     return f"To match those that are spelt almost alike, add: {flags}" if flags else ""
 
 
-def _warnings(audit: Audit) -> list[str]:
+def _warnings(audit: Audit) -> list[Note]:
     data = audit.data
     held_out = audit.held_out
     assert held_out is not None
-    notes = [f"Held-out set: {note}" for note in held_out.notes if note not in data.notes]
+    notes = [note("held-out", f"Held-out set: {one}") for one in held_out.notes if one not in data.notes]
     unknown = [name for name in held_out.classes if name not in data.classes]
     if unknown:
         lacking = f"The held-out set has classes that the training set lacks: {listing(unknown)}."
-        notes.append(f"{lacking} {_how_to_match(unknown, data.classes)}".rstrip())
+        notes.append(
+            note("unknown classes", f"{lacking} {_how_to_match(unknown, data.classes)}".rstrip(), labels=unknown)
+        )
     ranges = [data.features.range, held_out.features.range]
     smaller, larger = sorted(max(map(abs, ends)) for ends in ranges)
     if larger > _OTHER_SCALE * smaller or (data.is_picture and not held_out.is_picture):
         both = " and ".join(f"[{low:g}, {high:g}]" for low, high in ranges)
-        notes.append(f"The training and the held-out set seem to be on different scales: {both}.")
+        text = f"The training and the held-out set seem to be on different scales: {both}."
+        notes.append(note("other scale", text, ranges=ranges))
     return notes
-
-
-AGAINST_PART = Part(
-    name="against",
-    compute=_compute_against,
-    sections=(Against, HeldOutL2),
-    selectable=False,
-    joins=_joins,
-    needs=("l2",),
-    warnings=_warnings,
-)
 
 
 class HeldOutLinf(HeldOutSeparation):
@@ -146,16 +149,6 @@ def _compute_against_linf(audit: Audit, runner: Runner) -> Output:
     columns.add_nearest("own_linf", own)
     columns.add_nearest("linf", other)
     return Output(sections=[HeldOutLinf.of(own, other, both)], held_out_columns=columns)
-
-
-AGAINST_LINF_PART = Part(
-    name="against_linf",
-    compute=_compute_against_linf,
-    sections=(HeldOutLinf,),
-    selectable=False,
-    joins=lambda audit: audit.held_out is not None and audit.has("linf"),
-    needs=("against",),
-)
 
 
 class Coverage(Section):
@@ -193,7 +186,75 @@ def _coverage(steps: Array, margin: float) -> Coverage:
     return Coverage(order=order, coverage=share, coverage_interval=(low, high), coherence_bound=1 - share)
 
 
-COVERAGE_PART = Part(
+def _statements(result: Result) -> Iterator[Statement]:
+    if nearest := result.find(HeldOutL2):
+        text = f"Of {counted(result[Against].samples, 'held-out sample')}, {percent(nearest.nearer_other_share)} are "
+        yield Statement(
+            "Held-out set", f"{text}nearer to another class of the training set than to their own.", "exact"
+        )
+    found = result.find(Coverage)
+    if found is None or found.coverage is None or found.coverage_interval is None:
+        return
+    low, high = map(percent, found.coverage_interval)
+    steps = in_steps(found.order)
+    text = f"{percent(found.coverage)} ({low} to {high}) of held-out samples lie within {steps} of the training set, "
+    if found.coverage < _LEAST_TELLING_COVERAGE:
+        text += f"so the theory bounds the failure rate only by {number(found.coherence_bound)}, which says nothing."
+    else:
+        text += f"so a classifier that generalises that far fails at a rate of at most {number(found.coherence_bound)}."
+    yield Statement("Perceptual coverage", text, "estimate")
+
+
+def _chapters(result: Result, _: SampleCards) -> Iterator[Chapter]:
+    if HeldOutL2 in result:
+        words = "How far each held-out sample is from the training samples of its own class, and of the others (exact)."
+        if Coverage in result:
+            words += " Coverage is the share of them within n perceptual steps of the training set (an estimate)."
+        yield Chapter("held-out", "The held-out set", [Text(words), Figures(["against", "coverage"])])
+
+
+def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    if HeldOutL2 not in result:
+        return
+    held = result.table("against").query("status == 'used'")
+    coverage = result.find(Coverage)
+    figure, axes = canvas("Held-out samples to the training set", "L2 distance", "density")
+    density(axes, {"to their own class": held["own_l2_distance"], "to another class": held["l2_distance"]})
+    yield "against", figure
+    if coverage is not None:
+        figure, axes = canvas("Held-out coverage", "steps n from the training set", "share covered")
+        steps, counts = np.unique(held["steps_to_training"], return_counts=True)
+        finite = np.isfinite(steps)
+        axes.step([0, *steps[finite]], [0, *counts[finite].cumsum() / len(held)], where="post")
+        if not finite.any():
+            leave_out(axes, "Every held-out sample is beyond the reach of perceptual steps from the training set.")
+        elif not steps[finite].any():
+            leave_out(axes, "Every held-out sample that perceptual steps can reach is in the training set itself.")
+        if isinstance(coverage.order, int):
+            axes.axvline(coverage.order, color=ORANGE, linestyle="--", label="largest n that the margin allows")
+            legend(axes, loc="below")
+        in_percent(axes)
+        yield "coverage", figure
+
+
+_AGAINST_PART = Part(
+    name="against",
+    compute=_compute_against,
+    sections=(Against, HeldOutL2),
+    selectable=False,
+    joins=_joins,
+    needs=("l2", "own_l2"),
+    warnings=_warnings,
+)
+_AGAINST_LINF_PART = Part(
+    name="against_linf",
+    compute=_compute_against_linf,
+    sections=(HeldOutLinf,),
+    selectable=False,
+    joins=lambda audit: audit.held_out is not None and audit.has("linf"),
+    needs=("against",),
+)
+_COVERAGE_PART = Part(
     name="coverage",
     compute=_compute_coverage,
     sections=(Coverage,),
@@ -201,4 +262,10 @@ COVERAGE_PART = Part(
     joins=lambda audit: audit.held_out is not None and audit.held_out.is_picture and audit.has("perception"),
     needs=("against",),
     after=("perception",),
+)
+TOPIC = Topic(
+    parts=(_AGAINST_PART, _AGAINST_LINF_PART, _COVERAGE_PART),
+    statements=_statements,
+    chapters=_chapters,
+    figures=_figures,
 )

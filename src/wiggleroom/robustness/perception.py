@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import math
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
+from wiggleroom._core.errors import InputError, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays, Json
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.display.blocks import Block, Chapter, Figures, Strips, Text
+from wiggleroom.display.cards import SampleCards, chain_cards
+from wiggleroom.display.drawing import BLUE, GREEN, GREY, ORANGE, canvas, in_percent, leave_out, legend
+from wiggleroom.display.wording import Statement, number, sample_named
 from wiggleroom.engine.part import Audit, Columns, Output, Part
+from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.perception.coherence import largest_order
 from wiggleroom.perception.curves import scale_curves
@@ -23,6 +29,9 @@ from wiggleroom.results.previews import PREVIEWS, spaced_links, thumbnails
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
 from wiggleroom.robustness.separation import class_margins, closest_rows, likely_neighbors
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SHOWN_LINKS = 8
 _NEEDS_PIXELS = "The perceptual part needs the pixels of images, and --embed measures embeddings. Audit without it."
@@ -125,7 +134,68 @@ def _chain(pair: tuple[int, int], observer: Observer, data: LabelledData) -> Arr
     return {"chain_links": links, "chain": thumbnails(images, data)}
 
 
-PART = Part(
+def _statements(result: Result) -> Iterator[Statement]:
+    found = result.find(Perception)
+    if found is None:
+        return
+    if math.isinf(found.conceptual_margin):
+        text = "No chain of unnoticeable changes joins two classes"
+    else:
+        changes = counted(int(found.conceptual_margin), "unnoticeable change")
+        first, second = (sample_named(result.samples, row) for row in found.pair)
+        text = f"It takes {changes} to turn row {first} into row {second}, of another class"
+    text += f" (observer {found.observer}). The data is {'' if found.regular else 'not '}perceptually regular"
+    text += f", and allows generalisation to order {number(found.max_order)}." if found.max_order else "."
+    yield Statement("Conceptual margin", text, "exact")
+
+
+def _chapters(result: Result, cards: SampleCards) -> Iterator[Chapter]:
+    found = result.find(Perception)
+    if found is None:
+        return
+    words = (
+        f"One step changes every pixel by less than the observer {found.observer} can notice. That observer is a "
+        "stated model, not a measurement of people. Any classifier that labels both ends of a chain correctly must "
+        "change its answer between two neighbouring images that look the same."
+    )
+    scales = (
+        "Real images are many steps apart, so at one step each has no neighbour, and failure rate and curvature "
+        "are 0 for any labels: that is no sign of coherence. The curves count up to n steps as one, on a seeded "
+        f"sample of {int(result.arrays('scales')['samples']):,} (estimates). The labels carry structure where they "
+        "stay below the shuffled ones."
+    )
+    chain = chain_cards(cards.previews.arrays, f"From row {found.pair[0]} to row {found.pair[1]}")
+    blocks: list[Block] = [
+        Text(words),
+        Strips(chain, "The shortest chain between two classes"),
+        Text(scales),
+        Figures(["scale-"]),
+    ]
+    yield Chapter("perception", "Perceptual distance", blocks)
+
+
+def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    curves = result.arrays("scales")
+    if not curves:
+        return
+    figure, axes = canvas("Failure rate over scale", "scale n (steps that count as one)", "")
+    axes.plot(curves["n"], curves["isolated"], color=GREY, linestyle=":", label="samples with no neighbour")
+    axes.plot(curves["n"], curves["failure_rate"], color=BLUE, label="failure rate of the labels")
+    axes.plot(curves["n"], curves["shuffled_failure_rate"], color=ORANGE, linestyle="--", label="with shuffled labels")
+    axes.set_yscale("symlog", linthresh=0.001, linscale=0.3)
+    in_percent(axes)
+    legend(axes, loc="below")
+    if not np.nan_to_num(curves["shuffled_failure_rate"]).any() and not np.nan_to_num(curves["failure_rate"]).any():
+        leave_out(axes, "The failure rate is 0 at every scale tried, with shuffled labels too.")
+    yield "scale-failure-rate", figure
+    figure, axes = canvas("Perceptual curvature over scale", "scale n (steps that count as one)", "mean curvature")
+    axes.plot(curves["n"], curves["curvature"], color=GREEN)
+    if not np.nan_to_num(curves["curvature"]).any():
+        leave_out(axes, "The perceptual curvature is 0 at every scale tried.")
+    yield "scale-curvature", figure
+
+
+_PART = Part(
     name="perception",
     compute=_compute,
     sections=(Perception,),
@@ -136,10 +206,11 @@ PART = Part(
 )
 
 # Probes and `clean --steps` use the audit's --observer, even if the perception part has not run.
-OBSERVER_PART = Part(
+_OBSERVER_PART = Part(
     name="observer",
     compute=lambda audit, _: Output(details=_settings(audit), arrays=_observer_arrays(_chosen(audit))),
     selectable=False,
     joins=lambda audit: audit.settings.observer is not None and not audit.has("perception"),
     cached=False,
 )
+TOPIC = Topic(parts=(_PART, _OBSERVER_PART), statements=_statements, chapters=_chapters, figures=_figures)

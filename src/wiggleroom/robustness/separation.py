@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -11,17 +12,25 @@ from wiggleroom._core.errors import counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.labelled import Features, LabelledData
-from wiggleroom.display.blocks import Finding
-from wiggleroom.display.wording import agreeing, class_called, rough_number, rough_percent
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Finding, Grid, Table, Text
+from wiggleroom.display.cards import SampleCards
+from wiggleroom.display.drawing import MOST_MAPPED, class_map, leave_out
+from wiggleroom.display.wording import agreeing, class_called, number, rough_number, rough_percent
 from wiggleroom.engine.part import Audit, Columns, Output, Part, nearest_types
+from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.linf import chebyshev
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary, Section
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _CAUTION = 10  # Samples added to each class when ranking, so that one stray in a tiny class does not lead.
 _RUNNERS_UP = 2
+_MOST_CONFUSIONS = 10
+_MAP_TITLES = {"l2": "Least L2 distance", "linf": "Least L∞ distance", "steps": "Fewest perceptual steps"}
 
 
 class Separation(Section):
@@ -69,29 +78,10 @@ def _compute_l2(audit: Audit, _: Runner) -> Output:
     return Output(sections=[record], columns=columns, arrays=arrays, shown_rows=record.pair)
 
 
-L2_PART = Part(
-    name="l2",
-    compute=_compute_l2,
-    sections=(L2,),
-    columns=nearest_types("l2"),
-    selectable=False,
-    l2_request=lambda _: Request(),
-)
-
-
 def _compute_own_l2(audit: Audit, _: Runner) -> Output:
     columns = Columns(audit.data)
     columns.add_nearest("own_l2", audit.l2_search().own)
     return Output(columns=columns)
-
-
-OWN_L2_PART = Part(
-    name="own_l2",
-    compute=_compute_own_l2,
-    columns=nearest_types("own_l2"),
-    selectable=False,
-    l2_request=lambda _: Request(own=True, others=False),
-)
 
 
 class Linf(Separation):
@@ -114,9 +104,6 @@ def _compute_linf(audit: Audit, runner: Runner) -> Output:
     record = Linf.of(nearest, data)
     arrays = class_margins("linf", margins, data)
     return Output(sections=[record], columns=columns, arrays=arrays, shown_rows=record.pair)
-
-
-LINF_PART = Part(name="linf", compute=_compute_linf, sections=(Linf,), columns=nearest_types("linf"), after=("l2",))
 
 
 class Confusion(NamedTuple):
@@ -146,7 +133,7 @@ def confusions(result: Result) -> list[Confusion] | None:
     return list(by_pair.values())
 
 
-def class_findings(result: Result) -> Iterator[Finding]:
+def _verdict(result: Result) -> Iterator[Finding]:
     data = result[DataSummary]
     found = confusions(result)
     if found:
@@ -177,3 +164,79 @@ def _pair(label: str, other: str, data: DataSummary) -> str:
 
 def _share(confusion: Confusion) -> str:
     return rough_percent(confusion.strays / confusion.samples)
+
+
+def _chapters(result: Result, cards: SampleCards) -> Iterator[Chapter]:
+    if not {"l2", "linf", "perception"} & set(result.entries):
+        return
+    data = result[DataSummary]
+    blocks: list[Block] = []
+    if found := confusions(result):
+        rows = [
+            [
+                cards.called(one.label),
+                cards.called(one.other),
+                f"{one.strays:,} of {one.samples:,} ({rough_percent(one.strays / one.samples)})",
+            ]
+            for one in found[:_MOST_CONFUSIONS]
+        ]
+        words = (
+            "Where many samples of a class have their nearest neighbour in another, the two are hard to tell apart "
+            "(exact counts). Their definitions may overlap, or their labels may be mixed up."
+        )
+        blocks += [Text(words), Table(Grid(["samples of", "nearest to one of", "how many"], rows))]
+    if data.classes > 2 and result.arrays("margins"):
+        words = "The least distance between each pair of classes (exact). Redder pairs come closer."
+        if data.classes > MOST_MAPPED:
+            words += f" A map shows the {MOST_MAPPED} of the {data.classes:,} classes that come closest to another."
+        blocks += [Text(words), Figures(["margins-"])]
+    blocks.append(Cards(_closest_pairs(result, cards), "The closest samples of different classes"))
+    yield Chapter("margins", "Close classes", blocks)
+
+
+def _closest_pairs(result: Result, cards: SampleCards) -> list[Card]:
+    """One card for each pair, whichever measures find it."""
+    captions = defaultdict(list)
+    for section, norm in ((L2, "L2"), (Linf, "L∞")):
+        if found := result.find(section):
+            typical = rough_number(found.median_distance)
+            captions[found.pair].append(f"{number(found.min_distance)} apart in {norm} (typical: {typical})")
+    return [Card([cards.item("", row) for row in pair], "; ".join(words)) for pair, words in captions.items()]
+
+
+def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
+    margins = result.arrays("margins")
+    for name, title in _MAP_TITLES.items():
+        if name in margins:
+            yield f"margins-{name}", _margin_map(title, margins[name], result[DataSummary])
+
+
+def _margin_map(title: str, distances: Array, data: DataSummary) -> Figure:
+    shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
+    names = data.called_at(shown)
+    values = distances[np.ix_(shown, shown)]
+    figure = class_map(title, values, names, "YlOrRd_r", ("", ""))
+    if len(distinct := np.unique(values[np.isfinite(values)])) <= 1:
+        leave_out(figure.axes[0], f"{title}: {number(float(distinct.min(initial=np.inf)))} for every pair of classes.")
+    return figure
+
+
+SEPARATIONS = {"l2": L2, "linf": Linf}
+_L2_PART = Part(
+    name="l2",
+    compute=_compute_l2,
+    sections=(L2,),
+    columns=nearest_types("l2"),
+    selectable=False,
+    l2_request=lambda _: Request(),
+)
+_OWN_L2_PART = Part(
+    name="own_l2",
+    compute=_compute_own_l2,
+    columns=nearest_types("own_l2"),
+    selectable=False,
+    joins=lambda audit: {"l2", "labels"} <= audit.planned,
+    l2_request=lambda _: Request(own=True, others=False),
+)
+_LINF_PART = Part(name="linf", compute=_compute_linf, sections=(Linf,), columns=nearest_types("linf"), after=("l2",))
+TOPIC = Topic(parts=(_L2_PART, _LINF_PART, _OWN_L2_PART), verdict=_verdict, chapters=_chapters, figures=_figures)

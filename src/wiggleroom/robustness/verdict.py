@@ -21,13 +21,14 @@ from wiggleroom.display.wording import (
     radius,
     rough_number,
     rough_percent,
+    sample_named,
     typed_radius,
 )
 from wiggleroom.findings.copies.finding import Duplicates
 from wiggleroom.results.probes import Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
-from wiggleroom.robustness.ceiling import CeilingAt, Radii
+from wiggleroom.robustness.ceiling import CEILINGS, CeilingAt, Radii
 from wiggleroom.robustness.floor import (
     Certified,
     Floor,
@@ -38,7 +39,7 @@ from wiggleroom.robustness.floor import (
     share_interval,
 )
 from wiggleroom.robustness.held_out import Against
-from wiggleroom.robustness.separation import L2, Linf
+from wiggleroom.robustness.separation import L2, SEPARATIONS, Linf
 
 _NEAR = 0.05  # Within so many points of the accuracy with no attack, little is lost.
 _GOAL = 0.95  # the accuracy to speak of, where none is proved
@@ -293,3 +294,24 @@ def _at_radius(ceiling: CeilingAt, floor: FloorAt | None, result: Result) -> str
     if found is Standing.OPEN:
         return f"{radius} is an open question: {proved} proved, {at_most} at most"
     return f"{radius} is within reach: {proved} proved, {at_most} at most"
+
+
+def room_statements(result: Result) -> Iterator[Statement]:
+    data = result[DataSummary]
+    for norm, name in NORMS.items():
+        separation = result.find(SEPARATIONS[norm])
+        if separation is None:
+            continue
+        first, second = (sample_named(result.samples, row) for row in separation.pair)
+        symbol = "R = " if norm == "l2" else ""
+        text = (
+            f"Rows {first} and {second} differ in label and are {symbol}{radius(norm, separation.min_distance, data)} "
+            f"apart. At ε = {radius(norm, separation.min_distance / 2, data)} or more, no classifier is robustly "
+            "right on every sample."
+        )
+        if ceiling := result.find(CEILINGS[norm]):
+            text += (
+                f" The data leaves room for 99% robust accuracy below ε = {radius(norm, ceiling.epsilon_99, data)}, "
+                f"and for 95% below {radius(norm, ceiling.epsilon_95, data)}."
+            )
+        yield Statement(f"Room in {name}", text, "exact")

@@ -5,19 +5,26 @@ They are searched for afresh, since leaving samples out changes who is among the
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 
+from wiggleroom._core.errors import counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
+from wiggleroom.data.phrases import agreeing
+from wiggleroom.display.blocks import Finding
+from wiggleroom.display.wording import Statement, in_steps, number
 from wiggleroom.engine.part import Audit, Output, Part
-from wiggleroom.findings.copies.finding import equal_features
+from wiggleroom.engine.topic import Topic
+from wiggleroom.findings.copies.finding import Duplicates, equal_features
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.duplicates import conflicting
 from wiggleroom.geometry.l2 import euclidean
 from wiggleroom.geometry.l2.sweep import Request
-from wiggleroom.results.schema import Section
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema import DataSummary, Section
 from wiggleroom.robustness import hull, perception, separation
 from wiggleroom.robustness.separation import L2
 
@@ -75,7 +82,32 @@ def _seeds(audit: Audit, column: str, conflict: Array) -> Array:
     return np.where(conflict[neighbors], -1, neighbors)
 
 
-PART = Part(
+def _verdict(result: Result) -> Iterator[Finding]:
+    if count := result[Duplicates].indistinct_samples:
+        is_embedded = result[DataSummary].embedding is not None
+        remedy = "try another model" if is_embedded else "the notes say what was resized, filled in or converted"
+        text = (
+            f"{counted(count, 'sample')} {agreeing(count, 'has', 'have')} the very features of a different sample in "
+            f"another class. The labels may well be right, and the features have lost the difference: {remedy}."
+        )
+        yield Finding("Same features", text, ["details"])
+
+
+def _statements(result: Result) -> Iterator[Statement]:
+    same = result[Duplicates]
+    count = same.conflicting_samples + same.indistinct_samples
+    if not count:
+        return
+    text = f"{count:,} samples share their features with another class, which makes every least distance 0."
+    if rest := result.find(WithoutConflicts):
+        margins = {"L2": rest.l2, "L∞": rest.linf, "hull": rest.hull}
+        least = [f"{name} {number(margin.min_distance)}" for name, margin in margins.items() if margin]
+        least += [in_steps(rest.perception.conceptual_margin)] if rest.perception else []
+        text += f" Without them they are: {', '.join(least)}." if least else ""
+    yield Statement("Conflicts", text, "exact")
+
+
+_PART = Part(
     name="without_conflicts",
     compute=_compute,
     sections=(WithoutConflicts,),
@@ -85,3 +117,4 @@ PART = Part(
     after=_MARGINS,
     extent=lambda audit: sum(map(audit.has, _MARGINS)),
 )
+TOPIC = Topic(parts=(_PART,), verdict=_verdict, statements=_statements)

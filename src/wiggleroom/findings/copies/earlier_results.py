@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -20,28 +21,35 @@ from wiggleroom.geometry.duplicates import conflicting
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.result import Result
 
+_HOLDERS = {"samples": ("duplicates", "copies"), "against": ("leaks",)}  # the entries that find what a table says
 _MOST_COMPARED = 17  # members of a group: a sample and its list of neighbours
 
 
-def with_confirmed_copies(result: Result, runner: Runner, *, leaks: bool = True) -> Result:
+def with_confirmed_groups(result: Result, runner: Runner) -> Result:
     """A view of the result that is not for saving. One whose audit looked at the inputs is returned as it is."""
-    unchecked = {name for name, entry in result.entries.items() if not entry.revision}
-    tables = {}
-    if {"duplicates", "copies"} & unchecked and _has_any(result.samples, "duplicate_of", "near_duplicate_of"):
-        tables["samples"] = _groups(result.samples, _with_inputs(result.data), runner)
-    if leaks and "leaks" in unchecked and _has_any(result.table("against"), "leak"):
-        assert result.held_out is not None
-        sets = _with_inputs(result.data), _with_inputs(result.held_out)
-        tables["against"] = _leaks(result.table("against"), *sets, runner)
-    if not tables:
+    is_confirmed = all(result.entries[name].revision for name in _HOLDERS["samples"] if name in result.entries)
+    if is_confirmed or result.samples.filter(["duplicate_of", "near_duplicate_of"]).isna().all(axis=None):
         return result
-    view = Result({**result.entries, "confirmed": Entry(tables=tables)}, result.format_version)
+    return _view(result, "samples", _groups(result.samples, _with_inputs(result.data), runner))
+
+
+def with_confirmed_leaks(result: Result, pairs: pd.DataFrame, runner: Runner) -> Result:
+    """The same for its leaks. `pairs` have the training `row` of each `held_out` one."""
+    if result.entries["leaks"].revision or pairs.empty:
+        return result
+    assert result.held_out is not None
+    sets = _with_inputs(result.data), _with_inputs(result.held_out)
+    return _view(result, "against", _leaks(result.table("against"), pairs, *sets, runner))
+
+
+def _view(result: Result, table: str, columns: pd.DataFrame) -> Result:
+    """It is confirmed only once, however many kinds ask."""
+    entries = {
+        name: replace(entry, revision=1) if name in _HOLDERS[table] else entry for name, entry in result.entries.items()
+    }
+    view = Result(entries | {f"confirmed {table}": Entry(tables={table: columns})}, result.format_version)
     view.sets, view.folder = result.sets, result.folder
     return view
-
-
-def _has_any(table: pd.DataFrame, *columns: str) -> bool:
-    return bool(table.filter(columns).notna().any(axis=None))
 
 
 def _with_inputs(data: LabelledData) -> LabelledData:
@@ -78,11 +86,10 @@ def _groups(samples: pd.DataFrame, data: LabelledData, runner: Runner) -> pd.Dat
     return columns.frame
 
 
-def _leaks(against: pd.DataFrame, data: LabelledData, held_out: LabelledData, runner: Runner) -> pd.DataFrame:
-    # Format 1 names only the nearest of its own class and of any other.
-    own_is_nearer = (against["own_l2_distance"] < against["l2_distance"]) | against["l2_distance"].isna()
-    nearest = against["own_l2_neighbor"].where(own_is_nearer, against["l2_neighbor"])
-    originals = positions_in(against.get("leak_of", nearest).fillna(nearest), held_out, data)
+def _leaks(
+    against: pd.DataFrame, pairs: pd.DataFrame, data: LabelledData, held_out: LabelledData, runner: Runner
+) -> pd.DataFrame:
+    originals = positions_in(pairs.set_index("held_out")["row"].astype("Int64").reindex(against.index), held_out, data)
     claimed = against["leak"].fillna("").to_numpy(object)[held_out.rows]
     count = len(data)
     alike = np.arange(count + len(held_out))

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
+from wiggleroom._core.errors import counted, listing
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
+from wiggleroom.data.phrases import agreeing
+from wiggleroom.display.blocks import Block, Card, Grid, Groups, Table
+from wiggleroom.display.cards import SampleCards, first_and_folded
+from wiggleroom.display.wording import Statement, class_called, sample_called
 from wiggleroom.engine.part import Audit, Columns, Output, Part
 from wiggleroom.findings.copies.confirming import confirmed, identical_inputs
+from wiggleroom.findings.copies.earlier_results import with_confirmed_groups
 from wiggleroom.findings.copies.nominating import Search, close_pairs, groups_of_copies
-from wiggleroom.findings.neighbors import identical_groups, images_of, neighbor_lists
+from wiggleroom.findings.kind import MOST_IN_VIEW, Choice, Kind, Queue, Rule, Words
+from wiggleroom.findings.neighbors import NEIGHBORS_PART, identical_groups, images_of, neighbor_lists
 from wiggleroom.geometry.duplicates import conflicting, duplicate_groups
 from wiggleroom.geometry.neighbors.lists import NeighborLists
-from wiggleroom.results.schema import Section
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema import DataSummary, Section
 
-_SHOWN_CONFLICTS = 24
-_SHOWN_GROUPS = 12
-_SHOWN_MEMBERS = 6
+_MOST_LISTED = 200
+_MOST_NAMED = 8
+_CONFLICTS = Queue("conflicts", "Conflicting duplicates", "These are identical.", True, shown_members=2)
+_COPIES = Queue("copies", "Copies", "These look like copies of each other.", True, shown=12, shown_members=6)
 
 
 class Duplicates(Section):
@@ -59,19 +69,7 @@ def _compute_duplicates(audit: Audit, runner: Runner) -> Output:
         conflicting_samples=int(conflict.sum()),
         indistinct_samples=int(np.sum(indistinct(audit, groups) & ~conflict)),
     )
-    shown = [row for pair in conflict_examples(data.table.join(columns.frame)) for row in pair]
-    return Output(sections=[record], columns=columns, shown_rows=shown)
-
-
-DUPLICATES_PART = Part(
-    name="duplicates",
-    compute=_compute_duplicates,
-    sections=(Duplicates,),
-    columns={"duplicate_of": "Int64", "conflict": "boolean"},
-    selectable=False,
-    revision=1,
-    joins=lambda _: True,
-)
+    return Output(sections=[record], columns=columns)
 
 
 class NearDuplicates(Section):
@@ -85,20 +83,6 @@ def copy_groups(audit: Audit) -> Array:
     """For each sample the position of the first in its group of copies, which may be itself."""
     first = audit.positions("near_duplicate_of")
     return np.where(first < 0, np.arange(len(first)), first)
-
-
-def shown_groups(samples: pd.DataFrame) -> list[list[int]]:
-    """The rows of some groups: first those with more than one label, then those that are not just repeats."""
-    grouped = samples[samples["near_duplicate_of"].notna()]
-    # Within a group, samples that bring another label or another look come before the rest.
-    members = grouped.assign(
-        label_seen=grouped.duplicated(["near_duplicate_of", "label"]),
-        look_seen=grouped["duplicate_of"].fillna(grouped["index"]).duplicated(),
-    ).sort_values(["label_seen", "look_seen"], kind="stable")
-    by_group = members.groupby("near_duplicate_of")
-    kinds = by_group.size().to_numpy()[:, None] - by_group[["label_seen", "look_seen"]].sum()
-    chosen = (kinds == 1).sort_values(["label_seen", "look_seen"], kind="stable").index[:_SHOWN_GROUPS]
-    return [sorted(by_group.get_group(first)["index"].head(_SHOWN_MEMBERS).tolist()) for first in chosen]
 
 
 def _compute_copies(audit: Audit, runner: Runner) -> Output:
@@ -116,31 +100,184 @@ def _compute_copies(audit: Audit, runner: Runner) -> Output:
         samples=int(grouped.sum()),
         conflicting_groups=len(np.unique(groups[conflicting(groups, data.labels)])),
     )
-    shown = shown_groups(audit.result.samples.assign(near_duplicate_of=columns.frame["near_duplicate_of"]))
-    return Output(sections=[record], columns=columns, shown_rows=[row for group in shown for row in group])
-
-
-COPIES_PART = Part(
-    name="copies",
-    compute=_compute_copies,
-    sections=(NearDuplicates,),
-    columns={"near_duplicate_of": "Int64"},
-    needs=("neighbors", "duplicates"),
-    joins=lambda audit: "copies" in audit.result.entries,  # It must be mended along with the duplicates.
-    revision=1,
-)
+    return Output(sections=[record], columns=columns)
 
 
 def in_conflict(samples: pd.DataFrame) -> pd.Series[bool]:
     return samples["conflict"].fillna(False).astype(bool)
 
 
-def conflicting_duplicates(samples: pd.DataFrame) -> pd.DataFrame:
-    return samples[in_conflict(samples)].sort_values("duplicate_of", kind="stable")
+def group_rows(samples: pd.DataFrame, column: str | None = None) -> Array:
+    """Each sample's group as its first row, by default the widest that is known. One with no copies is its own."""
+    columns = samples.filter([column] if column else ["near_duplicate_of", "duplicate_of"])
+    first = samples["index"]
+    for _, known in reversed(list(columns.items())):
+        first = known.fillna(first)
+    return first.to_numpy(np.int64)
 
 
-def conflict_examples(samples: pd.DataFrame) -> list[tuple[int, int]]:
-    """For the first groups of conflicting duplicates, two rows whose labels differ."""
-    one_of_each_label = conflicting_duplicates(samples).drop_duplicates(["duplicate_of", "label"])
-    rows = one_of_each_label.groupby("duplicate_of").head(2)["index"].tolist()[: 2 * _SHOWN_CONFLICTS]
-    return list(zip(rows[::2], rows[1::2], strict=True))
+def _cases(result: Result) -> pd.DataFrame:
+    """Groups with several labels come first, then those that are not just repeats, and then the larger."""
+    samples = result.samples
+    samples = samples.assign(look=group_rows(samples, "duplicate_of"), group=group_rows(samples))
+    conflicts = samples[in_conflict(samples)].assign(group=lambda table: table["look"], queue=_CONFLICTS.id)
+    copies = samples[samples["group"].duplicated(keep=False)].assign(queue=_COPIES.id)
+    is_listed = in_conflict(copies) & (copies.groupby("group")["look"].transform("nunique") == 1)
+    members = pd.concat([conflicts, copies[~is_listed]], ignore_index=True)
+    groups = members.groupby(["queue", "group"])
+    order = members.assign(
+        one_label=groups["label"].transform("nunique") == 1,
+        one_look=groups["look"].transform("nunique") == 1,
+        smaller=-groups["look"].transform("size"),
+        # Within a group, samples that bring another label or another look come before the rest.
+        label_seen=members.duplicated(["queue", "group", "label"]),
+        look_seen=members.duplicated(["queue", "group", "look"]),
+    ).sort_values(["queue", "one_label", "one_look", "smaller", "group", "label_seen", "look_seen"], kind="stable")
+    case = order.groupby(["queue", "group"], sort=False).ngroup()
+    return pd.DataFrame({"case": case, "row": order["index"], "queue": order["queue"]})
+
+
+def _words(result: Result, cases: pd.DataFrame) -> Words | None:
+    if cases.empty:
+        return None
+    same = result[Duplicates]
+    found = result.find(NearDuplicates) or same
+    spare = found.samples - found.groups
+    identical = same.samples - same.groups
+    text = counted(spare, "sample")
+    if spare == identical:
+        text += agreeing(spare, " is an exact copy of another.", " are exact copies of others.")
+    elif not identical:
+        text += agreeing(spare, " looks like a copy of another.", " look like copies of others.")
+    else:
+        text += f" are copies of others: {identical:,} exact, and about {spare - identical:,} near."
+    if found.conflicting_groups:
+        text += f" The labels disagree in {counted(found.conflicting_groups, 'case')}."
+    samples = result.samples
+    first, second = sorted(cases["row"].iloc[:2])
+    is_reworded = "shown" in samples and samples["shown"].iloc[[first, second]].nunique() > 1
+    example = f"{sample_called(samples, first)} and {sample_called(samples, second, with_text=is_reworded)}"
+    one, other = (class_called(label, result[DataSummary]) for label in samples["label"].iloc[[first, second]])
+    return Words(text, [example if one == other else f"{example}, labelled {one} and {other}"])
+
+
+def _statements(result: Result) -> Iterator[Statement]:
+    same, alike = result[Duplicates], result.find(NearDuplicates)
+    if same.groups:
+        yield Statement("Duplicates", _in_groups(same, "identical to another"), "exact")
+    if alike is not None and alike.samples > same.samples:
+        yield Statement("Copies", _in_groups(alike, "the same as another or nearly so"), "estimate")
+
+
+def _in_groups(found: Duplicates | NearDuplicates, what: str) -> str:
+    text = f"{found.samples:,} samples are {what}, in {counted(found.groups, 'group')}"
+    if not found.conflicting_groups:
+        return f"{text}, each with one label."
+    return f"{text}. The labels differ within {counted(found.conflicting_groups, 'group')}."
+
+
+def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[Block]:
+    def members(case: int) -> pd.DataFrame:
+        return result.samples.iloc[np.sort(cases.loc[cases["case"] == case, "row"])]
+
+    def card(case: pd.DataFrame) -> Card:
+        return Card([cards.item("", row) for row in sorted(case["row"])], _described(members(case["case"].iloc[0])))
+
+    conflicts, others = (list(map(card, KIND.first_cases(cases, queue))) for queue in KIND.queues)
+    every = cases["case"].unique()
+    rows = []
+    for group in map(members, every[:_MOST_LISTED]):
+        names = [
+            f"row {row}" if name == str(row) else name for row, name in zip(group["index"], group["id"], strict=True)
+        ]
+        labels = map(cards.called, group["label"].unique())
+        rows.append([listing(names, _MOST_NAMED), listing(labels, _MOST_NAMED), _described(group)])
+    title = "Every group" if len(rows) == len(every) else f"The first {len(rows)} of the {len(every):,} groups"
+    return [
+        *first_and_folded(Groups(conflicts, "Identical samples with different labels"), MOST_IN_VIEW),
+        Groups(others, "Other copies" if conflicts else ""),
+        *([Table(Grid(["samples", "labels", "kind"], rows), title, folded=len(rows) > MOST_IN_VIEW)] if rows else ()),
+    ]
+
+
+def _described(members: pd.DataFrame) -> str:
+    is_identical = len(set(group_rows(members, "duplicate_of"))) == 1
+    kind = f"{len(members):,} {'identical samples' if is_identical else 'near-copies'}"
+    return f"{kind}, with different labels" if members["label"].nunique() > 1 else kind
+
+
+def _drop_duplicates(choice: Choice, *_: object) -> None:
+    """Copies in conflict all go because nobody knows their label, unless decisions name one and no other."""
+    groups = group_rows(choice.samples, "duplicate_of")
+    decided = choice.answered["label"] & choice.left
+    is_known = decided & (_label_counts(choice, groups, decided) == 1)
+    choice.drop((_label_counts(choice, groups, choice.left) > 1) & ~is_known, "copies", "conflicting duplicate")
+    _keep_one(choice, groups, np.zeros(len(groups)), "duplicate")
+
+
+def _drop_near_duplicates(choice: Choice, *_: object) -> None:
+    groups = group_rows(choice.samples)
+    disputed = _label_counts(choice, groups, choice.left) > 1
+    _keep_one(choice, groups, np.where(disputed, choice.suspicion, 0), "near duplicate")
+    if settled := len(np.unique(groups[disputed & (choice.reasons == "near duplicate")])):
+        choice.warnings.append(
+            f"The labels differ within {counted(settled, 'group')} of copies. Of each, what a decision or "
+            "--protect spares is kept, or else the copy with the least doubtful label. Review them to choose yourself."
+        )
+
+
+def _label_counts(choice: Choice, groups: Array, among: Array) -> Array:
+    """How many labels each sample's group has `among` these samples."""
+    labels = choice.samples["label"][among].groupby(groups[among]).nunique()
+    return np.asarray(labels.reindex(groups, fill_value=0))
+
+
+def _keep_one(choice: Choice, groups: Array, precedence: Array, reason: str) -> None:
+    """Of each group the spared copies stay, or else one: with a decided label, or the lowest `precedence`."""
+    order = np.lexsort((precedence, ~choice.answered["label"], ~choice.spared("copies"), ~choice.left))
+    chosen = np.ones(len(groups), bool)
+    chosen[order[np.unique(groups[order], return_index=True)[1]]] = False
+    choice.drop(chosen, "copies", reason)
+
+
+_DUPLICATES_PART = Part(
+    name="duplicates",
+    compute=_compute_duplicates,
+    sections=(Duplicates,),
+    columns={"duplicate_of": "Int64", "conflict": "boolean"},
+    selectable=False,
+    joins=lambda _: True,
+    revision=1,
+)
+_COPIES_PART = Part(
+    name="copies",
+    compute=_compute_copies,
+    sections=(NearDuplicates,),
+    columns={"near_duplicate_of": "Int64"},
+    joins=lambda audit: "copies" in audit.result.entries,  # It must be mended along with the duplicates.
+    needs=("neighbors", "duplicates"),
+    revision=1,
+)
+KIND = Kind(
+    name="copies",
+    title="Copies",
+    parts=(_DUPLICATES_PART, NEIGHBORS_PART, _COPIES_PART),
+    question="copies",
+    find=_cases,
+    about=(
+        "Copies weigh twice in training, and leak across a random split. Near-copies are an estimate: they are "
+        "unusually close, and any words or pixels agree. The columns duplicate_of and near_duplicate_of in "
+        "samples.parquet have every group."
+    ),
+    words=_words,
+    evidence=_evidence,
+    statements=_statements,
+    confirmed=with_confirmed_groups,
+    queues=(_CONFLICTS, _COPIES),
+    rules=(
+        Rule("duplicates", _drop_duplicates, "duplicates", rank=-1),
+        # Last, so that no other rule takes the one copy that this leaves.
+        Rule("near_duplicates", _drop_near_duplicates, "copies", rank=1),
+    ),
+    dropped_as="as a copy",
+)

@@ -42,6 +42,7 @@ _STRAY_ODDS = 19
 class Doubts(NamedTuple):
     chance: Array  # that the label is wrong
     likely: Array  # the likeliest other class
+    disagreeing: int = 0  # samples for which the evidence alone favours another class
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ def doubts(evidence: Evidence, trusted: Array) -> Doubts:
     log_odds += shift
     strays = _strays(evidence, chances)
     log_odds[strays] = np.logaddexp(log_odds[strays], np.log(_STRAY_ODDS))
-    return Doubts(expit(log_odds), likely)
+    return Doubts(expit(log_odds), likely, int(np.count_nonzero(chances.argmax(axis=0)[trusted])))
 
 
 def _strays(evidence: Evidence, chances: Array) -> Array:

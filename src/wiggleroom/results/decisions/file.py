@@ -217,7 +217,7 @@ class _Reconciled:
             index = as_index(index_cell)
             if index is None and not name:
                 raise UnclearError("it names no sample")
-            about = as_about(about_cell)
+            about = as_about(about_cell, self._samples.questions)
             pin = self._pin_for(index, name, about, action)
             if not action.strip():  # A person has yet to decide, or has taken it back.
                 return _Match(line, None)
@@ -239,7 +239,7 @@ class _Reconciled:
     def _apply(self, row: int, about: About, decision: Decision) -> dict[Asked, Decision]:
         if decision.action == "relabel" and decision.label not in self._samples.classes:
             raise UnclearError(f"the data has no class {decision.label!r}")
-        answers = decision.answers(row, about)
+        answers = decision.answers(row, about, self._samples.questions)
         for asked in answers:
             self.decisions.answers.pop(asked, None)
         self.decisions.answers |= answers
@@ -262,7 +262,9 @@ class _Reconciled:
             row = self._samples.pinned(pin)
         except StaleError:
             return
-        for asked, answer in Decision(pin.action, pin.new_label).answers(row, pin.about).items():
+        for asked, answer in (
+            Decision(pin.action, pin.new_label).answers(row, pin.about, self._samples.questions).items()
+        ):
             if self._samples.is_used[row] and asked not in self.decisions.answers:
                 self.decisions.missing[asked] = answer
                 self.missing_pins[asked] = pin.deciding(asked[1], answer)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -15,14 +15,15 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.digests import input_digests
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.labels import as_number, class_named
+from wiggleroom.results.entry import QUESTION
 from wiggleroom.results.result import Result
 
 Action: TypeAlias = Literal["keep", "drop", "relabel"]
-Question: TypeAlias = Literal["label", "copies", "leak", "outlier"]
-About: TypeAlias = Question | Literal[""]  # Empty is every question.
+Question: TypeAlias = str
+About: TypeAlias = str  # a question, or empty for every one
 Asked: TypeAlias = tuple[int, Question]  # a row, and a question about it
 ACTIONS: tuple[Action, ...] = get_args(Action)
-QUESTIONS: tuple[Question, ...] = get_args(Question)
+QUESTIONS = ("label", "copies", "leak", "outlier")  # that any file may answer, whatever its audit looked for
 DIGESTS = "digests"  # the name of their entry, and of their arrays
 
 
@@ -30,9 +31,9 @@ class Decision(NamedTuple):
     action: Action
     label: str = ""  # the new one, for relabel
 
-    def answers(self, row: int, about: About) -> dict[Asked, Decision]:
+    def answers(self, row: int, about: About, every: Sequence[Question]) -> dict[Asked, Decision]:
         """What it says to each question. A new label answers that of the label, and to any other it says keep."""
-        questions = (about,) if about else QUESTIONS
+        questions = (about,) if about else every
         if self.action != "relabel":
             return {(row, question): self for question in questions}
         return {(row, question): Decision("keep") for question in questions} | {(row, "label"): self}
@@ -64,7 +65,8 @@ class StaleError(Exception):
 class Samples:
     """The rows of one audit, as decisions know them."""
 
-    def __init__(self, table: pd.DataFrame, digests: Array) -> None:
+    def __init__(self, table: pd.DataFrame, digests: Array, questions: Sequence[Question] = QUESTIONS) -> None:
+        self.questions = questions
         self.ids: list[str] = table["id"].tolist()
         self.labels: list[str] = table["label"].fillna("").tolist()
         self.is_used = (table["status"] == "used").to_numpy(bool)
@@ -124,12 +126,12 @@ class Samples:
         return Decision(known, label if label in self.classes else class_named(unguarded(label), self.classes))
 
 
-def as_about(cell: str) -> About:
+def as_about(cell: str, questions: Sequence[Question]) -> About:
     if not cell.strip():
         return ""
-    known = next((known for known in QUESTIONS if known == cell.strip().lower()), None)
+    known = next((known for known in questions if known == cell.strip().lower()), None)
     if known is None:
-        raise UnclearError(f"about is {', '.join(QUESTIONS)} or empty, not {cell!r}")
+        raise UnclearError(f"about is {', '.join(questions)} or empty, not {cell!r}")
     return known
 
 
@@ -163,4 +165,6 @@ def row_digests(data: LabelledData) -> Array:
 def samples_of(result: Result) -> Samples:
     """A result of format 1 kept no digests, so its data is read."""
     stored = result.arrays(DIGESTS).get("input")
-    return Samples(result.samples, row_digests(result.data) if stored is None else stored)
+    asked = [entry.details[QUESTION] for entry in result.entries.values() if QUESTION in entry.details]
+    questions = list(dict.fromkeys([*QUESTIONS, *asked]))
+    return Samples(result.samples, row_digests(result.data) if stored is None else stored, questions)

@@ -1,10 +1,12 @@
-"""A whole part in one file: the example of docs/development.md."""
+"""A whole kind of finding in one file: the example of docs/development.md."""
 
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 
 from wiggleroom.engine.part import Columns, Output, Part
+from wiggleroom.findings.kind import Kind
 from wiggleroom.results.schema import Section
 
 
@@ -20,4 +22,10 @@ def compute(audit, runner):
     return Output(sections=[Loners(samples=np.sum(alone))], columns=columns)
 
 
-PART = Part(name="loners", title="Loners", compute=compute, sections=(Loners,), needs=("l2", "own_l2"))
+KIND = Kind(
+    name="loners",
+    title="Loners",
+    question="loner",
+    parts=(Part(name="loners", compute=compute, sections=(Loners,), needs=("l2", "own_l2")),),
+    find=lambda result: pd.DataFrame({"row": result.samples.query("loner == True")["index"]}),
+)

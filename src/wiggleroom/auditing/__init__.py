@@ -1,1 +1,0 @@
-"""The audit: its parts, and the pipeline that orders and caches them."""

@@ -1,0 +1,37 @@
+"""The register of what an audit measures and says. docs/development.md tells how to add a kind of finding."""
+
+from __future__ import annotations
+
+from wiggleroom.engine.part import Part
+from wiggleroom.engine.topic import Topic
+from wiggleroom.findings import leaks, outliers
+from wiggleroom.findings.copies import finding as copies
+from wiggleroom.findings.kind import Kind, topic_of
+from wiggleroom.findings.labels import finding as labels
+from wiggleroom.results.probes import Probes
+from wiggleroom.results.schema import DataSummary, Section
+from wiggleroom.results.store import View
+from wiggleroom.results.studies import Studies
+from wiggleroom.robustness import evidence, held_out, hull, perception, separation, without_conflicts
+
+KINDS: list[Kind] = [labels.KIND, copies.KIND, leaks.KIND, outliers.KIND]
+BACKGROUND = (hull.TOPIC, perception.TOPIC, held_out.TOPIC)  # The verdict has no line for these.
+
+
+def foreground() -> list[Topic]:
+    return [topic_of(KINDS), without_conflicts.TOPIC, separation.TOPIC, evidence.TOPIC]
+
+
+def parts() -> list[Part]:
+    """The searches come first, since the findings show their nearest samples where they have run."""
+    found, *measured = (*foreground(), *BACKGROUND)
+    return [part for topic in (*measured, found) for part in topic.parts]
+
+
+def sections() -> list[type[Section]]:
+    """Every section that a summary can have."""
+    return [DataSummary, *(section for part in parts() for section in part.sections), Probes, Studies]
+
+
+def views() -> dict[str, View]:
+    return {name: view for part in parts() for name, view in part.views.items()}
