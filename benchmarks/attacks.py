@@ -20,10 +20,10 @@ from pyautoattack import AutoAttack
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
 from wiggleroom.data.dataset import data_of
-from wiggleroom.models.attacks.ensemble import standard_attack
-from wiggleroom.models.attacks.target import Outcome, Target
-from wiggleroom.models.loading import backends
-from wiggleroom.models.loading.model import Model, Preparation
+from wiggleroom.models.attacks.ensemble import Outcome, Target, standard_attack
+from wiggleroom.models.loading import loader
+from wiggleroom.models.loading.backend import Preparation
+from wiggleroom.models.loading.model import Model
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.studies.training import Images, Threat, seeded, train
 
@@ -77,7 +77,7 @@ def ours(network, radius, training, tested, positions):
     data = data_of(training)
     test_set = data_of(tested)
     start = time.perf_counter()
-    with Model.ready(backends.load(network), data, Preparation()) as model:
+    with Model.ready(loader.load(network), data, Preparation()) as model:
         truth = test_set.labels[positions]
         correct = model.predict(test_set.features.take(positions, np.float64)).columns == truth
         target = Target("net", model, data, test_set, positions, truth, correct, (0.0, 1.0), 0, Progress(quiet=True))

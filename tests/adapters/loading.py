@@ -8,9 +8,9 @@ import pandas as pd
 import wiggleroom as wr
 from wiggleroom._core.pytorch import evaluating
 from wiggleroom.data.dataset import data_of
-from wiggleroom.models.loading import backends
-from wiggleroom.models.loading.misreadings import refuse_misreading
-from wiggleroom.models.loading.model import Model, Preparation
+from wiggleroom.models.loading import loader
+from wiggleroom.models.loading.backend import Preparation
+from wiggleroom.models.loading.model import Model, refuse_misreading
 
 
 def loaded(*source, **options):
@@ -19,7 +19,7 @@ def loaded(*source, **options):
 
 def ready(spec, data, weights=None, **options):
     """A module is put back in its own mode afterwards, so give one in eval mode."""
-    backend = backends.load(spec, weights)
+    backend = loader.load(spec, weights)
     with nullcontext() if backend.module is None else evaluating(backend.module) as like:
         model = Model(backend, data, Preparation(**options), like)
         refuse_misreading(model, data)

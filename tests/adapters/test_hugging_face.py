@@ -8,8 +8,8 @@ from PIL import Image
 
 import wiggleroom as wr
 from tests.adapters.loading import blobs, loaded, ready, samples
-from wiggleroom.models.loading import backends
-from wiggleroom.models.loading.image_processing import ImageProcessing
+from wiggleroom.models.loading import loader
+from wiggleroom.models.loading.hugging_face import ImageProcessing
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -117,21 +117,21 @@ def test_what_cannot_be_used_says_why(classifier, tmp_path):
     with pytest.raises(wr.InputError, match="Leave out --normalize"):
         ready(folder, loaded(*photos()), normalize="imagenet")
     with pytest.raises(wr.InputError, match=r"no config\.json"):
-        backends.load(tmp_path)
+        loader.load(tmp_path)
     network.save_pretrained(tmp_path)
     with pytest.raises(wr.InputError, match=r"no preprocessor_config\.json"):
-        backends.load(tmp_path)
+        loader.load(tmp_path)
     network.resnet.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
     with pytest.raises(wr.InputError, match="its weights lack classifier"):
-        backends.load(tmp_path)
+        loader.load(tmp_path)
 
 
 def test_a_mistyped_path_is_no_hub_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(backends.hugging_face, "of_hub_name", lambda name: name)
+    monkeypatch.setattr(loader.hugging_face, "of_hub_name", lambda name: name)
     (tmp_path / "runs").mkdir()
-    assert backends.load("owner/resnet-1.5") == "owner/resnet-1.5"
+    assert loader.load("owner/resnet-1.5") == "owner/resnet-1.5"
     for path in ("runs/best", "other/best.onnx", "./other/best", "best"):
         with pytest.raises(wr.InputError, match="neither a model file"):
-            backends.load(path)
+            loader.load(path)

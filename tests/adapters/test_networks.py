@@ -6,7 +6,7 @@ import pytest
 import wiggleroom as wr
 from tests.adapters.graphs import onnx_file
 from tests.adapters.loading import blobs, loaded, ready, samples
-from wiggleroom.models.loading import backends
+from wiggleroom.models.loading import loader
 from wiggleroom.models.loading.affine import affine_form
 
 torch = pytest.importorskip("torch")
@@ -131,9 +131,9 @@ def test_the_hash_of_an_onnx_model_covers_its_external_weights(tmp_path):
         for name, value in zip("abc", (1, 2, 1), strict=True)
     )
     assert a.read_bytes() == b.read_bytes()
-    assert backends.load(c).sha256 == backends.load(a).sha256 != backends.load(b).sha256
+    assert loader.load(c).sha256 == loader.load(a).sha256 != loader.load(b).sha256
     whole = onnx_file(tmp_path / "m.onnx", nodes, {"w": np.ones((5, 3))}, [5])
-    assert backends.load(whole).sha256 == hashlib.sha256(whole.read_bytes()).hexdigest()
+    assert loader.load(whole).sha256 == hashlib.sha256(whole.read_bytes()).hexdigest()
 
 
 @pytest.mark.parametrize(("divisor", "options"), [(None, {}), (None, {"standardize": True}), (255, {})])

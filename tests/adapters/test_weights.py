@@ -8,7 +8,7 @@ import pytest
 
 import wiggleroom as wr
 from tests.adapters.loading import blobs
-from wiggleroom.models.loading import backends
+from wiggleroom.models.loading import loader
 
 torch = pytest.importorskip("torch")
 
@@ -44,7 +44,7 @@ def prefixed(prefix, state):
 def notes_on_loading(path, module=None, part=""):
     """Asserts that the weights are those of seed 0."""
     module = module or build()
-    notes = backends.load(module, f"{path}{part}").notes
+    notes = loader.load(module, f"{path}{part}").notes
     assert all(map(torch.equal, module.state_dict().values(), build(0).state_dict().values()))
     return " ".join(notes)
 
@@ -130,7 +130,7 @@ def test_safetensors_load_with_tied_weights(tmp_path):
     files = pytest.importorskip("safetensors.torch")
     first, second = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)
     files.save_model(torch.nn.Sequential(first, first), tmp_path / "w.safetensors")
-    backends.load(torch.nn.Sequential(second, second), tmp_path / "w.safetensors")
+    loader.load(torch.nn.Sequential(second, second), tmp_path / "w.safetensors")
     assert torch.equal(first.weight, second.weight)
 
 
@@ -147,5 +147,5 @@ def test_safetensors_load_with_tied_weights(tmp_path):
 def test_weights_that_cannot_be_used_say_why(write, cause, tmp_path):
     write(tmp_path / "w.pt")
     with pytest.raises(wr.InputError, match=cause) as raised:
-        backends.load(build(), tmp_path / "w.pt")
+        loader.load(build(), tmp_path / "w.pt")
     assert "\x1b" not in str(raised.value)

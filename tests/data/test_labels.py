@@ -8,7 +8,7 @@ import wiggleroom as wr
 from tests.data import formats
 from wiggleroom.data.dataset import data_of
 from wiggleroom.data.labels import Untyped
-from wiggleroom.models.loading.classes import given_labels
+from wiggleroom.models.loading.outputs import given_labels
 
 X = np.random.default_rng(0).random((12, 3))
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 4, 4), np.uint8)

@@ -16,7 +16,7 @@ from wiggleroom._core.progress import Progress
 from wiggleroom.data.embedder import Request
 from wiggleroom.data.inputs import Texts
 from wiggleroom.embedding.choosing import IMAGE_MODEL, MULTILINGUAL_MODEL, TEXT_MODEL, fitting_encoder
-from wiggleroom.embedding.model_files import ModelFiles
+from wiggleroom.embedding.pretrained import ModelFiles
 from wiggleroom.options.reading import ReadingOptions
 
 ENGLISH = list(tickets()["message"])

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 import wiggleroom as wr
 from wiggleroom.models import probe
-from wiggleroom.models.intervals import balanced_interval, paired_interval
+from wiggleroom.models.accuracy import balanced_interval, paired_interval
 
 
 @pytest.fixture

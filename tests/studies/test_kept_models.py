@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from wiggleroom.studies.kept_models import exported
+from wiggleroom.studies.outcome import exported
 
 torch = pytest.importorskip("torch")
 

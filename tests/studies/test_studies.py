@@ -4,13 +4,13 @@ from scipy import stats
 
 import wiggleroom as wr
 from wiggleroom._core.progress import Progress
-from wiggleroom.models.attacks.quick import attack, ball, hardest
+from wiggleroom.models.attacks.projected_gradient import attack, ball, hardest
 from wiggleroom.options.commands import StudyOptions
 from wiggleroom.results.result import result_of
 from wiggleroom.studies import cnn, critical, experiment, sample_radii, study, training
 from wiggleroom.studies.evidence import study_figures
-from wiggleroom.studies.held_out import held_out_set
-from wiggleroom.studies.spreads import PairedRuns
+from wiggleroom.studies.experiment import held_out_set
+from wiggleroom.studies.outcome import PairedRuns
 from wiggleroom.studies.training import Images, Threat, accuracy, batches, seeded, train
 
 torch = pytest.importorskip("torch")

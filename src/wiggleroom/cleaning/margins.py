@@ -13,7 +13,7 @@ from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.geometry.conflicts.graph import Reach
 from wiggleroom.geometry.conflicts.independent import bracket
-from wiggleroom.perception.search import seen
+from wiggleroom.perception.nearest import seen
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
 from wiggleroom.robustness.perception import observer_of

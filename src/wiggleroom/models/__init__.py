@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wiggleroom.models.fooling import DeepFoolResult, deepfool
+    from wiggleroom.models.attacks.deepfool import DeepFoolResult, deepfool
     from wiggleroom.models.probing import probe
 
 __all__ = ["DeepFoolResult", "deepfool", "probe"]
-_HOMES = {"DeepFoolResult": "fooling", "deepfool": "fooling", "probe": "probing"}
+_HOMES = {"DeepFoolResult": "attacks.deepfool", "deepfool": "attacks.deepfool", "probe": "probing"}
 
 
 def __getattr__(name: str) -> object:

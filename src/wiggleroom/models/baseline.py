@@ -9,8 +9,8 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
+from wiggleroom.models.accuracy import paired_interval
 from wiggleroom.models.attacks.threats import Budget, Threat
-from wiggleroom.models.intervals import paired_interval
 from wiggleroom.models.plan import Plan
 from wiggleroom.results.probes import AttackedAccuracy, Comparison, Difference, ProbeRecord, Probes
 from wiggleroom.results.result import Result

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from wiggleroom._core.exact import clopper_pearson
+from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.models.accuracy import Tested
-from wiggleroom.models.attacks.target import Target
-from wiggleroom.models.latent_depth import DepthSearch
-from wiggleroom.models.plan import Probe
+from wiggleroom.models.attacks.ensemble import Target
+from wiggleroom.models.attacks.projected_gradient import Logits, Region, attack, box
+from wiggleroom.models.loading.affine import Affine
+from wiggleroom.models.loading.model import Model
+from wiggleroom.models.plan import Probe, Tested
 from wiggleroom.perception.coherence import failure_rate
-from wiggleroom.perception.observer import Observer
+from wiggleroom.perception.observer import Observer, gaps
 from wiggleroom.results.previews import spaced_links, thumbnails
 from wiggleroom.results.probes import LatentDepth, ModelPerception
 
 _SHOWN_LINKS = 10
 _SHOWN_DEPTH = 4  # A chain of about this length is easy to follow.
+_ATTACK_STEPS = 10
 
 
 class Perceived(NamedTuple):
@@ -109,3 +113,106 @@ def _example_chain(probe: Probe, tested: Tested, search: DepthSearch, example: _
         "chain_labels": np.array([probe.model.labels[column] for column in chain.columns[links]]),
         "chain_row": np.asarray(probe.plan.test_set.rows[tested.positions[example.number]]),
     }
+
+
+class Depths(NamedTuple):
+    steps: Array
+    witnesses: Array  # for each image, an input one step deeper that has another label
+
+
+class Chain(NamedTuple):
+    images: Array
+    columns: Array  # the model's top output for each
+
+
+@dataclass(frozen=True)
+class DepthSearch:
+    model: Model
+    logits: Logits  # whose gradients are followed
+    observer: Observer
+    affine: Affine | None  # the model's linear form, if it has one
+
+    def depths(self, images: Array, columns: Array) -> Depths:
+        """For images to which the model gives these columns. The search doubles the steps, and then bisects.
+
+        Depths are exact for an affine model, and inf if it has no other label within reach. Otherwise they are
+        upper bounds, and NaN where nothing was found.
+        """
+        widest = self._steps_across_the_range()
+        safe = np.zeros(len(images), int)
+        broken = np.full(len(images), widest + 1)
+        witnesses = images.copy()
+        while len(unsettled := np.flatnonzero(broken - safe > 1)):
+            steps = np.where(broken > widest, np.clip(2 * safe, 1, widest), (safe + broken) // 2)[unsettled]
+            found, points = self._search_within(steps, images[unsettled], columns[unsettled])
+            broken[unsettled[found]] = steps[found]
+            safe[unsettled[~found]] = steps[~found]
+            witnesses[unsettled[found]] = points[found]
+        if self.affine is not None:
+            return Depths(np.where(broken > widest, np.inf, broken - 1.0), witnesses)
+        return self._verified(images, columns, witnesses, broken <= widest)
+
+    def chain(self, start: Array, end: Array) -> Chain:
+        """A shortest chain, cut at any link that fails its check."""
+        images = self.observer.chain(start, end)
+        sound = gaps(self.observer, images[:-1], images[1:]).reshape(len(images) - 1, start.size).max(axis=1) < 1
+        images = images[: 1 + np.append(sound, False).argmin()]
+        return Chain(images, self.model.predict(images).columns)
+
+    def _steps_across_the_range(self) -> int:
+        levels = np.arange(256) / 255
+        between = gaps(self.observer, levels[:, None], levels)
+        return int(between[np.isfinite(between)].max()) + 1
+
+    def _verified(self, images: Array, columns: Array, witnesses: Array, found: Array) -> Depths:
+        """Walk the chain to each witness that was found, and stop where the label first changes."""
+        verified = Depths(np.full(len(images), np.nan), images.copy())
+        for number in np.flatnonzero(found):
+            chain = self.chain(images[number], witnesses[number])
+            changes = np.flatnonzero(chain.columns[1:] != columns[number])
+            if len(changes):
+                verified.steps[number] = changes[0]
+                verified.witnesses[number] = chain.images[changes[0] + 1]
+        return verified
+
+    def _search_within(self, steps: Array, images: Array, columns: Array) -> tuple[Array, Array]:
+        """Which images have an input with another label within their number of steps, and those inputs."""
+        low, high = np.empty((2, *images.shape))
+        for count in np.unique(steps):
+            alike = steps == count
+            low[alike], high[alike] = self.observer.bounds(images[alike], int(count))
+        if self.affine is not None:
+            return _best_corner(self.affine, columns, low, high)
+        return self._attack_box(images, columns, low, high)
+
+    def _attack_box(self, images: Array, columns: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        model = self.model
+        region = box(model.tensor(low), model.tensor(high))
+        if self.observer.lattice:
+            region = _on_lattice(region)
+        start = model.tensor(images)
+        attacked = attack(self.logits, start, torch.as_tensor(columns).to(start.device), region, _ATTACK_STEPS)
+        points = attacked.points.cpu().double().numpy()
+        if self.observer.lattice:
+            points = np.rint(points * 255) / 255
+        return attacked.found.cpu().numpy(), points.clip(low, high)
+
+
+def _on_lattice(region: Region) -> Region:
+    return Region(lambda points: (region.project(points) * 255).round() / 255, region.advance)
+
+
+def _best_corner(affine: Affine, columns: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """In a box, another class's lead is greatest at the corner that its weights point to."""
+    weights, bias = affine
+    found = np.zeros(len(columns), bool)
+    points = low.copy()
+    for column in np.unique(columns):
+        members = np.flatnonzero(columns == column)
+        slopes = weights - weights[column]
+        bottom = low[members].reshape(len(members), -1)
+        top = high[members].reshape(len(members), -1)
+        leads = top @ slopes.clip(min=0).T + bottom @ slopes.clip(max=0).T + bias - bias[column]
+        found[members] = leads.max(axis=1) > 0
+        points[members] = np.where(slopes[leads.argmax(axis=1)] > 0, top, bottom).reshape(-1, *low.shape[1:])
+    return found, points

@@ -7,14 +7,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from wiggleroom._core.types import Arrays
-from wiggleroom.models.accuracy import Tested
-from wiggleroom.models.alignment import alignment_record, alignment_table
-from wiggleroom.models.attacking import attacked, target_of
-from wiggleroom.models.class_changes import critical_changes
+from wiggleroom.models.accuracy import attacked, balanced_interval, share_interval, target_of
 from wiggleroom.models.doppelgangers import Perceived, perceive
-from wiggleroom.models.intervals import balanced_interval, share_interval
 from wiggleroom.models.loading.model import Model
-from wiggleroom.models.plan import Probe
+from wiggleroom.models.plan import Probe, Tested
+from wiggleroom.models.projections import alignment_record, alignment_table, critical_changes
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.probes import Preprocessing, ProbeRecord, Probes
 from wiggleroom.results.result import Result

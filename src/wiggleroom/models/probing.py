@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TypeVar
@@ -14,15 +15,13 @@ from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
 from wiggleroom.auditing.parts import sections
-from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
+from wiggleroom.models.attacks.threats import parse_budget
 from wiggleroom.models.baseline import Baseline
-from wiggleroom.models.features import parse_budget
-from wiggleroom.models.loading import backends
-from wiggleroom.models.loading.misreadings import refuse_misreading
-from wiggleroom.models.loading.model import Model, Preparation
+from wiggleroom.models.loading import loader
+from wiggleroom.models.loading.backend import Preparation
+from wiggleroom.models.loading.model import Model, refuse_misreading
 from wiggleroom.models.measuring import Measurements, measure
-from wiggleroom.models.names import check_names, probed_names
-from wiggleroom.models.plan import Plan, Probe
+from wiggleroom.models.plan import Plan, Probe, classify_test_sample, refuse_near_chance
 from wiggleroom.options.commands import ProbeOptions
 from wiggleroom.options.declaring import flag_name, keywords_of
 from wiggleroom.results.epsilon import Epsilon
@@ -83,7 +82,7 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
         started = []
         for name, spec in models.items():  # Every model's accuracy is checked before anything slow starts.
             with _errors_naming(name):
-                backend = backends.load(spec, (options.weights or {}).get(name), options.threads)
+                backend = loader.load(spec, (options.weights or {}).get(name), options.threads)
                 if backend.module is not None:
                     stack.enter_context(torch_threads(options.threads))
                 preparation = preparations[name]
@@ -195,3 +194,24 @@ def _errors_naming(model: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"Model {model!r}: {error}") from error
+
+
+def probed_names(result: Result) -> list[str]:
+    probes = result.find(Probes)
+    return [] if probes is None else list(probes.models)
+
+
+def check_names(names: Collection[str], result: Result) -> None:
+    """A name may be that of an earlier probe, which it then replaces."""
+    if odd := [repr(name) for name in names if not re.fullmatch(r"\w[\w.-]{0,99}", name)]:
+        raise InputError(f"A model's name may hold letters, digits, '_', '-' and '.', which {listing(odd)} does not.")
+    earlier = probed_names(result)
+    taken = {name.casefold(): name for name in earlier}
+    for name in names:
+        other = taken.setdefault(name.casefold(), name)
+        if other != name and name not in earlier:
+            whose = "the earlier probe's " if other in earlier else ""
+            raise InputError(
+                f"The model's name {name!r} differs only in case from {whose}{other!r}, so on some systems their "
+                "files would collide. Choose another name."
+            )

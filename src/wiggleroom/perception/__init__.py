@@ -4,10 +4,10 @@ The definitions are those of "Golyadkin Confronts Perceptual Distance and Curvat
 each equation to its function.
 """
 
-from wiggleroom.perception.classifier import NearestInSteps
 from wiggleroom.perception.coherence import failure_rate, testing_accuracy
 from wiggleroom.perception.finite import FiniteSpace
 from wiggleroom.perception.line import WeberLine
+from wiggleroom.perception.nearest import NearestInSteps
 from wiggleroom.perception.observer import Observer
 
 __all__ = ["FiniteSpace", "NearestInSteps", "Observer", "WeberLine", "failure_rate", "testing_accuracy"]

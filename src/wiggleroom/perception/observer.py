@@ -24,6 +24,7 @@ TABLE_LEVELS = np.arange(65536) / 65535
 _LEVELS = np.arange(256) / 255
 _SETTINGS = {"weber": ("k", "dark"), "masking": (), "gsdf": ("black", "white")}
 _INSIDE = 1 - 1e-9  # Neighbourhoods are open.
+_MOST_STEPS = 1 << 16
 
 
 def as_pixels(images: ArrayLike) -> Array:
@@ -335,3 +336,23 @@ class _OnArrays:
         flat = np.array(x, np.float64).ravel()
         with np.errstate(all="ignore"):
             return np.asarray(self._phi(flat), np.float64).reshape(np.shape(x))
+
+
+def steps_within(observer: Observer, image: Array, radius: float) -> int:
+    """The largest n for which the farthest corner of the n-step box around the image is nearer than the radius."""
+    levels, counts = np.unique(image, return_counts=True)
+
+    def fits(steps: int) -> bool:
+        low, high = observer.bounds(levels, steps)
+        corner = np.sqrt(counts @ np.maximum(levels - low, high - levels) ** 2)
+        return bool(corner * (1 + 1e-6) < radius)
+
+    fitting = 0
+    too_many = 1
+    while too_many <= _MOST_STEPS and fits(too_many):
+        fitting = too_many
+        too_many *= 2
+    while too_many - fitting > 1:
+        middle = (fitting + too_many) // 2
+        fitting, too_many = (middle, too_many) if fits(middle) else (fitting, middle)
+    return fitting

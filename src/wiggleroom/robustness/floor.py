@@ -25,7 +25,7 @@ from wiggleroom.geometry.soft.hulls import SoftHulls
 from wiggleroom.geometry.soft.nearest_class import Queries
 from wiggleroom.geometry.soft.radius_search import UNBOUNDED, Goal
 from wiggleroom.geometry.soft.softness import Choice, softened_by_choice
-from wiggleroom.perception.depth import steps_within
+from wiggleroom.perception.observer import steps_within
 from wiggleroom.results.data_sets import HELD_OUT
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.epsilon import Epsilon

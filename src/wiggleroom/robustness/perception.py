@@ -15,10 +15,10 @@ from wiggleroom.data.labelled import LabelledData
 from wiggleroom.engine.part import Audit, Columns, Output, Part
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.perception.coherence import largest_order
-from wiggleroom.perception.curves import scale_curves
+from wiggleroom.perception.finite import scale_curves
 from wiggleroom.perception.laws import plain
+from wiggleroom.perception.nearest import Steps, nearest_steps
 from wiggleroom.perception.observer import Observer, chain_link, from_table, tabulated
-from wiggleroom.perception.search import Steps, nearest_steps
 from wiggleroom.results.previews import PREVIEWS, spaced_links, thumbnails
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section

@@ -9,17 +9,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wiggleroom.studies.allowed_radii import sample_radii
     from wiggleroom.studies.corruptions import CORRUPTIONS, corrupt
-    from wiggleroom.studies.network import cnn
+    from wiggleroom.studies.radius import sample_radii
     from wiggleroom.studies.running import study
+    from wiggleroom.studies.training import cnn
 
 __all__ = ["CORRUPTIONS", "cnn", "corrupt", "sample_radii", "study"]
 _HOMES = {
     "CORRUPTIONS": "corruptions",
-    "cnn": "network",
+    "cnn": "training",
     "corrupt": "corruptions",
-    "sample_radii": "allowed_radii",
+    "sample_radii": "radius",
     "study": "running",
 }
 

@@ -16,10 +16,8 @@ from wiggleroom.results.previews import thumbnails
 from wiggleroom.results.studies import AttackedRuns, CriticalCondition, CriticalStudy
 from wiggleroom.robustness.hull import critical_points
 from wiggleroom.studies.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from wiggleroom.studies.experiment import Experiment
-from wiggleroom.studies.finished_runs import Run, Weights
-from wiggleroom.studies.outcome import Outcome
-from wiggleroom.studies.spreads import PairedRuns, series_spread
+from wiggleroom.studies.experiment import Experiment, Run, Weights
+from wiggleroom.studies.outcome import Outcome, PairedRuns, series_spread
 from wiggleroom.studies.training import Images, accuracy, weights_of
 
 _MOST_FOLLOWED = 5000  # training samples whose accuracy is taken after each epoch

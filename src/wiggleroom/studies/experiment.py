@@ -1,27 +1,95 @@
-"""What every study works with: the protocol, the data at the chosen scale, and seeded runs."""
+"""What every study works with: the protocol, the data at the chosen scale, and seeded runs.
+
+Finished runs are kept in the result folder, so that an interrupted study carries on.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import Literal, Self
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError, whole_number
+from wiggleroom._core.files import replacing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import scores_in, torch
+from wiggleroom._core.records import Record, to_json
 from wiggleroom._core.types import Array
+from wiggleroom._core.version import VERSION
+from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.reading import NoSplitError
 from wiggleroom.options.commands import StudyOptions
+from wiggleroom.perception.observer import Observer, tabulated
 from wiggleroom.results.result import Result
+from wiggleroom.results.store import Store
 from wiggleroom.results.studies import StudyProtocol
-from wiggleroom.studies.finished_runs import FinishedRuns, Numbers, Run, Weights, digest
-from wiggleroom.studies.held_out import held_out_set
-from wiggleroom.studies.network import NetworkFactory
-from wiggleroom.studies.training import Images, Threat, seeded, train
+from wiggleroom.robustness.hull import Hull
+from wiggleroom.robustness.perception import observer_of
+from wiggleroom.studies.training import Images, NetworkFactory, Threat, seeded, train
 
+Numbers = TypeVar("Numbers", bound=Record)
+Weights: TypeAlias = Mapping[str, "torch.Tensor"]  # a state dict
+
+_METHOD = 2  # Raise it when the same key would give another run, so that no pair mixes two methods.
 MOST_TESTED = 10_000
+
+
+@dataclass(frozen=True)
+class Run(Generic[Numbers]):
+    numbers: Numbers
+    weights: Mapping[str, Weights] = field(default_factory=dict)  # of the networks that it trained, by name
+
+
+class FinishedRuns:
+    """A run is found again by a key, which holds all else that decides it. A result with no folder keeps none."""
+
+    def __init__(self, result: Result, held_out: LabelledData, network_signature: str) -> None:
+        self._store = None if result.folder is None else Store(result.folder)
+        self._common_key = [
+            VERSION,
+            _METHOD,
+            result.data.fingerprint,
+            held_out.fingerprint,
+            result[Hull].neighbors,
+            _observer_key(observer_of(result)),
+            network_signature,
+        ]
+
+    def find(self, key: object, kind: type[Numbers]) -> Run[Numbers] | None:
+        path = self._path(key)
+        if path is None or not path.is_file():
+            return None
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        return Run(kind.model_validate(json.loads(stored["numbers"])), stored["weights"])
+
+    def keep(self, key: object, run: Run[Numbers]) -> None:
+        if path := self._path(key):
+            with replacing(path) as scratch:
+                torch.save({"numbers": to_json(run.numbers), "weights": run.weights}, scratch)
+
+    def _path(self, key: object) -> Path | None:
+        if self._store is None:
+            return None
+        name = hashlib.sha256(to_json([self._common_key, key]).encode()).hexdigest()[:24]
+        return self._store.scratch(".studies") / f"{name}.pt"
+
+
+def digest(*arrays: Array) -> str:
+    return hashlib.sha256(b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)).hexdigest()
+
+
+def _observer_key(observer: Observer | None) -> object:
+    if observer is None:
+        return None
+    table = tabulated(observer)
+    return [observer.name, observer.lattice, None if table is None else digest(table)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,3 +231,22 @@ def _checked_signature(network: torch.nn.Module, x: torch.Tensor, classes: int) 
         )
     weights = (tensor.detach().float().cpu().numpy() for tensor in network.parameters())
     return repr(network) + digest(*weights, out.float().cpu().numpy().round(2))
+
+
+class HeldOut(NamedTuple):
+    data: LabelledData
+    origin: str  # in words
+
+
+def held_out_set(result: Result) -> HeldOut:
+    if result.held_out is not None:
+        return HeldOut(result.held_out, "the audit's held-out set")
+    source = result.data.source
+    if source is not None and not source.options.get("labels"):
+        asked = None if result.data.transform.split else "test"  # A source without splits is then not read again.
+        with suppress(NoSplitError):
+            data = read_held_out(source.location, result.data, result.sets.reading, split=asked)
+            return HeldOut(data, f"the source's {data.transform.split} split")
+    raise InputError(
+        "A study needs a test set, and the audit has none, nor its source a test split. Audit with --against DATA."
+    )

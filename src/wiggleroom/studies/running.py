@@ -16,11 +16,11 @@ from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result, ResultHandle, result_of
 from wiggleroom.results.store import Store
 from wiggleroom.robustness.hull import Hull
-from wiggleroom.studies import critical, kept_models, radius, twins
-from wiggleroom.studies.allowed_radii import least_hull_distance
+from wiggleroom.studies import critical, radius, twins
 from wiggleroom.studies.experiment import Experiment, Protocol
-from wiggleroom.studies.network import network_factory
-from wiggleroom.studies.training import seeded
+from wiggleroom.studies.outcome import exported, keep_models
+from wiggleroom.studies.radius import least_hull_distance
+from wiggleroom.studies.training import network_factory, seeded
 
 STUDIES = ("twins", "critical", "radius")
 
@@ -55,7 +55,7 @@ def run_study(name: str, result: Result, options: StudyOptions) -> None:
         experiment = Experiment(result, protocol, network_factory(result.data, options), device, progress)
         if options.keep_models or name == "twins":
             with seeded(protocol.seed, device):
-                kept_models.exported(experiment)  # If this fails, let it fail before the training.
+                exported(experiment)  # If this fails, let it fail before the training.
         if name == "twins":
             outcome = twins.run(experiment, epsilons, already_robust=options.robust is not None)
         elif name == "critical":
@@ -63,7 +63,7 @@ def run_study(name: str, result: Result, options: StudyOptions) -> None:
         else:
             outcome = radius.run(experiment, epsilons)
         if options.keep_models:
-            files = kept_models.keep(experiment, name, outcome.trained)
+            files = keep_models(experiment, name, outcome.trained)
             outcome = replace(outcome, record=outcome.record.changed(kept_models=files))
     for note in outcome.record.notes:
         progress.say(f"Note: {note}")

@@ -11,21 +11,18 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.records import Record
-from wiggleroom.models.accuracy import classify_test_sample
-from wiggleroom.models.loading import backends
-from wiggleroom.models.loading.model import Model, Preparation
+from wiggleroom.models.loading import loader
+from wiggleroom.models.loading.backend import Preparation
+from wiggleroom.models.loading.model import Model
 from wiggleroom.models.measuring import Measurements, measure
-from wiggleroom.models.names import check_names
-from wiggleroom.models.plan import Plan, Probe
+from wiggleroom.models.plan import Plan, Probe, classify_test_sample
+from wiggleroom.models.probing import check_names
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.probes import ProbeRecord
 from wiggleroom.results.studies import Twin, Twins, TwinsStudy
 from wiggleroom.robustness.hull import Hull
-from wiggleroom.studies.experiment import Experiment
-from wiggleroom.studies.finished_runs import Run
-from wiggleroom.studies.kept_models import exported
-from wiggleroom.studies.outcome import Outcome
-from wiggleroom.studies.spreads import PairedRuns
+from wiggleroom.studies.experiment import Experiment, Run
+from wiggleroom.studies.outcome import Outcome, PairedRuns, exported
 from wiggleroom.studies.training import Threat, weights_of
 
 _ROBUST = "twins-robust"
@@ -96,7 +93,7 @@ def _one_run(experiment: Experiment, threat: Threat | None, already_robust: bool
 
 
 def _probed(network: torch.nn.Module, plan: Plan) -> Measurements:
-    with Model.ready(backends.load(network), plan.result.data, Preparation(layout="nchw")) as model:
+    with Model.ready(loader.load(network), plan.result.data, Preparation(layout="nchw")) as model:
         probe = Probe("twin", model, plan)
         return measure(probe, classify_test_sample(probe))
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.regions import Box, Region
-from wiggleroom.models.attacks.tiles import Tiles
-from wiggleroom.models.attacks.trial import Trial, queries_at_once
+from wiggleroom.models.attacks.trial import Tiles, Trial, queries_at_once
 from wiggleroom.models.loading.affine import Affine
 
 _RIVALS = 9

@@ -11,9 +11,9 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import Features
 from wiggleroom.models.loading.backend import Activation, LinearPart
 from wiggleroom.models.loading.calling import Caller
-from wiggleroom.models.loading.layouts import laid_out
+from wiggleroom.models.loading.inputs import laid_out
 from wiggleroom.models.loading.model import Model
-from wiggleroom.models.loading.torch_affine import affine_module
+from wiggleroom.models.loading.torch_models import affine_module
 
 _MOST_MEASURED_FEATURES = 1 << 14  # Measuring costs a call for each.
 _STEP = 1024.0  # A long one, so that rounding in the bias does not blur the weights.

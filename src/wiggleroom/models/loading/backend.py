@@ -1,4 +1,4 @@
-"""Each kind of model behind one call: a batch in the model's own layout in, its raw outputs out."""
+"""Each kind of model behind one call, with what it says of itself and what the user says of it."""
 
 from __future__ import annotations
 
@@ -58,3 +58,15 @@ def sha256_of(paths: Sequence[Path]) -> str:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())
     return digests[0].hex() if len(digests) == 1 else hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Preparation:
+    normalize: object = None
+    layout: str | None = None
+    classes: object = None
+    outputs: object = None
+    threshold: object = None
+    model_input: object = None
+    device: object = None
+    batch_size: int = 128

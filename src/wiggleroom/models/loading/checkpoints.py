@@ -1,4 +1,4 @@
-"""Reads the tensors of a checkpoint without running any code.
+"""`--weights`: finds the model's own state among whatever a training script saved, without running any code.
 
 PyTorch's weights-only loader refuses a file that names any class it does not know. Here each such name is given an
 inert stand-in, so that nothing is imported or called, and the tensors beside it load.
@@ -12,18 +12,167 @@ import re
 import warnings
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from wiggleroom._core.errors import InputError, import_extra
+from wiggleroom._core.errors import InputError, import_extra, listing
 from wiggleroom._core.pytorch import torch
 from wiggleroom.data.raw import reading_as
+from wiggleroom.models.loading.backend import Backend, sha256_of
 
+_USUAL_PLACES = ("state_dict", "model_state_dict", "model", "")  # of these, the first that fits as it is wins
+_COMPILED = "_orig_mod."  # what torch.compile puts before the keys of any part that it wraps
+_DEEPEST = 3
 _OLD_FORMAT = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that opened a file before PyTorch 1.6
 _OLD_PICKLES = 4  # that number, a version, the system, and then what was saved
 _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+
+
+class _Found(NamedTuple):
+    place: str  # the keys that lead to the state dict, with dots between
+    prefix: str  # what stands before the model's keys in it
+    state: Mapping[str, object]  # under the model's own keys
+    changes: list[str]
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, (self.place, self.prefix.rstrip("."))))
+
+
+def with_weights(backend: Backend, spec: str) -> Backend:
+    """`spec` is a file, or `FILE:PART` for one of several sets of weights in it."""
+    if backend.module is None:
+        raise InputError(f"--weights needs a PyTorch module, and this model is of the kind {backend.kind}.")
+    path, part = _file_and_part(spec)
+    checkpoint = read_checkpoint(path)
+    states = dict(_state_dicts(checkpoint.saved))
+    if not states:
+        raise InputError(
+            f"--weights: {path} holds no state dict. If it holds a whole pickled module, which only running its code "
+            "can restore, load it in the factory, or save model.state_dict()."
+        )
+    own = backend.module.state_dict(keep_vars=True)
+    fitting = [found for place, state in states.items() for found in _fitting(place, state, own)]
+    chosen = _chosen(fitting, states, path, part)
+    try:
+        backend.module.load_state_dict(chosen.state, strict=True)
+    except RuntimeError as error:
+        raise InputError(f"The weights in {path} do not fit the model: {' '.join(str(error).split())[:400]}") from error
+
+    notes = []
+    if chosen.changes:
+        notes.append(f"Its weights were loaded {', '.join(chosen.changes)}.")
+    if part is None and (others := [found.name for found in fitting if _differ(found, chosen)]):
+        notes.append(f"The weights under {listing(others)} fit too. For those, give {path.name}:{others[0]}.")
+    if checkpoint.skipped:
+        notes.append(
+            f"The checkpoint's other objects were skipped, and no code was run: {listing(checkpoint.skipped)}."
+        )
+    return replace(backend, sha256=sha256_of([path]), notes=(*backend.notes, *notes))
+
+
+def _file_and_part(spec: str) -> tuple[Path, str | None]:
+    file, _, part = spec.rpartition(":")
+    if Path(spec).expanduser().is_file():
+        return Path(spec).expanduser(), None
+    if Path(file).expanduser().is_file():
+        return Path(file).expanduser(), part
+    raise InputError(f"--weights: there is no file {spec}.")
+
+
+def _state_dicts(saved: object, place: tuple[str, ...] = ()) -> Iterator[tuple[str, Mapping[str, object]]]:
+    """Every mapping that holds tensors by name, with its place."""
+    if isinstance(saved, Mapping):
+        if any(isinstance(key, str) and torch.is_tensor(value) for key, value in saved.items()):
+            yield ".".join(place), saved
+        inner = list(saved.items())
+    else:
+        inner = list(enumerate(saved[:8])) if isinstance(saved, list | tuple) else []
+    if len(place) < _DEEPEST:
+        for key, value in inner:
+            yield from _state_dicts(value, (*place, str(key)))
+
+
+def _fitting(place: str, state: Mapping[str, object], own: Mapping[str, object]) -> Iterator[_Found]:
+    """Each prefix under which `state` has the model's keys and no other tensors."""
+    where = [] if place in _USUAL_PLACES else [f"from under {place!r}"]
+    if set(state) == set(own):
+        yield _Found(place, "", state, where)
+        return
+    wrapper = _shared_wrapper([key.replace(_COMPILED, "") for key in own])
+    bare_keys = {key.replace(_COMPILED, "").removeprefix(wrapper): key for key in own}
+    needed = {bare for bare in bare_keys if not bare.endswith("num_batches_tracked")}  # Old files lack that count.
+    saved = {str(key).replace(_COMPILED, ""): value for key, value in state.items()}
+    for prefix in _prefixes(list(saved), needed):
+        under = {key.removeprefix(prefix): value for key, value in saved.items() if key.startswith(prefix)}
+        renamed = {bare_keys[key]: value for key, value in under.items() if key in bare_keys}
+        renamed = _with_tied(renamed, own)
+        is_complete = all(bare_keys[bare] in renamed for bare in needed)
+        if not is_complete or any(torch.is_tensor(value) and key not in bare_keys for key, value in under.items()):
+            continue
+        changes = list(where)
+        was_compiled = any(_COMPILED in str(key) for key in state)
+        if removed := [_COMPILED] * was_compiled + [prefix] * bool(prefix):
+            changes.append(f"with the prefix {' and '.join(map(repr, removed))} removed")
+        if wrapper:
+            changes.append(f"with the prefix {wrapper!r} added")
+        if rest := [key for key, value in saved.items() if not key.startswith(prefix) and torch.is_tensor(value)]:
+            changes.append(f"leaving out {listing(rest, 3)}")
+        yield _Found(place, prefix, renamed, changes)
+
+
+def _prefixes(keys: list[str], ends: set[str]) -> list[str]:
+    """What stands before any of `ends` among the keys."""
+    cuts = ((key, at) for key in keys for at in range(len(key)) if at == 0 or key[at - 1] == ".")
+    return list(dict.fromkeys(key[:at] for key, at in cuts if key[at:] in ends))
+
+
+def _shared_wrapper(keys: list[str]) -> str:
+    """The prefix of a model that is itself wrapped, as by DataParallel."""
+    return next((prefix for prefix in ("module.", "model.") if all(key.startswith(prefix) for key in keys)), "")
+
+
+def _with_tied(state: dict[str, object], own: Mapping[str, object]) -> dict[str, object]:
+    """safetensors keeps only one of the keys of a tensor that the model uses twice."""
+    by_tensor = {id(own[key]): value for key, value in state.items()}
+    return {key: by_tensor[id(tensor)] for key, tensor in own.items() if id(tensor) in by_tensor} | state
+
+
+def _chosen(fitting: list[_Found], states: dict[str, Mapping[str, object]], path: Path, part: str | None) -> _Found:
+    if not fitting:  # Loading the likeliest then says what is missing, unless the module's own hooks mend it.
+        place = next((place for place in (part, *_USUAL_PLACES) if place in states), None)
+        place = max(states, key=lambda one: len(states[one])) if place is None else place
+        if part in (None, place):
+            return _Found(place, "", states[place], [])
+    names = [found.name for found in fitting]
+    if part is not None:
+        if part not in names:
+            raise InputError(
+                f"--weights: {path} has no fitting weights under {part!r}. It has {listing(names or states)}."
+            )
+        return fitting[names.index(part)]._replace(changes=[f"from under {part!r}"])
+    for place in _USUAL_PLACES:
+        for found in fitting:
+            if found.place == place and not found.prefix:
+                return found
+    if any(_differ(found, fitting[0]) for found in fitting):
+        raise InputError(
+            f"--weights: {path} holds several sets of weights that fit the model: {listing(names)}. Choose one, as in "
+            f"--weights NAME={path}:{names[0]}."
+        )
+    return fitting[0]
+
+
+def _differ(one: _Found, other: _Found) -> bool:
+    pairs = ((value, other.state.get(key)) for key, value in one.state.items())
+    return one is not other and not all(
+        isinstance(second, torch.Tensor) and torch.equal(first, second)
+        for first, second in pairs
+        if isinstance(first, torch.Tensor)
+    )
 
 
 class Checkpoint(NamedTuple):

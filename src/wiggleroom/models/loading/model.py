@@ -1,27 +1,41 @@
-"""A model as a classifier of the audited samples: their layout and scale in, the data's classes out."""
+"""A model as a classifier of the audited samples, and the checks that it is called and read as its maker meant."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
+from wiggleroom._core.errors import InputError
 from wiggleroom._core.pytorch import evaluating, torch
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.models.loading.backend import Backend
-from wiggleroom.models.loading.checks import check_is_function
-from wiggleroom.models.loading.classes import Answers, labels_of, score_labels
-from wiggleroom.models.loading.estimators import as_asked
-from wiggleroom.models.loading.feeding import working_caller
-from wiggleroom.models.loading.outputs import Meaning, checked_outputs, checked_threshold, meaning_of
-from wiggleroom.models.loading.preparation import Preparation as Preparation
+from wiggleroom.models.loading.backend import Backend, Preparation
+from wiggleroom.models.loading.calling import Caller, working_caller
+from wiggleroom.models.loading.inputs import is_rescaled
+from wiggleroom.models.loading.outputs import (
+    Answers,
+    Meaning,
+    checked_outputs,
+    checked_threshold,
+    labels_of,
+    meaning_of,
+    score_labels,
+)
+from wiggleroom.models.loading.scikit_learn import as_asked
 
 _TRIAL_SAMPLES = 64
 _LARGE_SAMPLE = 10_000  # With more features than this, a quarter as many are tried.
+_ALIKE_SAMPLES = 8
+_BATCH_ROUNDING = 1e-3  # as a share of the outputs' range
+_QUANTISATION = 0.05
+_MOST_SAMPLES = 512
+_MOST_VALUES = 200_000  # of all the samples together, so that a network of large images is called on few
+_FEWEST_SAMPLES = 32
 
 
 class Prediction:
@@ -131,3 +145,98 @@ def _trial_samples(data: LabelledData) -> Array:
     count = _TRIAL_SAMPLES if data.features.count <= _LARGE_SAMPLE else _TRIAL_SAMPLES // 4
     spread_out = np.linspace(0, len(data) - 1, min(len(data), count)).astype(int)
     return data.features.take(spread_out, np.float64)
+
+
+def check_is_function(caller: Caller, trial: Array, outputs: Array, columns: Array, has_scores: bool) -> list[str]:
+    """Refuse a model that is random or looks at the rest of its batch. Gives a note where that is slight."""
+    again = caller.outputs(trial)
+    are_close = has_scores and np.allclose(outputs, again, rtol=1e-3, atol=1e-4 * _largest(outputs))
+    if not (are_close or np.array_equal(outputs, again)):
+        raise InputError("The model is random: it gives other outputs for the same inputs. Export it in eval mode.")
+
+    # A batch of one predicted class has other statistics than a mixed one.
+    alike = np.flatnonzero(columns == np.bincount(columns).argmax())[:_ALIKE_SAMPLES]
+    apart = caller.outputs(trial[alike])
+    if has_scores:
+        extent = float(np.ptp(outputs[np.isfinite(outputs)].astype(float)))
+        with np.errstate(invalid="ignore"):
+            change = _largest(apart.astype(float) - outputs[alike]) / max(extent, 0.01 * _largest(outputs), 1e-30)
+    else:
+        change = float(np.sum(apart != outputs[alike]) > 1)  # Rounding may tip one.
+    if change > _QUANTISATION:
+        raise InputError(
+            "Its output for a sample depends on the rest of the batch, as BatchNorm's does in training mode. Call "
+            "eval() on the model before you export or trace it, and scale by stored statistics, not by the batch's."
+        )
+    if change > _BATCH_ROUNDING:
+        return [f"Its outputs vary with the rest of the batch, by {change:.1%} of their range, as when quantised."]
+    return []
+
+
+def _largest(values: Array) -> float:
+    """A log-probability may be -inf."""
+    return float(np.abs(values[np.isfinite(values)].astype(float)).max(initial=0))
+
+
+def refuse_misreading(model: Model, data: LabelledData) -> None:
+    """Ask for the option, where the user gave none and another reading fits the labels clearly better."""
+    count = min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, _MOST_VALUES // data.features.count))
+    positions = np.sort(np.random.default_rng(0).permutation(len(data))[:count])
+    samples = data.features.take(positions, np.float64)
+    truth = data.labels[positions]
+    preparation = model.preparation
+    if preparation.model_input is None and is_rescaled(data) and model.backend.kind != "Hugging Face":
+        _refuse_wrong_units(model, data, samples, truth)
+    is_stated = (preparation.outputs or model.backend.outputs) not in (None, "scores")
+    if model.meaning.is_single and model.meaning.threshold is None and not is_stated:
+        _refuse_wrong_cut(model, samples, truth)
+
+
+def _refuse_wrong_units(model: Model, data: LabelledData, samples: Array, truth: Array) -> None:
+    own = model.classes_of[model.predict(samples).columns] == truth
+    if not _is_clearly_better(np.ones_like(own), own, truth):
+        return
+    used = model.caller.model_input
+    other_input = "raw" if used == "audited" else "audited"
+    try:
+        rival = Model(model.backend, data, replace(model.preparation, model_input=other_input), model.caller.like)
+        other = rival.classes_of[rival.predict(samples).columns] == truth
+    except InputError:
+        return
+    if _is_clearly_better(other, own, truth):
+        forms = {"audited": "the audit's scaled features", "raw": "the data as it came"}
+        raise InputError(
+            f"It is right for {own.mean():.0%} of {len(truth)} training samples when given {forms[used]}, and for "
+            f"{other.mean():.0%} when given {forms[other_input]}. Say which it takes: --model-input {other_input}, or "
+            f"--model-input {used}."
+        )
+
+
+def _refuse_wrong_cut(model: Model, samples: Array, truth: Array) -> None:
+    outputs = model.caller.outputs(samples).ravel()
+    first, second = (outputs[truth == label] for label in model.classes_of)
+    if not (len(first) and len(second)):
+        return
+    own_cut = 0.5 if model.output_kind == "probability" else 0.0
+    own = model.classes_of[(outputs > own_cut).astype(int)] == truth
+    low, high = np.median(first), np.median(second)
+    usual = [cut for cut in (0.5, 50.0) if low < cut < high]
+    if own_cut < low < high:  # Most samples of both classes lie above it.
+        usual.append(float(f"{(low + high) / 2:.2g}"))
+    for cut in usual:
+        other = model.classes_of[(outputs > cut).astype(int)] == truth
+        if _is_clearly_better(other, own, truth):
+            raise InputError(
+                f"Its single output, from {outputs.min():.3g} to {outputs.max():.3g}, is right for {own.mean():.0%} of "
+                f"{len(truth)} training samples if cut at {own_cut:g} like a {model.output_kind}, and for "
+                f"{other.mean():.0%} if cut at {cut:g}. Give the cut that you use, as --threshold {cut:g} or "
+                f"--threshold {own_cut:g}."
+            )
+
+
+def _is_clearly_better(other: Array, own: Array, truth: Array) -> bool:
+    """Whether one reading gets more samples right than chance explains, also with the classes weighted alike."""
+    gained = np.count_nonzero(other & ~own)
+    lost = np.count_nonzero(own & ~other)
+    by_class = [other[truth == label].mean() - own[truth == label].mean() for label in np.unique(truth)]
+    return bool(gained - lost > 2.5 * np.sqrt(gained + lost) and np.mean(by_class) > 0.02)

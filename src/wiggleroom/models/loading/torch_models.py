@@ -1,19 +1,44 @@
-"""PyTorch modules, and the files of `torch.export` and TorchScript."""
+"""PyTorch modules, the files of `torch.export` and TorchScript, and whether such a model is affine.
+
+That is found by watching every operation that it applies to its input, which sees through modules, functions,
+TorchScript and exported graphs alike. A branch on the input needs a comparison or a read of its value, and neither is
+affine.
+"""
 
 from __future__ import annotations
 
 import warnings
 import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from wiggleroom._core.errors import InputError
-from wiggleroom._core.pytorch import require_torch, torch
+from wiggleroom._core.pytorch import require_torch, scores_in, torch
+from wiggleroom._core.types import Array
 from wiggleroom.data.raw import reading_as
-from wiggleroom.models.loading.backend import Backend, BatchSizes
+from wiggleroom.models.loading.backend import Activation, Backend, BatchSizes
+from wiggleroom.models.loading.calling import Caller
 from wiggleroom.models.loading.checkpoints import is_checkpoint
 
 _UNBOUNDED = 1 << 30
+_Keywords: TypeAlias = Mapping[str, object] | None
+
+_ACTIVATIONS: dict[str, Activation] = {"sigmoid": "sigmoid", "_softmax": "softmax", "_log_softmax": "log_softmax"}
+_RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "alias", "clone", "select", "slice"}
+_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm"}
+_AFFINE_IN_ALL = {"add", "sub", "rsub", "cat", "stack", "copy"}
+_FACTORS = {"mul": {0, 1}, "mm": {0, 1}, "bmm": {0, 1}, "mv": {0, 1}, "convolution": {0, 1}, "linear": {0, 1}}
+_FACTORS |= {"addmm": {1, 2}, "addmv": {1, 2}, "addcmul": {1, 2}}
+_AFFINE_IN_FIRST = _RESHAPES | {
+    *("neg", "t", "transpose", "permute", "expand", "repeat", "flip", "split", "index", "index_select"),
+    *("sum", "mean", "avg_pool2d", "_adaptive_avg_pool2d", "constant_pad_nd", "_assert_tensor_metadata"),
+    *("upsample_bilinear2d", "upsample_nearest2d", "_native_batch_norm_legit_no_training"),
+}
 
 
 def of_module(module: torch.nn.Module) -> Backend:
@@ -53,3 +78,128 @@ def _exported_batch_sizes(module: torch.nn.Module) -> BatchSizes:
     if not size.node.expr.is_symbol:  # Such as 2 * n, which skips sizes.
         return BatchSizes(least, least)
     return BatchSizes(least, int(bounds.upper) if bounds.upper < _UNBOUNDED else None)
+
+
+class AffineModule(NamedTuple):
+    weights: Array
+    bias: Array
+    activation: Activation | None
+
+
+class _NotAffineError(Exception):
+    pass
+
+
+class _Watch:
+    """Follows what depends on the input by its storage, which views share."""
+
+    def __init__(self, inputs: torch.Tensor) -> None:
+        self.affine = {_storage(inputs): inputs}  # The tensors are kept, so that no address is used again.
+        self.activated: dict[int, torch.Tensor] = {}
+        self.activation: Activation | None = None
+        self.before_activation = inputs
+        self.has_failed = False
+
+    def run(self, operation: Callable[..., object], args: Sequence[object], keywords: Mapping[str, object]) -> object:
+        name = str(operation).split(".")[1].removesuffix("_")
+        given = [[_storage(tensor) for tensor in _tensors(argument)] for argument in (*args, *keywords.values())]
+        places = {place for place, storages in enumerate(given) if not self.affine.keys().isdisjoint(storages)}
+        is_activated = any(storage in self.activated for storages in given for storage in storages)
+        result = operation(*args, **keywords)
+        made = {_storage(tensor): tensor for tensor in _tensors(result) if tensor.numel()}
+        if is_activated:
+            self._require(name in _RESHAPES or name == "detach")
+            self.activated |= made
+        elif places and name in _ACTIVATIONS:
+            self.before_activation = next(_tensors(args[0]))
+            over_classes = name == "sigmoid" or (args[1] in (1, -1) and self.before_activation.ndim == 2)
+            self._require(self.activation is None and over_classes and made.keys().isdisjoint(self.affine))
+            self.activation = _ACTIVATIONS[name]
+            self.activated |= made
+        elif places:
+            self._require(_is_affine(name, places, args, keywords))
+            self._require(all(tensor.dtype in (torch.float32, torch.float64) for tensor in made.values()))
+            self.affine |= made
+        return result
+
+    def look_at(self, function: Callable[..., object], args: Sequence[object]) -> None:
+        """These read a tensor's values with no operation."""
+        if getattr(function, "__name__", "") in ("tolist", "numpy", "__array__"):
+            self._require(all(_storage(tensor) not in self.affine | self.activated for tensor in _tensors(args)))
+
+    def _require(self, holds: bool) -> None:
+        if not holds:
+            self.has_failed = True  # The model's own code might catch the error.
+            raise _NotAffineError
+
+
+def affine_module(caller: Caller, shape: tuple[int, ...]) -> AffineModule | None:
+    """The weights and the bias of what goes into the model's last activation, or comes out if it has none."""
+    origin = caller.tensor(np.zeros((caller.batch_sizes.least, *shape))).requires_grad_()
+    watch = _Watch(origin)
+    with torch.enable_grad():
+        try:
+            with _watching(watch):
+                outputs = scores_in(caller.backend.call(caller.model_tensor(origin)))
+        except Exception:  # TorchScript turns ours into one of its own.
+            return None
+        if _storage(outputs) in watch.activated and outputs.numel() == watch.before_activation.numel():
+            activation, scores = watch.activation, watch.before_activation
+        elif _storage(outputs) in watch.affine:
+            activation, scores = None, outputs
+        else:
+            return None
+        if watch.has_failed or not scores.requires_grad:
+            return None
+        first = scores.reshape(len(origin), -1)[0]
+        rows = [torch.autograd.grad(score, origin, retain_graph=True)[0][0].flatten() for score in first]
+    return AffineModule(torch.stack(rows).cpu().double().numpy(), first.detach().cpu().double().numpy(), activation)
+
+
+def _is_affine(name: str, places: set[int], args: Sequence[object], keywords: Mapping[str, object]) -> bool:
+    """`places` are those of the arguments that depend on the input."""
+    if name in _FACTORS:
+        return not _FACTORS[name] <= places
+    if name in _BATCH_NORMS:
+        return places == {0} and args[5] is False  # That is `training`.
+    if name == "div":
+        return places == {0} and keywords.get("rounding_mode") is None
+    return name in _AFFINE_IN_ALL or (places == {0} and name in (*_AFFINE_IN_FIRST, "_to_copy"))
+
+
+@contextmanager
+def _watching(watch: _Watch) -> Iterator[None]:
+    from torch.overrides import TorchFunctionMode
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Functions(TorchFunctionMode):
+        def __torch_function__(
+            self, func: Callable[..., object], types: object, args: Sequence[object] = (), kwargs: _Keywords = None
+        ) -> object:
+            watch.look_at(func, args)
+            return func(*args, **(kwargs or {}))
+
+    class Operations(TorchDispatchMode):
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:
+            return False  # Else its first use imports the compiler, which takes seconds.
+
+        def __torch_dispatch__(
+            self, func: Callable[..., object], types: object, args: Sequence[object] = (), kwargs: _Keywords = None
+        ) -> object:
+            return watch.run(func, args, kwargs or {})
+
+    with Functions(), Operations():  # type: ignore[no-untyped-call]
+        yield
+
+
+def _tensors(value: object) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors(item)
+
+
+def _storage(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()

@@ -1,4 +1,4 @@
-"""The user's own function as an encoder."""
+"""What every encoder offers, and the user's own function as one."""
 
 from __future__ import annotations
 
@@ -6,16 +6,34 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
+from wiggleroom._core.types import Array
 from wiggleroom.data.images.resizing import resized
 from wiggleroom.data.readers.tensors import from_tensors
-from wiggleroom.embedding.encoder import Encoded, Sample
 from wiggleroom.options.reading import ReadingOptions, function_title
+
+Sample: TypeAlias = Image.Image | str
+
+
+class Encoded(NamedTuple):
+    vectors: Array  # of any length
+    long: Sequence[int] = ()  # the places in the batch of texts that were read in several windows
+
+
+class Encoder(Protocol):
+    model: str
+    revision: str | None  # None for one that cannot be told from others, and so is not cached
+    preprocessing: str
+    cache_format: int  # Raise it when the same revision and preprocessing would give other vectors.
+    may_change: bool  # whether it can give other vectors under the same revision
+
+    def encode(self, batch: Sequence[Sample]) -> Encoded: ...
 
 
 class FunctionEncoder:

@@ -9,9 +9,8 @@ from typing import Any, TypeAlias
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.pytorch import torch
-from wiggleroom.embedding.encoder import Encoded, Sample
-from wiggleroom.embedding.model_files import ModelFiles
-from wiggleroom.embedding.pretrained import Network, Running, load, load_network, projected, running_model
+from wiggleroom.embedding.encoders import Encoded, Sample
+from wiggleroom.embedding.pretrained import ModelFiles, Network, Running, load, load_network, projected, running_model
 
 Size: TypeAlias = int | dict[str, int]
 

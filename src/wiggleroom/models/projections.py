@@ -1,6 +1,7 @@
-"""Whether DeepFool moves a sample towards its projection on the nearest hull of another class.
+"""A model against the samples' projections on the hulls of other classes.
 
-This is measured on training samples, since only they have projections.
+Does it change its class on the way to a critical point, and does DeepFool head for the projection? Both are
+measured on training samples, since only they have projections.
 """
 
 from __future__ import annotations
@@ -9,15 +10,46 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom._core.types import Array
-from wiggleroom.models.attacks.quick import Logits
-from wiggleroom.models.fooling import fool
+from wiggleroom.models.attacks.deepfool import deepfool_batch
+from wiggleroom.models.attacks.projected_gradient import Logits
 from wiggleroom.models.loading.model import Model
 from wiggleroom.models.plan import Probe
-from wiggleroom.results.probes import DeepFoolAlignment
+from wiggleroom.results.probes import ClassChanges, CriticalChanges, DeepFoolAlignment, PairGroup
 from wiggleroom.robustness.hull import critical_points
 
 _MOST_CANDIDATES = 100  # With more outputs than this, DeepFool looks only at the top few.
 _TOP_CANDIDATES = 10
+
+
+def critical_changes(probe: Probe) -> CriticalChanges:
+    return CriticalChanges(local=_class_changes(probe, "local"), global_=_class_changes(probe, "global"))
+
+
+def _class_changes(probe: Probe, kind: str) -> ClassChanges:
+    data = probe.plan.result.data
+    points = critical_points(probe.plan.result, kind)
+    chosen = probe.plan.choose(len(points))
+    if not len(chosen):
+        return ClassChanges(pairs=0, probed=0)
+    changed = np.zeros(len(chosen), bool)
+    confidence = np.zeros(len(chosen))
+    for batch, x in probe.batches(data, data.positions(points.samples[chosen]), f"{kind} critical points"):
+        at_projection = probe.model.predict(points[chosen[batch]])
+        confidence[batch] = at_projection.confidence
+        changed[batch] = at_projection.columns != probe.model.predict(x).columns
+    return ClassChanges(
+        pairs=len(points),
+        probed=len(chosen),
+        same_class=_group(~changed, confidence),
+        other_class=_group(changed, confidence),
+    )
+
+
+def _group(members: Array, confidence: Array) -> PairGroup:
+    if not members.any():
+        return PairGroup(share=0.0, confidence_mean=None, confidence_std=None)
+    theirs = confidence[members]
+    return PairGroup(share=members.mean(), confidence_mean=theirs.mean(), confidence_std=theirs.std())
 
 
 def alignment_table(probe: Probe, logits: Logits) -> pd.DataFrame:
@@ -36,7 +68,7 @@ def alignment_table(probe: Probe, logits: Logits) -> pd.DataFrame:
             continue
         lines = batch.start + np.flatnonzero(correct)
         start = model.tensor(samples[correct])
-        fooled = fool(logits, start, plan.bounds, candidates=_candidates(model))
+        fooled = deepfool_batch(logits, start, plan.bounds, candidates=_candidates(model))
         found = fooled.found.cpu().numpy()
         outside_hull = nearest.distances[chosen[lines]] > 0
         perturbation = (fooled.points.cpu() - start.cpu()).double().numpy()

@@ -1,8 +1,9 @@
-"""Finds out what kind of model the user gave, and loads it."""
+"""Finds out what kind of model the user gave, and loads it. Loading a model's file may run code."""
 
 from __future__ import annotations
 
 import os
+import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,13 @@ from pathlib import Path
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
 from wiggleroom._core.pytorch import is_module, require_torch
-from wiggleroom.models.loading import estimators, hugging_face, onnx_models, torch_models
+from wiggleroom.data.raw import reading_as
+from wiggleroom.models.loading import hugging_face, onnx_models, scikit_learn, torch_models
 from wiggleroom.models.loading.backend import Backend, sha256_of
-from wiggleroom.models.loading.pickled import is_pickled, unpickled
-from wiggleroom.models.loading.weights import with_weights
+from wiggleroom.models.loading.checkpoints import is_checkpoint, with_weights
 from wiggleroom.options.declaring import PathLike
+
+_SUFFIXES = {".joblib", ".jbl", ".pkl", ".pickle", ".sav"}
 
 
 def load(spec: object, weights: PathLike | None = None, threads: int | None = None) -> Backend:
@@ -73,10 +76,36 @@ def _of_object(model: object) -> Backend:
         return hugging_face.of_pipeline(model)
     if isinstance(model, onnx_models.Session):
         return onnx_models.of_session(model)
-    if estimators.is_estimator(model):
-        return estimators.of_estimator(model)
+    if scikit_learn.is_estimator(model):
+        return scikit_learn.of_estimator(model)
     if callable(model):
         return Backend("function", model)
     raise InputError(
         f"A {type(model).__name__} is not a model: give a torch module, a scikit-learn classifier or a function."
     )
+
+
+def is_pickled(path: Path) -> bool:
+    """By its name, which may go on with that of a compression."""
+    return not _SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes[-2:]) and not is_checkpoint(path)
+
+
+def unpickled(path: Path) -> tuple[object, tuple[str, ...]]:
+    """The model, and the notes on it."""
+    import joblib
+    from sklearn.exceptions import InconsistentVersionWarning
+
+    with reading_as("a joblib or pickle file", path), warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            model = joblib.load(path)
+        except (ImportError, AttributeError) as error:
+            raise InputError(
+                f"{path} needs code that is not here: {error}. Install the versions that it was saved with or, for "
+                "classes of your own, give --model NAME=file.py:factory, which imports them and loads the file."
+            ) from error
+    notes = ["Its file is a pickle, and loading one runs code: probe only those you trust."]
+    for warning in (one.message for one in caught):
+        if isinstance(warning, InconsistentVersionWarning):
+            saved, here = warning.original_sklearn_version, warning.current_sklearn_version
+            notes.append(f"It was saved with scikit-learn {saved}, and may answer otherwise with this {here}.")
+    return model, tuple(dict.fromkeys(notes))

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.pytorch import Batch, evaluating, scores_in, torch
 from wiggleroom._core.types import Array
-from wiggleroom.models.attacks.quick import Bounds, Logits
+from wiggleroom.models.attacks.projected_gradient import Bounds, Logits
 from wiggleroom.models.loading.outputs import as_logits, output_kind
 
 _FOLLOWED = 3  # rival classes, after the first step
@@ -90,7 +90,9 @@ def deepfool(
         inputs = torch.as_tensor(x).detach().to(like).clone()
         _check_inputs(inputs, bounds, overshoot)
         logits = _logits_of(module, inputs, batch_size)
-        parts = [fool(logits, batch, bounds, overshoot, steps, candidates) for batch in inputs.split(batch_size)]
+        parts = [
+            deepfool_batch(logits, batch, bounds, overshoot, steps, candidates) for batch in inputs.split(batch_size)
+        ]
     points = torch.cat([part.points for part in parts])
     distance = torch.cat([part.distance for part in parts])
     found = torch.cat([part.found for part in parts])
@@ -120,7 +122,7 @@ def _logits_of(module: Callable[[torch.Tensor], object], inputs: torch.Tensor, b
     return lambda batch: as_logits(scores_in(module(batch)), kind)
 
 
-def fool(
+def deepfool_batch(
     logits: Logits,
     x: torch.Tensor,
     bounds: Bounds,
