@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 import wiggleroom as wr
 from tests.cases import CASES, blobs, case
 from wiggleroom.perception import Observer
-from wiggleroom.perception.depth import steps_within
+from wiggleroom.perception.observer import steps_within
 from wiggleroom.report.verdict import statements
 from wiggleroom.results.result import result_of
 from wiggleroom.robustness import floor

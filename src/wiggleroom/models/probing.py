@@ -14,7 +14,6 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
-from wiggleroom.models.accuracy import classify_test_sample, refuse_near_chance
 from wiggleroom.models.baseline import Baseline
 from wiggleroom.models.loading import loader
 from wiggleroom.models.loading.backend import Preparation

@@ -27,7 +27,7 @@ from wiggleroom.geometry.classes import Classes, Nearest
 from wiggleroom.geometry.l2 import euclidean
 from wiggleroom.geometry.l2.sweep import Request
 from wiggleroom.geometry.linf import chebyshev
-from wiggleroom.perception.search import nearest_steps
+from wiggleroom.perception.nearest import nearest_steps
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
 from wiggleroom.robustness.perception import Perception, observer_of
