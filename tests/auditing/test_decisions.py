@@ -16,6 +16,7 @@ def test_conflicts_come_with_the_margins_without_them(digits):
         "samples": 5,
         "conflicting_groups": 1,
         "conflicting_samples": 3,
+        "indistinct_samples": 0,
     }
     assert result.summary["l2"]["min_distance"] == result.summary["perception"]["conceptual_margin"] == 0
     for part in ("l2", "hull", "linf", "perception"):

@@ -113,8 +113,8 @@ def test_format_1_gives_its_label_scores_and_leaks_as_cases(tmp_path):
     for _ in range(2):  # as it was released, and once it is saved again
         result, store = wr.open_audit(folder), Store(folder)
         worst = result.samples.nlargest(3, "label_score")["index"].tolist()
-        assert wr.clean(result, suspects=3)["index"].tolist() == sorted(worst)
-        assert wr.clean(result, leaks=True)["index"].tolist() == [4]
+        assert wr.clean(result, suspects=3)["index"].tolist() == [*sorted(worst), 59]
+        assert wr.clean(result, leaks=True)["index"].tolist() == [4, 59]
         queues = {queue.id: queue.cases for queue in Desk(store.open(), store, []).queues}
         assert [case.rows[0] for case in queues["labels"][:3]] == worst
         assert [(case.rows, case.held_out) for case in queues["leaks"]] == [([4], 2)]

@@ -34,7 +34,7 @@ def test_the_page_works_offline_and_hostile_labels_stay_text(hostile, browser, t
         page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
         page.goto(address)
         sections = page.eval_on_selector_all("section", "all => all.map(section => section.id)")
-        expected = "answers suspects copies against outliers margins ceiling details hulls perception notes"
+        expected = "answers suspects copies against outliers margins ceiling details hulls perception held-out notes"
         assert sections == expected.split()
         page.eval_on_selector_all("details", "all => all.forEach(fold => fold.open = true)")
         assert all(label in page.inner_text("body") for label in HOSTILE) and not page.query_selector("script, i")
@@ -125,7 +125,7 @@ def test_data_with_no_room_at_all_still_draws(tmp_path):
     result = wr.audit(np.zeros((4, 3, 3)), [0, 1, 0, 1])
     assert result.summary["without_conflicts"] is None
     page = wr.write_report(result, tmp_path / "r.html").read_text()
-    assert "Conflicting duplicates" in page and "Distance to another class: every value is 0." in page
+    assert "which makes every least distance 0" in page and "Distance to another class: every value is 0." in page
     drawn = re.findall(r'<img id="figure-(.+?)"', page)
     assert not {"densities", "ratios", "margins-l2"} & set(drawn)
     assert not re.search(r"(?<![\d.,])1 (sample|group|label|pair|step|row|note|conflict)s", page + repr(result))

@@ -64,7 +64,7 @@ def test_it_serves_only_the_audited_samples(photos, serve):
         dropping(1, about="leak", after=["relabel", "one"]),
         dropping(1, before=["keep", ""]),
     ]
-    assert [ask(address, "api/decisions", body)[0] for body in bad] == [404, 400, 409, 400, 409, 409]
+    assert [ask(address, "api/decisions", body)[0] for body in bad] == [404, 400, 409, 409, 409, 409]
     assert not (photos / "decisions.csv").exists()
 
 

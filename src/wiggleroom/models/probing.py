@@ -14,6 +14,7 @@ from wiggleroom._core.errors import InputError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
+from wiggleroom.models.attacks.threats import parse_budget
 from wiggleroom.models.baseline import Baseline
 from wiggleroom.models.loading import loader
 from wiggleroom.models.loading.backend import Preparation
