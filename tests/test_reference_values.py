@@ -1,4 +1,4 @@
-"""The specification's values on whole, real data sets."""
+"""The specification's values on real data sets. Large sets are whole only in the tests marked `slow`."""
 
 import tarfile
 
@@ -29,9 +29,37 @@ def check_other_k(result, sample, label, expected):
 
 
 def test_digits():
-    result = wr.audit("digits")
+    result = wr.audit("digits", only="hull,linf,perception")
     check(result, 1.179248, 0.867072, (0, 0), 7 / 16, 35)
     assert (result.summary["hull"]["sample"], result.summary["hull"]["class"]) == (823, "8")
+
+
+def around(data, sample, label, others):
+    """The first rows, and those on which the whole set's least distances rest, as an audit and its row numbers.
+
+    They are `others`, the `sample` with the least hull distance, and the 784 of class `label` that span that hull.
+    """
+    values = data_of(data).features.values.reshape(len(data.y), -1)
+    members = np.flatnonzero(data.y == label)
+    nearest = members[np.argsort(np.linalg.norm(values[members] - 1.0 * values[sample], axis=1))[:784]]
+    rows = np.unique([*range(2000), *nearest, sample, *others])
+    return wr.audit(values[rows].reshape(-1, 28, 28), data.y[rows], only="hull,linf,perception").summary, rows
+
+
+def test_a_part_of_fashion_mnist_has_its_least_distances(fashion):
+    pairs = {"l2": [202, 17242], "linf": [28680, 37753], "perception": [567, 37463]}
+    summary, rows = around(wr.load(fashion), 17242, "0", np.ravel(list(pairs.values())))
+    assert {part: rows[summary[part]["pair"]].tolist() for part in pairs} == pairs
+    assert [summary[part]["min_distance"] for part in ("l2", "hull")] == pytest.approx([1.598755, 0.906025], abs=1e-6)
+    assert (summary["linf"]["min_distance"], summary["perception"]["conceptual_margin"]) == (81 / 255, 30)
+    assert (rows[summary["hull"]["sample"]], summary["hull"]["unconverged"]) == (17242, 0)
+
+
+def test_a_part_of_mnist_has_its_least_distances(real_data):
+    summary, rows = around(wr.load(real_data / "mnist"), 37834, "1", [12132, 32835])
+    assert rows[summary["l2"]["pair"]].tolist() == [12132, 32835]
+    assert [summary[part]["min_distance"] for part in ("l2", "hull")] == pytest.approx([2.398708, 1.653608], abs=1e-6)
+    assert (rows[summary["hull"]["sample"]], summary["hull"]["unconverged"]) == (37834, 0)
 
 
 def check_fashion_band(band):
@@ -41,6 +69,7 @@ def check_fashion_band(band):
     assert at_least[1] >= 0.803 and at_most[1] <= 0.835
 
 
+@pytest.mark.slow
 def test_fashion_mnist(fashion):
     result = wr.audit(fashion, memory="2G")
     check(result, 1.598755, 0.906025, (807, 0), 81 / 255, 30, (4.417680, 3.193657))
@@ -50,6 +79,7 @@ def test_fashion_mnist(fashion):
     check_fashion_band(result.ceiling("l2"))
 
 
+@pytest.mark.slow
 def test_mnist(real_data):
     result = wr.audit(real_data / "mnist", only="hull,linf,perception")
     check(result, 2.398708, 1.653608, (0, 0), 188 / 255, 70, (6.041008, 4.281527))
