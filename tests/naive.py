@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from itertools import combinations
+from itertools import product
 
 import numpy as np
 from scipy.optimize import lsq_linear, nnls
@@ -96,7 +96,6 @@ def curvature(adjacency, weights):
 
 
 def largest_independent_set(conflicts):
-    for size in range(len(conflicts), 0, -1):
-        if any(not conflicts[np.ix_(some, some)].any() for some in combinations(range(len(conflicts)), size)):
-            return size
-    return 0
+    subsets = np.array(list(product((0.0, 1.0), repeat=len(conflicts))))
+    conflicts_within = np.sum(subsets @ conflicts * subsets, axis=1)
+    return int(subsets[conflicts_within == 0].sum(axis=1).max())

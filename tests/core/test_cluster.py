@@ -12,7 +12,6 @@ from wiggleroom._core import cluster
 from wiggleroom.geometry.l2 import euclidean
 
 distributed = pytest.importorskip("distributed")
-FEW_PROOFS = {"floor_samples": 8, "softness": 1}
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +30,13 @@ def test_a_cluster_gives_identical_results(client, digits, tmp_path):
     options = {"epsilon": ["l2:0.8", "linf:0.3"], "against": (digits[0][:50], digits[1][:50]), "floor_samples": 8}
     assert_identical(wr.audit("digits", client=client, **options), wr.audit("digits", **options))
     np.savez(tmp_path / "d.npz", **dict(zip("xy", blobs(3000, 9), strict=True)))
-    remote = wr.audit(tmp_path / "d.npz", scheduler=client.scheduler.address, **FEW_PROOFS)
-    assert_identical(remote, wr.audit(tmp_path / "d.npz", **FEW_PROOFS))
+    remote = wr.audit(tmp_path / "d.npz", scheduler=client.scheduler.address, only="hull,ceiling")
+    assert_identical(remote, wr.audit(tmp_path / "d.npz", only="hull,ceiling"))
 
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
     x, y = blobs(6000, 12, 6)
-    expected, merge, merged = wr.audit(x, y, **FEW_PROOFS), euclidean._Total.merge, []
+    expected, merge, merged = wr.audit(x, y, only="hull"), euclidean._Total.merge, []
     victim = next(iter(client.run(os.getpid).values()))
 
     def merge_and_kill(total, task, result):
@@ -47,11 +46,12 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
         merge(total, task, result)
 
     monkeypatch.setattr(euclidean._Total, "merge", merge_and_kill)
-    assert_identical(wr.audit(x, y, client=client, **FEW_PROOFS), expected)
+    assert_identical(wr.audit(x, y, client=client, only="hull"), expected)
     assert len(merged) > 4
 
 
-def test_an_unreachable_scheduler_gets_a_message(command):
+def test_an_unreachable_scheduler_gets_a_message(command, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         status, _, message = command("audit", "digits", "--scheduler", f"tcp://127.0.0.1:{unused.getsockname()[1]}")

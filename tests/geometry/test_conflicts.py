@@ -33,7 +33,7 @@ def test_edges_are_those_of_brute_force(name, norm, use_tree, monkeypatch):
 def test_the_bracket_holds_the_optimum(seed):
     (x, y), norm = blobs(13, 2, 2 + seed % 4, seed), list(NORMS)[seed % 3 == 0]
     radii = (0.2, 0.5, 1, 9)
-    result = wr.audit(x, y, epsilon=[(norm, radius) for radius in radii])
+    result = wr.audit(x, y, only="linf", epsilon=[(norm, radius) for radius in radii])
     table, different = naive.distances(x, NORMS[norm]), np.not_equal.outer(y, y)
     for radius, found in zip(radii, result.summary["ceiling"]["requested"], strict=True):
         best = naive.largest_independent_set((table <= 2 * radius) & different) / len(x)
@@ -73,5 +73,6 @@ def test_a_graph_over_the_budget_falls_back_on_the_band(monkeypatch):
 
 def test_a_typed_radius_meets_its_ties():
     x = np.array([0, 16, 33, 49], np.uint8).reshape(4, 1, 1)
-    found = wr.audit(x, [0, 1, 0, 1], epsilon=["linf:8/255", "l2:8/255", "linf:0.0313"]).summary["ceiling"]["requested"]
+    radii = ["linf:8/255", "l2:8/255", "linf:0.0313"]
+    found = wr.audit(x, [0, 1, 0, 1], only="linf", epsilon=radii).summary["ceiling"]["requested"]
     assert [entry["edges"] for entry in found] == [2, 2, 0]

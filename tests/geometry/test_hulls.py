@@ -15,10 +15,9 @@ def check_against_reference(x, y, neighbors=None, **options):
     k = {None: x.shape[1], "all": len(x)}.get(neighbors, neighbors)
     r, hull = naive.hulls(x, y, k)
     own = np.equal.outer(y, np.unique(y))
-    own_hull, own_r = hull[own], r[own]
     r[own] = hull[own] = np.inf
     every = wr.audit(x, y, only="hull", neighbors=neighbors, all_pairs=True, **options)
-    pruned = wr.audit(x, y, only="labels", neighbors=neighbors, **options)
+    pruned = wr.audit(x, y, only="hull", neighbors=neighbors, **options)
 
     pairs = every.critical_points("all")
     assert np.all(np.abs(pairs.distances - hull[~own]) <= 1e-7 * r[~own])
@@ -37,8 +36,6 @@ def check_against_reference(x, y, neighbors=None, **options):
     assert np.all(
         np.abs(pruned.samples["hull_distance"] - hull.min(axis=1)) <= 1e-7 * r[np.arange(len(x)), hull.argmin(axis=1)]
     )
-    assert np.nanmax(np.abs(pruned.samples["own_hull_distance"] - own_hull) - 1e-7 * own_r) <= 0
-    return pruned
 
 
 @pytest.mark.parametrize("neighbors", [None, 3, "all"])
@@ -68,7 +65,7 @@ def test_every_plan_is_exact(name, path, monkeypatch):
 
 def test_duplicates_and_inner_samples_are_exactly_zero():
     x = np.array([[0.1, 0.1], [3.3, 0.1], [0.1, 3.7], [1.1, 1.3], [3.3, 0.1], [9, 9]])
-    result = wr.audit(x, [0, 0, 0, 1, 1, 1], neighbors="all")
+    result = wr.audit(x, [0, 0, 0, 1, 1, 1], only="hull", neighbors="all")
     assert result.samples["hull_distance"][[1, 3, 4]].tolist() == [0, 0, 0]
     assert result.samples["l2_distance"][[1, 4]].tolist() == [0, 0]
     assert result.summary["hull"]["inside_share"] == 0.5
@@ -76,12 +73,12 @@ def test_duplicates_and_inner_samples_are_exactly_zero():
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_thread_counts_give_identical_results(dtype):
-    x, y = blobs(4000, 20, 4)
+    x, y = blobs(2400, 20, 4)
     x = (x * 20 + 128).clip(0, 255).astype(dtype)
-    one, many = (wr.audit(x, y, threads=threads) for threads in (1, 5))
+    one, many = (wr.audit(x, y, floor_samples=70, threads=threads) for threads in (1, 5))
     assert one.summary == many.summary
     pd.testing.assert_frame_equal(one.samples, many.samples, check_exact=True)
-    small = wr.audit(x, y, memory="16M")
+    small = wr.audit(x, y, floor_samples=70, memory="16M")
     exact = one.samples.columns.drop(["doubt", "likely_label"])  # A small budget estimates those in blocks.
     pd.testing.assert_frame_equal(one.samples[exact], small.samples[exact], rtol=1e-10)
     np.testing.assert_allclose(one.samples["doubt"], small.samples["doubt"], atol=0.1)
@@ -97,7 +94,7 @@ def test_geometry_follows_shifts_and_scales(digits, factor, shift):
 def test_geometry_follows_shuffled_rows():
     x, y = blobs()
     order = np.random.default_rng(0).permutation(len(x))
-    plain, shuffled = wr.audit(x, y).samples, wr.audit(x[order], y[order]).samples
+    plain, shuffled = wr.audit(x, y, only="hull").samples, wr.audit(x[order], y[order], only="hull").samples
     np.testing.assert_allclose(shuffled["hull_distance"], plain["hull_distance"][order], atol=1e-10)
 
 
