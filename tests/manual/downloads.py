@@ -8,25 +8,24 @@ import numpy as np
 import pandas as pd
 
 
-def _photos(data, rows):
+def _photos(data):
     """Only the files that the guide can ask for, since there are 60,000."""
     Path("CIFAR-10-images").mkdir()
     unpack = ["tar", "-xf", data / "cifar10-jpeg.tar.xz", "-C", "CIFAR-10-images", "--strip-components=1"]
-    subprocess.run([*unpack, "--wildcards", "*/train/*/0[01]??.jpg", "*/test/*/02??.jpg"], check=True)
+    subprocess.run([*unpack, "--wildcards", "*/train/*/0[01]??.jpg", "*/test/*/023?.jpg"], check=True)
 
 
-def _photo_labels(data, rows):
+def _photo_labels(data):
     import torch
 
-    table = pd.read_csv(data / "cifar10n.csv.gz", nrows=rows)
+    table = pd.read_csv(data / "cifar10n.csv.gz")
     names = np.unique(table["original"])
     columns = {"clean_label": "original", "aggre_label": "aggregate"}
     torch.save({key: np.searchsorted(names, table[column]) for key, column in columns.items()}, "CIFAR-10_human.pt")
 
 
-def _questions(data, rows):
-    lines = gzip.decompress((data / "banking77.csv.gz").read_bytes()).splitlines(keepends=True)
-    Path("train.csv").write_bytes(b"".join(lines[:rows]))
+def _questions(data):
+    Path("train.csv").write_bytes(gzip.decompress((data / "banking77.csv.gz").read_bytes()))
 
 
 _MAKERS = {
@@ -36,6 +35,6 @@ _MAKERS = {
 }
 
 
-def place(address, data, rows):
-    """Put the first `rows` of what this address holds into the current folder."""
-    _MAKERS[address](data, rows)
+def place(address, data):
+    """Put what this address holds into the current folder."""
+    _MAKERS[address](data)

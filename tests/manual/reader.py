@@ -1,5 +1,6 @@
 """A reader who does what a page says, in the current folder and in this process."""
 
+import os
 import re
 import runpy
 import shlex
@@ -17,12 +18,11 @@ from wiggleroom.review import server as review_server
 
 
 class Reader:
-    """`command` runs wiggleroom as the fixture does. Of each download, `data` supplies the first `rows`."""
+    """`command` runs wiggleroom as the fixture does. The folder `data` supplies the downloads."""
 
-    def __init__(self, command, data=None, rows=None):
+    def __init__(self, command, data=None):
         self._command = command
         self._data = data
-        self._rows = rows
 
     def follow(self, text):
         """Yields each block of commands with what it printed."""
@@ -38,7 +38,7 @@ class Reader:
         if "pip install" in line:
             _check_extras(line)
         elif program in ("git", "curl"):
-            downloads.place(arguments[-1], self._data, self._rows)
+            downloads.place(arguments[-1], self._data)
         elif program == "python":
             with mock.patch("sys.argv", arguments), mock.patch("sys.path", [str(Path.cwd()), *sys.path]):
                 runpy.run_path(arguments[0], run_name="__main__")
@@ -49,7 +49,8 @@ class Reader:
         return ""
 
     def _run(self, line, arguments):
-        status, said, errors = self._command(*arguments)
+        with mock.patch.dict(os.environ, COLUMNS="100"):
+            status, said, errors = self._command(*arguments)
         expected = re.search(r"# exits with (\d+)", line)
         assert status == (int(expected[1]) if expected else 0), f"{line}\n{said}{errors}"
         return said + (errors.splitlines(keepends=True)[-1] if status else "")

@@ -1,36 +1,27 @@
-"""The README and the guides, followed as they are written, on small samples."""
+"""The README and the guides, followed as they are written. Each command must print what its page shows."""
 
-import gzip
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
-import wiggleroom as wr
-from tests.embedding.test_default_models import reference as needs_model
+from tests.embedding.test_default_models import need
+from tests.manual.comparing import ROUNDING, TRAINING, agreed
 from tests.manual.pages import GUIDES, README, ROOT, Commands, steps
 from tests.manual.reader import Reader
 from wiggleroom.embedding.choosing import IMAGE_MODEL, TEXT_MODEL
 
-QUICK_FLOOR = ("wiggleroom audit ", "wiggleroom audit --softness 1 --floor-samples 10 ")
-NO_REPORT = ("wiggleroom audit ", "wiggleroom audit --no-report ")  # The README's test draws one.
-QUICK_PROBE = ("wiggleroom probe ", "wiggleroom probe --no-report --draws 2 ")
 
-
-def follow(reader, page, *smaller):
-    """Each pair in `smaller` is a text of the page and what stands for it in the small sample.
-
-    Gives what the last commands printed.
-    """
+def follow(reader, page, *, trains=False):
+    """If the page `trains` a network, what `probe` prints of it gets the wider tolerance."""
     text = (ROOT / page).read_text("utf-8")
-    for written, small in smaller:
-        assert written in text
-        text = text.replace(written, small)
     for step, printed in reader.follow(text):
-        assert printed or not step.output, step.lines
-    return printed
+        if step.output:
+            shown = text[step.output]
+            tolerance = TRAINING if trains and "wiggleroom probe" in step.lines[-1] else ROUNDING
+            advice = f"If the change is meant, run python -m tests.manual.transcripts {page}"
+            assert agreed(printed, shown, tolerance) == shown.split(), f"{advice}\n\n{printed}"
 
 
 def test_every_guide_is_followed_and_shows_output():
@@ -40,8 +31,30 @@ def test_every_guide_is_followed_and_shows_output():
         assert shown and all(place.stop > place.start for place in shown), "run python -m tests.manual.transcripts"
 
 
+@pytest.mark.parametrize(
+    ("shown", "printed", "tolerance", "passes"),
+    [
+        ("keeps 94% at\n  0.37.", "keeps 95% at 0.36.", ROUNDING, True),
+        ("keeps 94%", "keeps 96%", ROUNDING, False),
+        ("by 0.37", "by 0.39", ROUNDING, False),
+        ("About 14 labels", "About 15 labels", ROUNDING, True),
+        ("4 samples", "5 samples", ROUNDING, False),
+        ("row 5", "row 6", ROUNDING, False),
+        ("l2:0.5 is open", "l2:0.6 is open", ROUNDING, False),
+        ("is worse", "is better", TRAINING, False),
+        ("is worse", "is worse. More", TRAINING, False),
+        ("-49.7 points (52% to 64%), is -0.4362.", "-47 points (55% to 67%), is -0.41.", TRAINING, True),
+        ("accuracy>=0.52'", "accuracy>=0.58'", TRAINING, False),
+        ("fails on 49 samples, such as row 47", "fails on 51 samples, such as row 8", TRAINING, True),
+        ("keeps 58%", "keeps 9%", TRAINING, False),
+    ],
+)
+def test_only_what_varies_between_processors_may_differ(shown, printed, tolerance, passes):
+    assert (agreed(printed, shown, tolerance) == shown.split()) == passes
+
+
 def test_readme(command):
-    follow(Reader(command), README, ("audit digits", "audit digits --exclude 100-1796"), QUICK_FLOOR)
+    follow(Reader(command), "README.md")
     assert Path("digits-audit/report.html").exists()
 
 
@@ -54,43 +67,24 @@ def test_the_opening_of_the_python_reference(command):
 
 
 def test_photos(command, real_data):
-    needs_model(IMAGE_MODEL)
-    smaller = [("--size 112", "--size 28"), ("02[38]?", "0231"), ("ship/horse-0076", "frog/frog-0000")]
-    follow(Reader(command, real_data, rows=100), "docs/guides/photos.md", QUICK_FLOOR, NO_REPORT, *smaller)
-    assert Path("photos-cleaned/train/horse/frog-0000.jpg").exists()
+    need(IMAGE_MODEL)
+    follow(Reader(command, real_data), "docs/guides/photos.md")
+    for _, name, _, label in pd.read_csv("photos-audit/decisions.csv").itertuples():
+        assert Path("photos-cleaned/train", label, Path(name).name).exists()
 
 
 def test_text(command, real_data):
-    needs_model(TEXT_MODEL)
-    follow(Reader(command, real_data, rows=200), "docs/guides/text.md", NO_REPORT)
-    junk = pd.read_csv("questions.csv")["text"][93]
-    assert junk not in set(pd.read_csv("questions-cleaned.csv")["text"])
+    need(TEXT_MODEL)
+    follow(Reader(command, real_data), "docs/guides/text.md")
 
 
 def test_table(command):
-    smaller = [
-        ("RandomForestClassifier(30", "RandomForestClassifier(2"),
-        ("--baseline linear", "--baseline linear --samples 8"),
-    ]
-    follow(Reader(command), "docs/guides/table.md", QUICK_FLOOR, NO_REPORT, QUICK_PROBE, *smaller)
+    follow(Reader(command), "docs/guides/table.md")
     assert "regressed_1" in pd.read_parquet("train-audit/probe-forest.parquet")
 
 
-def test_ci(command, fashion):
-    """A folder named fashion-mnist comes before the data set of that name."""
+@pytest.mark.usefixtures("fashion")
+def test_ci(command):
     pytest.importorskip("torch")
-    Path(fashion).mkdir()
-    for source in Path("/usr/share/datasets", fashion).glob("*.gz"):
-        Path(fashion, source.stem).write_bytes(_first_of_idx(source, 301 if "train" in source.name else 10))
-    smaller = [("6000-59999", "300"), ("accuracy>=0.7", "accuracy>=0.2"), ("interval.1>=0'", "interval.1>=1'")]
-    refusal = follow(Reader(command), "docs/guides/ci.md", QUICK_FLOOR, NO_REPORT, QUICK_PROBE, *smaller)
-    assert "interval.1>=1 failed" in refusal and "--require" not in refusal
-    assert wr.open_audit("checked").summary["probe"]["models"]["new"]["versus_baseline"]["baseline"] == "released"
-
-
-def _first_of_idx(path, count):
-    with gzip.open(path) as file:
-        magic = file.read(4)
-        shape = np.frombuffer(file.read(4 * magic[3]), ">i4").copy()
-        shape[0] = count
-        return magic + shape.tobytes() + file.read(shape.prod())
+    follow(Reader(command), "docs/guides/ci.md", trains=True)
+    assert Path("checked/report.html").exists()

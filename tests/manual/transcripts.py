@@ -1,4 +1,4 @@
-"""Follows pages at their full size, and writes what the commands print into them.
+"""Follows a page, and writes what its commands print into it.
 
     WIGGLEROOM_TEST_DATA=FOLDER python -m tests.manual.transcripts PAGE [EMPTY_FOLDER]
 
@@ -34,6 +34,5 @@ def transcribe(page, folder):
 
 
 if __name__ == "__main__":
-    os.environ["COLUMNS"] = "100"
     with tempfile.TemporaryDirectory() as scratch:
         transcribe(Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else scratch)
