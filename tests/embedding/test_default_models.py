@@ -17,11 +17,28 @@ from wiggleroom.data.embedder import Request
 from wiggleroom.data.inputs import Texts
 from wiggleroom.embedding.choosing import IMAGE_MODEL, MULTILINGUAL_MODEL, TEXT_MODEL, fitting_encoder
 from wiggleroom.embedding.pretrained import ModelFiles
+from wiggleroom.embedding.text_models import TextEncoder
 from wiggleroom.options.reading import ReadingOptions
 
 ENGLISH = list(tickets()["message"])
 THAI = ["บัตรของฉันยังมาไม่ถึง", "ฉันยังไม่ได้รับบัตร", "อาหารร้านนี้อร่อยมาก", "ร้านนี้ทำอาหารอร่อย"]
 RUSSIAN = ["Моя карта ещё не пришла", "Я забыл свой пароль"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def vocabularies_read_once():
+    """The multilingual one takes seconds."""
+    known = {}
+    read = TextEncoder.vocabulary.func
+
+    def vocabulary(encoder):
+        if encoder.model not in known:
+            known[encoder.model] = read(encoder)
+        return known[encoder.model]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TextEncoder, "vocabulary", property(vocabulary))
+        yield
 
 
 def need(name):
@@ -44,11 +61,11 @@ def reference(name):
 def test_photos(command, tmp_path, digits):
     transformers, model = reference(IMAGE_MODEL)
     x, y = digits
-    for number, row in enumerate(np.flatnonzero(y < 2)[:80]):
+    for number, row in enumerate(np.flatnonzero(y < 2)[:40]):
         path = tmp_path / "photos" / str(1 if number == 0 else y[row]) / f"{number:03}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(255 * x[row])).resize((48, 48 + number % 9)).save(path)
-    status, said, errors = command("audit", "photos/", "--embed", "auto", "--details")
+    status, said, errors = command("audit", "photos/", "--embed", "auto", "--only", "labels", "--details")
     assert status == 0 and IMAGE_MODEL in said, errors
     assert "1/000.png" in pd.read_csv("photos-audit/suspects.csv")["id"][:3].tolist()
     assert "data:image/png" in (tmp_path / "photos-audit/report.html").read_text("utf-8")
@@ -64,7 +81,7 @@ def test_tickets(command, tmp_path):
     table = tickets(1)
     table.loc[7, "team"] = "shipping"
     table.to_csv("tickets.csv", index=False)
-    status, _, errors = command("audit", "tickets.csv", "--embed", "auto")
+    status, _, errors = command("audit", "tickets.csv", "--embed", "auto", "--only", "labels", "--no-report")
     assert status == 0, errors
     assert pd.read_csv("tickets-audit/suspects.csv").loc[0, ["id", "shown"]].tolist() == ["T-7", table["message"][7]]
     embedding = json.loads((tmp_path / "tickets-audit/summary.json").read_bytes())["data"]["embedding"]

@@ -76,6 +76,14 @@ def test_a_vision_model_gives_its_pooler_output_at_any_size(tmp_path, capfd):
         wr.load(TEXTS, LABELS, embed=folder)
 
 
+def test_a_lower_number_of_threads_in_pytorch_stays(tmp_path, monkeypatch):
+    counts = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(torch, "set_num_threads", counts.append)
+    wr.load(TEXTS, LABELS, embed=saved(tmp_path, bert(), tokenizer()), threads=4)
+    assert set(counts) == {1}
+
+
 def test_a_pooler_that_was_never_trained_is_not_used(tmp_path):
     model = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION)).eval()
     states = model.vit(**processor()(PHOTOS, return_tensors="pt")).last_hidden_state

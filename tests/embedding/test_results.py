@@ -19,7 +19,7 @@ def test_a_result_of_photos_needs_no_model_and_shows_them(tmp_path):
     held_out = photo_folder(tmp_path / "test", 4, start=11)
     function, _ = logging_function(tmp_path)
     out = tmp_path / "out"
-    result = wr.audit(folder, embed=function, against=held_out, only="labels", out=out)
+    result = wr.audit(folder, embed=function, against=held_out, only="labels,hull", out=out)
     assert result.summary["data"]["embedding"]["features"] == 27 and result.summary["against"]["exact_leaks"] == 1
     row = result.summary["l2"]["pair"][0]
     assert result.samples["id"][row] in result._repr_html_() and "embeddings of the images" in repr(result)

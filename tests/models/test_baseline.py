@@ -5,7 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 import wiggleroom as wr
 from wiggleroom.models import probe
-from wiggleroom.models.accuracy import balanced_interval, paired_interval
+from wiggleroom.models.baseline import paired_interval
+from wiggleroom.models.measuring import balanced_interval
 
 
 @pytest.fixture

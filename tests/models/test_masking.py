@@ -68,13 +68,12 @@ def test_an_honest_network_is_not_called_masked_at_any_scale(rows, network, bare
         "huge": Disguised(network, after=lambda scores: 1e6 * scores + 5),
         "tiny": Disguised(network, after=lambda scores: 1e-6 * scores),
     }
-    quick = attacks(rows, {"quick": network}, epsilon=["linf:10/255", "l2:0.25"], attack="quick")["quick"]
     for found in attacks(rows, scaled, epsilon=["linf:10/255", "l2:0.25"]).values():
-        for attack, expected, weaker in zip(found, bare, quick, strict=True):
-            assert 0.2 < attack["accuracy"] == expected["accuracy"] <= weaker["accuracy"] < 0.9
-            assert not (attack["masked"] or expected["masked"] or weaker["masked"])
+        for attack, expected in zip(found, bare, strict=True):
+            assert 0.2 < attack["accuracy"] == expected["accuracy"] < 0.9
+            assert not (attack["masked"] or expected["masked"])
             assert attack["interval"][0] < attack["accuracy"] < attack["interval"][1]
-            assert (attack["steps"], weaker["steps"]) == (100, 20)
+            assert attack["steps"] == 100
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)
@@ -98,11 +97,10 @@ def test_a_binary_network_that_ends_in_a_sigmoid_fares_as_its_logits(rows):
 def test_a_masked_model_passes_no_gate_on_gradients_alone(rows, network):
     models = {"m.1": Disguised(network, **DISGUISES["rounded"])}
     gate = "probe.models.m.1.attacks.0.accuracy>=0.5"
-    with pytest.raises(wr.RequirementError, match=r"mislead.*--attack standard") as raised:
-        attacks(rows, models, epsilon="linf:1", attack="quick", require=gate)
-    assert raised.value.result.summary["probe"]["models"]["m.1"]["attacks"][0]["accuracy"] > 0.9
     with pytest.raises(wr.RequirementError, match=r"accuracy is 0\.0"):
-        attacks(rows, models, epsilon="linf:1", require=gate)
+        attacks(rows, models, epsilon="linf:1", attack="standard", require=gate)
+    with pytest.raises(wr.InputError, match="no --attack quick"):
+        attacks(rows, models, epsilon="linf:1", attack="quick", require=gate)
 
 
 def test_every_fall_is_counted_once_and_the_network_is_left_alone(rows, network):

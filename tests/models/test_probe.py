@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import sys
 
 import numpy as np
@@ -39,11 +40,18 @@ def network(digits):
     return module.eval()
 
 
-@pytest.fixture
-def result(digits):
+@pytest.fixture(scope="module")
+def audited(digits, tmp_path_factory):
     x, y = digits[0][:600].copy(), digits[1][:600]
     x[:20] = (x[20:40] + x[30:50]) / 2  # Blends of one class under another's label make critical pairs.
-    return wr.audit(x, np.roll(y[:20], 1).tolist() + y[20:].tolist(), against=(digits[0][600:700], digits[1][600:700]))
+    labels = np.roll(y[:20], 1).tolist() + y[20:].tolist()
+    result = wr.audit(x, labels, against=(digits[0][600:700], digits[1][600:700]), only="hull,perception")
+    return result.save(tmp_path_factory.mktemp("audit"))
+
+
+@pytest.fixture
+def result(audited):
+    return wr.open_audit(audited)
 
 
 def linear(weights, bias):
@@ -104,7 +112,12 @@ def test_linear_depths_match_the_closed_form(classes):
     fitted = LogisticRegression(C=30).fit(x.reshape(140, -1), y)
     module = linear(fitted.coef_, fitted.intercept_)
     hidden = torch.nn.Sequential(module, torch.nn.PReLU(init=1).double())  # Linear, but not known to be.
-    result = probe(wr.audit(x, y), {"sklearn": fitted, "torch": module, "searched": hidden}, samples="all", draws=2)
+    result = probe(
+        wr.audit(x, y, only="perception"),
+        {"sklearn": fitted, "torch": module, "searched": hidden},
+        samples="all",
+        draws=2,
+    )
 
     weights, bias = fitted.coef_, fitted.intercept_
     if classes == 2:
@@ -128,7 +141,7 @@ def test_linear_depths_match_the_closed_form(classes):
 def test_estimates_cover_the_exact_values_on_the_weber_line():
     line, threshold = WeberLine(0.2, stats.loguniform(0.01, 0.8)), 0.1
     x = line.measure.ppf((np.arange(1000) + 0.5) / 1000).reshape(-1, 1, 1)
-    result = wr.audit(x, x.ravel() >= threshold, observer="weber:k=0.2,dark=0")
+    result = wr.audit(x, x.ravel() >= threshold, observer="weber:k=0.2,dark=0", only="hull,perception")
     models = {
         "function": lambda batch: batch.reshape(-1) >= threshold,
         "logit": linear(np.array([[50.0]]), np.array([-5.0])),
@@ -204,7 +217,9 @@ def test_the_command_stores_reports_and_gates(network, result, command, tmp_path
         json.loads(out)["probe"]["models"]["a"]["sha256"]
         == hashlib.sha256((tmp_path / "w.pt").read_bytes()).hexdigest()
     )
-    assert 'id="models"' in (tmp_path / "night" / "report.html").read_text()
+    page = (tmp_path / "night" / "report.html").read_text()
+    said = command(*arguments, "--out", "said", "--no-report")[1]
+    assert 'id="models"' in page and re.search(r"a gets .*?\)\.", said)[0] in page
     other = ["--samples", 20, "--model", "b=net.py:build", "--weights", "b=w.pt", "--no-report"]
     assert command("probe", "night", *other, "--require", "probe.models.a.accuracy>=0")[0] == 1
     assert list(wr.open_audit("night").probes) == ["a", "b"]

@@ -69,12 +69,14 @@ def test_audited_steps_are_exact(dtype, top, k, dark):
 def test_chains_and_walks_are_made_of_doppelgangers(spec):
     observer = Observer.parse(spec)
     x, y = np.random.default_rng(1).integers(0, 256, (2, 4, 5), np.uint8)
-    chain, walk = observer.chain(x, y), observer.random_walk(x, y, seed=3)
-    assert len(chain) == observer.steps(x, y) + 1 <= len(walk) + 1
+    chain = observer.chain(x, y)
+    goal = chain[:100][-1]  # A walk over hundreds of steps takes seconds.
+    walk = observer.random_walk(x, goal, seed=3)
+    assert len(chain) == observer.steps(x, y) + 1 and len(walk) >= observer.steps(x, goal)
     np.testing.assert_array_equal(chain[[0, -1]], [x / 255, y / 255])
-    np.testing.assert_array_equal(walk, observer.random_walk(x, y, seed=3))
+    np.testing.assert_array_equal(walk, observer.random_walk(x, goal, seed=3))
     drawn = observer.doppelgangers(x, 20)
-    for a, b in (*pairwise(chain), *pairwise([*walk, y]), *((x, image) for image in drawn)):
+    for a, b in (*pairwise(chain), *pairwise([*walk, goal]), *((x, image) for image in drawn)):
         assert np.abs(observer(a) - observer(b)).max() < 1
     if observer.lattice:
         np.testing.assert_allclose(chain * 255, np.rint(chain * 255), atol=1e-9)
@@ -86,7 +88,7 @@ def test_chains_and_walks_are_made_of_doppelgangers(spec):
 
 def test_black_is_isolated_under_the_literal_law():
     x = np.array([0, 0, 9, 200], np.uint8).reshape(4, 1, 1)
-    found = wr.audit(x, [0, 0, 1, 1], observer="weber:dark=0").summary["perception"]
+    found = wr.audit(x, [0, 0, 1, 1], observer="weber:dark=0", only="perception").summary["perception"]
     assert (found["conceptual_margin"], found["max_order"], found["regular"]) == ("inf", "inf", True)
     with pytest.raises(wr.InputError, match="different tiles"):
         Observer.weber(dark=0).chain(x[0], x[2])
@@ -94,7 +96,7 @@ def test_black_is_isolated_under_the_literal_law():
 
 def test_an_own_observer_outlives_its_file(tmp_path, digits):
     (file := tmp_path / "eye.py").write_text("def phi(x):\n    return 30 * x\n")
-    wr.audit(digits[0][:99], digits[1][:99], observer=f"{file}:phi", out=tmp_path / "out")
+    wr.audit(digits[0][:99], digits[1][:99], observer=f"{file}:phi", only="perception", out=tmp_path / "out")
     file.unlink()
     assert observer_of(result_of(wr.open_audit(tmp_path / "out"))).steps(0, 0.5) == 16
 

@@ -1,9 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import wiggleroom as wr
-from wiggleroom._core.progress import Progress
 from wiggleroom.models.attacks.projected_gradient import attack, ball, hardest
 from wiggleroom.options.commands import StudyOptions
 from wiggleroom.results.result import result_of
@@ -15,7 +16,7 @@ from wiggleroom.studies.training import Images, Threat, accuracy, batches, seede
 
 torch = pytest.importorskip("torch")
 CPU = torch.device("cpu")
-SMALL = {"epochs": 2, "runs": 2, "width": 4, "attack_steps": 1}
+SMALL = {"epochs": 2, "runs": 2, "width": 4, "attack_steps": 1, "attack_samples": 4}
 
 
 @pytest.fixture
@@ -58,9 +59,7 @@ def test_perturbations_stay_in_their_ball_and_in_range(norm, order, digits):
 
 
 def test_added_points_carry_the_right_labels(result):
-    protocol = experiment.Protocol.of(StudyOptions())
-    setup = experiment.Experiment(result_of(result), protocol, lambda: cnn((8, 8), 10, 2), CPU, Progress(quiet=True))
-    conditions, _ = critical.added_points(setup)
+    conditions, _ = critical.added_points(experiment.Experiment(result_of(result), StudyOptions(width=2)))
     points = result.critical_points("local")
     assert (points.samples[0], conditions["local-own"].y[0], conditions["local-hull"].y[0]) == (0, 7, 0)
     assert conditions["local-own"].y.tolist() == points.labels.astype(int).tolist()
@@ -94,7 +93,7 @@ def test_paired_runs_share_their_start_and_their_batches(result, monkeypatch):
 
     monkeypatch.setattr(experiment, "train", watched)
     monkeypatch.setattr(training, "batches", lambda *arguments: orders.append(arguments) or batches(*arguments))
-    found = study("radius", result, epsilon=["linf:0.1"], attack_samples=4, **SMALL).summary["study"]["radius"]
+    found = study("radius", result, epsilon=["linf:0.1"], **SMALL).summary["study"]["radius"]
     assert starts == [starts[0]] * 5 + [starts[5]] * 5 and starts[0] != starts[5]
     assert orders == orders[:2] * 5 + orders[10:12] * 5 and orders[0] != orders[10]
     own, other = (found["conditions"][name]["test_accuracy"] for name in ("per-class", "class-mean"))
@@ -189,11 +188,14 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
     assert status == 0 and "robust minus twin" in said and "one run: no interval" in said
     assert command("study", "critical", *small, "--model", "net.py:build", "--no-report")[0] == 0
     assert command("study", "radius", *small, "--epsilon", "linf:0.1", "--no-report")[0] == 0
-    assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force")[0] == 0
+    assert command("probe", "r", "--model", "again=r/twins-non-robust.pt2", "--force", "--samples", 40)[0] == 0
     models = wr.open_audit("r").summary["probe"]["models"]
     assert models["again"]["accuracy"] == models["twins-non-robust"]["accuracy"]
     assert b"site-packages" not in (tmp_path / "r" / "twins-non-robust.pt2").read_bytes()
+    assert models["twins-robust"]["attacks"][0]["attack"] == "standard"
     assert (tmp_path / "r" / "report.html").read_text().count("Paired differences") == 3
+    conclusion = re.search(r"The robust model gets .*? twin \S+", " ".join(said.split()))[0]
+    assert conclusion in (tmp_path / "r" / "report.html").read_text()
     assert all(
         f'id="study-{name}"' in (tmp_path / "r" / "report.html").read_text() for name in ("twins", "critical", "radius")
     )
@@ -202,6 +204,6 @@ def test_the_commands_store_report_and_save_the_twins(result, command, tmp_path)
 def test_the_test_set_is_the_sources_split_or_is_asked_for(digits, tmp_path):
     x, y = digits
     np.savez(tmp_path / "d.npz", x_train=x[:90], y_train=y[:90], x_test=x[90:99], y_test=y[90:99])
-    assert len(held_out_set(result_of(wr.audit(tmp_path / "d.npz", only="hull"))).data) == 9
+    assert len(held_out_set(result_of(wr.audit(tmp_path / "d.npz", only="hull")))[0]) == 9
     with pytest.raises(wr.InputError, match="needs a test set"):
-        study("twins", wr.audit("digits", only="hull"))
+        study("twins", wr.audit("digits", exclude=range(90, len(y)), only="hull"))

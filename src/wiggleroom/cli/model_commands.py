@@ -10,7 +10,7 @@ import typer
 from wiggleroom._core.errors import InputError
 from wiggleroom.cli.declaring import AsJson, Details, Moved, NoReport, ResultFolder, option, switch, with_flags
 from wiggleroom.options.commands import ProbeOptions, StudyOptions
-from wiggleroom.options.declaring import OUTPUT, flag_name
+from wiggleroom.options.declaring import OUTPUT
 
 _MODEL = (
     "file.py:factory or package.module:factory; a .pt2, TorchScript, .onnx or .joblib file; or a Hugging Face folder "
@@ -41,7 +41,7 @@ def probe(
     from wiggleroom.cli.running import changing, end, location, opened
     from wiggleroom.models.evidence import probe_statements
     from wiggleroom.models.probing import gated_summary, gates_for, probe_models
-    from wiggleroom.models.topic import probe_verdict
+    from wiggleroom.models.topic import flag_words, probe_verdict
     from wiggleroom.results.gates import enforce
     from wiggleroom.results.probes import Probes
     from wiggleroom.results.schema import DataSummary
@@ -49,7 +49,8 @@ def probe(
     from wiggleroom.robustness.verdict import models_against_floor
 
     models = _named(model, "--model")
-    call = _words(options, model or [], data)
+    call = [word for spec in model or () for word in ("--model", spec)] + ([] if data is None else ["--data", data])
+    call += flag_words(replace(options, require=()))
     options = _by_model(options, models)
     target = Store(out or result)
     with ExitStack() as stack:
@@ -69,19 +70,6 @@ def probe(
     figures = statements if details else None
     end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
     enforce(gates, gated_summary(audited, models), None)
-
-
-def _words(typed: ProbeOptions, models: list[str], data: str | None) -> list[str]:
-    """The flags that probe the same models in the same way, with no gate and with the standard attack."""
-    given: dict[str, object] = {"model": models, "data": data}
-    for name, default in vars(ProbeOptions()).items():
-        if name not in ("require", "attack") and getattr(typed, name) != default:
-            given[name] = getattr(typed, name)
-    words = []
-    for name, value in given.items():
-        for one in value if isinstance(value, list) else [value] if value is not None else []:
-            words += [flag_name(name)] if one is True else [flag_name(name), str(one)]
-    return words
 
 
 def _by_model(typed: ProbeOptions, models: dict[str, str]) -> ProbeOptions:
@@ -140,7 +128,6 @@ def study(
     from wiggleroom.display.blocks import Verdict
     from wiggleroom.report.verdict import headline
     from wiggleroom.results.store import Store
-    from wiggleroom.results.studies import Studies
     from wiggleroom.studies.evidence import study_statements
     from wiggleroom.studies.running import run_study
     from wiggleroom.studies.topic import findings_of_study, next_step
@@ -153,5 +140,5 @@ def study(
     said = Verdict(
         headline(audited), findings_of_study(name, audited), next_step(name, audited, store.path, options, data)
     )
-    figures = study_statements(name, audited[Studies]) if details else None
+    figures = study_statements(name, audited) if details else None
     end(audited.summary, said, [location(store)], figures, as_json=as_json, quiet=options.quiet)

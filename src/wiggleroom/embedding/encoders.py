@@ -13,6 +13,7 @@ from PIL import Image
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
+from wiggleroom._core.terminal import quoted
 from wiggleroom._core.types import Array
 from wiggleroom.data.images.resizing import resized
 from wiggleroom.data.readers.tensors import from_tensors
@@ -83,7 +84,7 @@ class FunctionEncoder:
 
 def _revision(spec: str) -> str | None:
     if spec.endswith(".py"):
-        raise InputError(f"--embed {spec} names no function. Write {spec}:NAME.")
+        raise InputError(f"--embed {spec} names no function. Write {quoted(f'{spec}:NAME')}.")
     file, _, name = spec.rpartition(":")
     if not file.endswith(".py"):
         return None

@@ -10,14 +10,13 @@ from typing import Any, TypeAlias
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.pytorch import torch
 from wiggleroom.embedding.encoders import Encoded, Sample
-from wiggleroom.embedding.pretrained import ModelFiles, Network, Running, load, load_network, projected, running_model
+from wiggleroom.embedding.pretrained import ModelFiles, Pretrained, Running, projected
 
 Size: TypeAlias = int | dict[str, int]
 
 
-class ImageEncoder:
+class ImageEncoder(Pretrained):
     cache_format = 1
-    may_change = False
 
     def __init__(self, files: ModelFiles, size: tuple[int, int] | None, running: Running) -> None:
         settings = files.settings("preprocessor_config.json")
@@ -30,36 +29,29 @@ class ImageEncoder:
         steps = ("size", "crop_size") if settings.get("do_center_crop", True) else ("size",)
         sizes = {name: settings[name] for name in steps if settings.get(name)}
         self._new_sizes = {} if size is None else _scaled(sizes, size, files.name)
-        self._files = files
-        self._running = running
-        self.model = files.name
-        self.revision: str | None = files.revision
+        super().__init__(files, running)
         self.preprocessing = _in_words(sizes | self._new_sizes)
 
     def encode(self, batch: Sequence[Sample]) -> Encoded:
-        with running_model(self._files, self._running):
-            network = self._network
+        with self.running():
+            module, _ = self._network
             pixels = self._processor(images=list(batch), return_tensors="pt")["pixel_values"]
             with torch.inference_mode():
-                return Encoded(self._pooled(network, pixels.to(network.module.device)).flatten(1).cpu().numpy())
-
-    @cached_property
-    def _network(self) -> Network:
-        return load_network(self._files, self._running)
+                return Encoded(self._pooled(pixels.to(module.device)).flatten(1).cpu().numpy())
 
     @cached_property
     def _processor(self) -> Any:
-        return load("AutoImageProcessor", self._files, **self._new_sizes)
+        return self._load("AutoImageProcessor", **self._new_sizes)
 
-    def _pooled(self, network: Network, pixels: torch.Tensor) -> torch.Tensor:
-        module = network.module
+    def _pooled(self, pixels: torch.Tensor) -> torch.Tensor:
+        module, has_trained_pooler = self._network
         can_interpolate = "interpolate_pos_encoding" in inspect.signature(module.forward).parameters
         keywords = {"interpolate_pos_encoding": True} if self._new_sizes and can_interpolate else {}
         if hasattr(module, "get_image_features"):
             return projected(module.get_image_features(pixel_values=pixels, **keywords))
         output = module(pixel_values=pixels, **keywords)
         pooled: torch.Tensor | None = getattr(output, "pooler_output", None)
-        if pooled is not None and network.has_trained_pooler:
+        if pooled is not None and has_trained_pooler:
             return pooled
         states: torch.Tensor = output.last_hidden_state
         return states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3))

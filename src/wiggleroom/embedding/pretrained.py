@@ -13,15 +13,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from wiggleroom._core.errors import InputError, WiggleroomError, import_extra, listing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import device_named, torch, torch_threads
+from wiggleroom._core.runner import thread_count
 from wiggleroom._core.terminal import quoted
 
+LOGIN = quoted("hf", "auth", "login")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model", ".spm", ".codes")
 _UNUSED_WEIGHTS = ("pooler", "mask_token", "decoder")
@@ -96,7 +99,7 @@ class ModelFiles:
         except hub.errors.RepositoryNotFoundError as error:
             raise InputError(
                 f"--embed {self.name}: there is no such folder, and the hub has no such model that you may read. "
-                "Check the name, or for a private or gated model run 'hf auth login'."
+                f"Check the name, or for a private or gated model run: {LOGIN}"
             ) from error
         except Exception as error:  # The hub's client raises those of its HTTP library too.
             raise InputError(
@@ -106,18 +109,81 @@ class ModelFiles:
         return Path(path).parent.name
 
 
-def _hub() -> Any:
-    return import_extra("huggingface_hub", "embed", "--embed")
+@dataclass(frozen=True)
+class Running:
+    device: object = None
+    threads: int | None = None
+    progress: Progress = field(default_factory=lambda: Progress(quiet=True))
+
+
+class Pretrained:
+    """What the encoders of images and of text share. The network is loaded on first use, within `running`."""
+
+    may_change = False
+
+    def __init__(self, files: ModelFiles, running: Running) -> None:
+        self.model = files.name
+        self.revision: str | None = files.revision
+        self._files = files
+        self._running = running
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        advice = (
+            "If files are missing, check the network. A model that needs its own code or another library can be given "
+            "as file.py:function."
+        )
+        with using_transformers("--embed", f"--embed {self.model} cannot be used", advice):
+            # PyTorch's own number stays if it is lower. Its threads spin while they wait, so too many cost dearly.
+            threads = min(thread_count(self._running.threads), torch.get_num_threads())
+            with torch_threads(threads):
+                yield
+
+    def _load(self, auto_class: str, **keywords: object) -> Any:
+        loader = getattr(import_extra("transformers", "embed", "--embed"), auto_class)
+        files = self._files
+        return loader.from_pretrained(files.location, revision=files.hub_revision, trust_remote_code=False, **keywords)
+
+    @cached_property
+    def _network(self) -> tuple[Any, bool]:
+        """The module, and whether its pooler is trained."""
+        device = device_named(self._running.device or _fastest_device())
+        self._running.progress.say(f"Loading {self.model} on {device}.")
+        module, report = self._load("AutoModel", dtype=torch.float32, output_loading_info=True)
+        missing = sorted(report["missing_keys"])
+        if needed := [name for name in missing if not any(part in name for part in _UNUSED_WEIGHTS)]:
+            raise InputError(f"--embed {self.model}: its weights lack {listing(needed, 3)}. Choose another model.")
+        return module.eval().to(device), not any("pooler" in name for name in missing)
+
+
+@contextmanager
+def using_transformers(purpose: str, failure: str, advice: str) -> Iterator[Any]:
+    """Yields the library, silenced. Whatever it raises becomes a message, between the `failure` and the `advice`."""
+    import_extra("torch", "embed", purpose)
+    library = import_extra("transformers", "embed", purpose)
+    had_bars = library.logging.is_progress_bar_enabled()
+    library.logging.disable_progress_bar()
+    try:
+        with _quiet_logger("transformers"), _quiet_logger("huggingface_hub"):
+            yield library
+    except WiggleroomError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise InputError(f"{failure}: {cause}\n{advice}") from error
+    finally:
+        if had_bars:
+            library.logging.enable_progress_bar()
 
 
 @contextmanager
 def _hub_silenced() -> Iterator[None]:
-    with quiet_logger("huggingface_hub"), _hub().utils.disable_progress_bars():
+    with _quiet_logger("huggingface_hub"), _hub().utils.disable_progress_bars():
         yield
 
 
 @contextmanager
-def quiet_logger(name: str) -> Iterator[None]:
+def _quiet_logger(name: str) -> Iterator[None]:
     logger = logging.getLogger(name)
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -125,6 +191,10 @@ def quiet_logger(name: str) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+def _hub() -> Any:
+    return import_extra("huggingface_hub", "embed", "--embed")
 
 
 def _folder_digest(folder: Path) -> str:
@@ -136,57 +206,6 @@ def _folder_digest(folder: Path) -> str:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
-
-
-@dataclass(frozen=True)
-class Running:
-    device: object = None
-    threads: int | None = None
-    progress: Progress = field(default_factory=lambda: Progress(quiet=True))
-
-
-class Network(NamedTuple):
-    module: Any
-    has_trained_pooler: bool
-
-
-@contextmanager
-def running_model(files: ModelFiles, running: Running) -> Iterator[None]:
-    """Around all use of the library. Whatever it raises becomes a message that names the model."""
-    import_extra("torch", "embed", "--embed")
-    logs = import_extra("transformers", "embed", "--embed").logging
-    had_bars = logs.is_progress_bar_enabled()
-    logs.disable_progress_bar()
-    try:
-        with quiet_logger("transformers"), quiet_logger("huggingface_hub"), torch_threads(running.threads):
-            yield
-    except WiggleroomError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(
-            f"--embed {files.name} cannot be used: {cause}\nIf files are missing, check the network. A model that "
-            "needs its own code or another library can be given as file.py:function."
-        ) from error
-    finally:
-        if had_bars:
-            logs.enable_progress_bar()
-
-
-def load(auto_class: str, files: ModelFiles, **keywords: object) -> Any:
-    loader = getattr(import_extra("transformers", "embed", "--embed"), auto_class)
-    return loader.from_pretrained(files.location, revision=files.hub_revision, trust_remote_code=False, **keywords)
-
-
-def load_network(files: ModelFiles, running: Running) -> Network:
-    device = device_named(running.device or _fastest_device())
-    running.progress.say(f"Loading {files.name} on {device}.")
-    module, report = load("AutoModel", files, dtype=torch.float32, output_loading_info=True)
-    missing = sorted(report["missing_keys"])
-    needed = [name for name in missing if not any(part in name for part in _UNUSED_WEIGHTS)]
-    if needed:
-        raise InputError(f"--embed {files.name}: its weights lack {listing(needed, 3)}. Choose another model.")
-    return Network(module.eval().to(device), not any("pooler" in name for name in missing))
 
 
 def projected(output: Any) -> torch.Tensor:

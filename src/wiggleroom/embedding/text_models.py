@@ -20,7 +20,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.raw import reading_as
 from wiggleroom.data.tables.free_text import encodable
 from wiggleroom.embedding.encoders import Encoded, Sample
-from wiggleroom.embedding.pretrained import ModelFiles, Running, load, load_network, projected, running_model
+from wiggleroom.embedding.pretrained import ModelFiles, Pretrained, Running, projected
 
 # Each way of pooling with its switch in older files, in the order in which their results are joined.
 _POOLINGS = {
@@ -67,9 +67,7 @@ class Recipe:
 def recipe_of(files: ModelFiles) -> Recipe:
     modules = [Layer(module["type"].rpartition(".")[2], module["path"]) for module in files.settings("modules.json")]
     if not modules:
-        if files.hub_revision is None and (
-            files.find("sentence_bert_config.json") or files.find("1_Pooling/config.json")
-        ):
+        if files.hub_revision is None and any(map(files.find, ("sentence_bert_config.json", "1_Pooling/config.json"))):
             raise InputError(f"--embed {files.name}: modules.json, which says how it pools, is missing. Copy it again.")
         return Recipe()
     kinds = [module.kind for module in modules]
@@ -106,25 +104,21 @@ class Window(NamedTuple):
     share: float  # of the text's tokens
 
 
-class TextEncoder:
+class TextEncoder(Pretrained):
     cache_format = 2
-    may_change = False
 
     def __init__(self, files: ModelFiles, running: Running) -> None:
         config = files.settings("config.json", needed=True)
         has_two_towers = "text_config" in config and "vision_config" in config
         if not has_two_towers and {"image_size", "num_channels"} & set(config):
             raise InputError(f"--embed {files.name} is a model of images, and this data is text. Try --embed auto.")
-        self._files = files
-        self._running = running
+        super().__init__(files, running)
         self._recipe = recipe_of(files)
-        self.model = files.name
-        self.revision: str | None = files.revision
         self.preprocessing = "the model's own text features" if has_two_towers else self._recipe.in_words()
 
     def encode(self, batch: Sequence[Sample]) -> Encoded:
         """A long text's vector is the mean of its windows' directions, weighted by their lengths."""
-        with running_model(self._files, self._running):
+        with self.running():
             windows = [window for place, text in enumerate(batch) for window in self._windows(place, str(text))]
             step = max(1, _TOKENS_AT_ONCE // max(len(window.tokens["input_ids"]) for window in windows))
             parts = np.concatenate([self._directions(windows[at : at + step]) for at in range(0, len(windows), step)])
@@ -137,23 +131,17 @@ class TextEncoder:
     def vocabulary(self) -> Vocabulary | None:
         """None for a tokenizer written in Python, which does not say where in the text a token comes from."""
         library = import_extra("tokenizers", "embed", "--embed")
-        if path := self._files.find(
-            "tokenizer.json"
-        ):  # This needs no PyTorch, which a run from the cache does without.
+        if path := self._files.find("tokenizer.json"):  # This needs no PyTorch, so a run from the cache loads none.
             with reading_as("a tokenizer", path):
                 tokenizer = library.Tokenizer.from_file(str(path))
         else:
-            with running_model(self._files, self._running):
+            with self.running():
                 if not hasattr(self._tokenizer, "backend_tokenizer"):
                     return None
                 tokenizer = library.Tokenizer.from_str(self._tokenizer.backend_tokenizer.to_str())
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        names = (
-            getattr(tokenizer.model, "unk_token", None),
-            "<unk>",
-            "[UNK]",
-        )  # A unigram model does not name its own.
+        names = (getattr(tokenizer.model, "unk_token", None), "<unk>", "[UNK]")  # A unigram model names none.
         return Vocabulary(tokenizer, {tokenizer.token_to_id(name) for name in names if name})
 
     def _tokenized(self, text: str) -> tuple[dict[str, list[int]], list[int]]:
@@ -193,13 +181,13 @@ class TextEncoder:
 
     @cached_property
     def _module(self) -> Any:
-        module = load_network(self._files, self._running).module
+        module, _ = self._network
         return module.get_encoder() if hasattr(module, "decoder") else module
 
     @cached_property
     def _tokenizer(self) -> Any:
         self._files.find("tokenizer_config.json")  # Were it out of reach, the library would take defaults in silence.
-        tokenizer = load("AutoTokenizer", self._files, padding_side="right")
+        tokenizer = self._load("AutoTokenizer", padding_side="right")
         if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # Without its files, it is built empty.
             raise InputError(f"--embed {self.model} has no tokenizer. Check the network, or save one beside the model.")
         if tokenizer.pad_token is None:

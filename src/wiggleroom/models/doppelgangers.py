@@ -10,11 +10,11 @@ import numpy as np
 from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.models.attacks.ensemble import Target
 from wiggleroom.models.attacks.projected_gradient import Logits, Region, attack, box
-from wiggleroom.models.loading.affine import Affine
+from wiggleroom.models.loading.backend import Affine
+from wiggleroom.models.loading.calling import as_array
 from wiggleroom.models.loading.model import Model
-from wiggleroom.models.plan import Probe, Tested
+from wiggleroom.models.plan import Measured, Probe
 from wiggleroom.perception.coherence import failure_rate
 from wiggleroom.perception.observer import Observer, gaps
 from wiggleroom.results.previews import spaced_links, thumbnails
@@ -25,12 +25,6 @@ _SHOWN_DEPTH = 4  # A chain of about this length is easy to follow.
 _ATTACK_STEPS = 10
 
 
-class Perceived(NamedTuple):
-    record: ModelPerception
-    columns: Arrays  # of the probe's table
-    example_chain: Arrays  # for the report; empty if there is none
-
-
 class _Example(NamedTuple):
     awkwardness: float
     number: int  # among the tested samples
@@ -38,30 +32,30 @@ class _Example(NamedTuple):
     witness: Array
 
 
-def perceive(probe: Probe, tested: Tested, observer: Observer, target: Target) -> Perceived:
+def perceive(probe: Probe, observer: Observer) -> Measured[ModelPerception]:
     """Flips for any model, and depths for one that has gradients or is linear."""
-    flips = _count_flips(probe, tested, observer)
+    flips = _count_flips(probe, observer)
     record = _flip_record(flips, probe.plan.draws, observer)
     columns = {"flip_share": flips / probe.plan.draws}
-    affine = target.linear_form
+    affine = probe.target.linear_form
     if affine is None and not probe.model.differentiable:
-        return Perceived(record, columns, {})
+        return Measured(record, columns, {})
 
-    search = DepthSearch(probe.model, target.logits, observer, affine)
-    depths, example = _search_depths(probe, tested, search)
+    search = DepthSearch(probe.model, probe.target.logits, observer, affine)
+    depths, example = _search_depths(probe, search)
     depths[flips > 0] = 0  # A random draw is a witness too.
     record = record.changed(attacked_share=np.mean(depths == 0), latent_depth=_depth_record(depths, affine is not None))
-    chain = {} if example is None else _example_chain(probe, tested, search, example)
-    return Perceived(record, columns | {"latent_depth": depths}, chain)
+    chain = {} if example is None else _example_chain(probe, search, example)
+    return Measured(record, columns | {"latent_depth": depths}, chain)
 
 
-def _count_flips(probe: Probe, tested: Tested, observer: Observer) -> Array:
+def _count_flips(probe: Probe, observer: Observer) -> Array:
     """For each image, how many of its random Doppelgängers get another label."""
     plan = probe.plan
     random = np.random.default_rng(plan.seed)
     flips = []
-    for batch, images in probe.batches(plan.test_set, tested.positions, "Doppelgängers"):
-        for image, column in zip(images, tested.columns[batch], strict=True):
+    for batch, images in probe.batches(plan.test_set, plan.test_positions, "Doppelgängers"):
+        for image, column in zip(images, probe.columns[batch], strict=True):
             drawn = observer.doppelgangers(image, plan.draws, seed=random)
             flips.append(np.sum(probe.model.predict(drawn).columns != column))
     return np.array(flips)
@@ -80,14 +74,15 @@ def _flip_record(flips: Array, draws: int, observer: Observer) -> ModelPerceptio
     )
 
 
-def _search_depths(probe: Probe, tested: Tested, search: DepthSearch) -> tuple[Array, _Example | None]:
+def _search_depths(probe: Probe, search: DepthSearch) -> tuple[Array, _Example | None]:
     """Every depth, and the example to show: a short chain, if possible from a sample that the model gets right."""
-    depths = np.empty(len(tested.positions))
+    depths = np.empty(len(probe.plan.test_positions))
     example = None
-    for batch, images in probe.batches(probe.plan.test_set, tested.positions, "latent depth"):
-        steps, witnesses = search.depths(images, tested.columns[batch])
+    for batch, images in probe.batches(probe.plan.test_set, probe.plan.test_positions, "latent depth"):
+        steps, witnesses = search.depths(images, probe.columns[batch])
         depths[batch] = steps
-        awkwardness = np.where(np.isfinite(steps), np.abs(steps - _SHOWN_DEPTH) + 1000 * ~tested.correct[batch], np.inf)
+        is_wrong = ~probe.target.correct[batch]
+        awkwardness = np.where(np.isfinite(steps), np.abs(steps - _SHOWN_DEPTH) + 1000 * is_wrong, np.inf)
         best = int(awkwardness.argmin())
         if awkwardness[best] < (np.inf if example is None else example.awkwardness):
             example = _Example(awkwardness[best], batch.start + best, images[best], witnesses[best])
@@ -104,14 +99,14 @@ def _depth_record(depths: Array, exact: bool) -> LatentDepth:
     )
 
 
-def _example_chain(probe: Probe, tested: Tested, search: DepthSearch, example: _Example) -> Arrays:
+def _example_chain(probe: Probe, search: DepthSearch, example: _Example) -> Arrays:
     chain = search.chain(example.image, example.witness)
     links = spaced_links(len(chain.images) - 1, _SHOWN_LINKS)
     return {
         "chain": thumbnails(chain.images[links], probe.plan.result.data),
         "chain_links": links,
         "chain_labels": np.array([probe.model.labels[column] for column in chain.columns[links]]),
-        "chain_row": np.asarray(probe.plan.test_set.rows[tested.positions[example.number]]),
+        "chain_row": np.asarray(probe.plan.test_set.rows[probe.plan.test_positions[example.number]]),
     }
 
 
@@ -192,7 +187,7 @@ class DepthSearch:
             region = _on_lattice(region)
         start = model.tensor(images)
         attacked = attack(self.logits, start, torch.as_tensor(columns).to(start.device), region, _ATTACK_STEPS)
-        points = attacked.points.cpu().double().numpy()
+        points = as_array(attacked.points)
         if self.observer.lattice:
             points = np.rint(points * 255) / 255
         return attacked.found.cpu().numpy(), points.clip(low, high)

@@ -50,12 +50,6 @@ _PAPERS_MEASURES = (
 )
 
 
-def masking_remedy(attack: AttackedAccuracy) -> str:
-    if attack.attack == "quick":
-        return "This figure cannot be trusted, and passes no gate."
-    return "Other searches took over, and may miss weak spots. For a tight figure, remove what hides the gradients."
-
-
 def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
     """As it is typed: l2:0.5, or age=2,income=500."""
     if attack.budget is None:
@@ -65,16 +59,17 @@ def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
 
 def probe_statements(models: Mapping[str, ProbeRecord], data: DataSummary) -> list[Statement]:
     return [
-        Statement(f"{name}: {statement.topic}", statement.text, statement.kind)
+        Statement(f"{name}: {topic}", text, kind)
         for name, model in models.items()
-        for statement in _about_model(model, data)
+        for topic, text, kind in _about_model(model, data)
     ]
 
 
-def probe_grid(models: Mapping[str, ProbeRecord], data: DataSummary) -> Grid:
+def _grid(models: Mapping[str, ProbeRecord], data: DataSummary) -> Grid:
     """A column for each model. The one with the most to say sets the order of the rows."""
     columns = [
-        {statement.topic: _cell(statement) for statement in _about_model(model, data)} for model in models.values()
+        {topic: f"{text} [{kind}]" if kind else text for topic, text, kind in _about_model(model, data)}
+        for model in models.values()
     ]
     topics = dict.fromkeys(topic for column in sorted(columns, key=len, reverse=True) for topic in column)
     return Grid(["", *models], [[topic, *(column.get(topic, "") for column in columns)] for topic in topics])
@@ -85,9 +80,9 @@ def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
     accuracy = _with_interval(model.accuracy, model.accuracy_interval)
     raw = "raw input, " if used.model_input == "raw" else ""
     cut = "" if used.threshold is None else f", cut at {used.threshold:g}"
-    yield Statement("Read as", f"{model.kind}, {raw}layout {used.layout}, giving {used.outputs}{cut}", "")
+    yield Statement("Read as", f"{model.kind}, {raw}layout {used.layout}, giving {used.outputs}{cut}")
     if used.notes:
-        yield Statement("Notes", " ".join(used.notes), "")
+        yield Statement("Notes", " ".join(used.notes))
     yield Statement("Accuracy", f"{accuracy} on {counted(model.samples, f'{model.set} sample')}", "estimate")
     balanced = _with_interval(model.balanced_accuracy, model.balanced_accuracy_interval)
     yield Statement("With the classes weighted alike", balanced, "estimate")
@@ -100,33 +95,39 @@ def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
         if versus:
             yield Statement(f"Against {versus.baseline}, {threat}", _difference(versus.attacks[place]), "estimate")
     if model.critical:
-        yield Statement("Locally critical points", _class_changes(model.critical.local), "")
-        yield Statement("Globally critical points", _class_changes(model.critical.global_), "")
+        yield Statement("Locally critical points", _class_changes(model.critical.local))
+        yield Statement("Globally critical points", _class_changes(model.critical.global_))
     if model.deepfool:
         yield from _about_deepfool(model.deepfool)
     if model.perception:
         yield from _about_perception(model.perception)
     if model.left_out:
-        yield Statement("Left out", "; ".join(model.left_out), "")
+        yield Statement("Left out", "; ".join(model.left_out))
 
 
 def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
     accuracy = _with_interval(attack.accuracy, attack.interval)
     yield Statement(f"Accuracy under attack, {threat}", accuracy, "exact" if attack.exact else "upper bound")
+    if attack.attack != "standard":
+        yield Statement(f"Attack, {threat}", "a weaker one, of an earlier release; probe again for a tighter figure")
     if attack.broken_by:
         searches = (f"{name.replace('_', ' ')} {count:,}" for name, count in attack.broken_by.items())
-        yield Statement(f"Broken by, {threat}", ", ".join(searches), "")
+        yield Statement(f"Broken by, {threat}", ", ".join(searches))
     if attack.masked:
-        yield Statement(f"Masked gradients, {threat}", f"yes: {attack.masking}", "")
+        yield Statement(f"Masked gradients, {threat}", f"yes: {attack.masking}")
 
 
-def in_points(difference: Difference) -> str:
+def change_words(difference: Difference) -> str:
+    """How a model compares with its baseline."""
+    if not difference.regressed and not difference.improved:
+        return "the same samples are right"
     low, high = difference.interval
-    return f"{100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+    judged = "worse" if high < 0 else "better" if low > 0 else "too close to call"
+    return f"{judged}, {100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
 def _difference(difference: Difference) -> str:
-    return f"{in_points(difference)}; {difference.regressed:,} regressed, {difference.improved:,} improved"
+    return f"{change_words(difference)}; {difference.regressed:,} regressed, {difference.improved:,} improved"
 
 
 def _class_changes(changes: ClassChanges) -> str:
@@ -169,10 +170,6 @@ def _about_perception(perception: ModelPerception) -> Iterator[Statement]:
         yield Statement("Latent depth", steps, "exact" if depth.exact else "upper bound")
 
 
-def _cell(statement: Statement) -> str:
-    return f"{statement.text} [{statement.kind}]" if statement.kind else statement.text
-
-
 def _with_interval(share: float, interval: tuple[float, float] | None) -> str:
     if interval is None:
         return percent(share)
@@ -181,17 +178,10 @@ def _with_interval(share: float, interval: tuple[float, float] | None) -> str:
 
 
 def model_chapters(result: Result) -> Iterator[Chapter]:
-    if Probes in result:
-        yield _probes(result)
-
-
-def _probes(result: Result) -> Chapter:
+    if Probes not in result:
+        return
     models = result[Probes].models
-    blocks: list[Block] = [
-        Text(_INTRODUCTION),
-        Figures(["models-accuracy"]),
-        Table(probe_grid(models, result[DataSummary])),
-    ]
+    blocks: list[Block] = [Text(_INTRODUCTION), Figures(["models-accuracy"]), Table(_grid(models, result[DataSummary]))]
     chains = []
     for name, model in models.items():
         examples = Cards(list(_examples(name, model, result)), f"Changes that fool {name}")
@@ -201,7 +191,7 @@ def _probes(result: Result) -> Chapter:
     if any(model.deepfool or (model.perception and model.perception.latent_depth) for model in models.values()):
         blocks += [Text(_PAPERS_MEASURES, "Distance to a wrong label"), Figures(["probe-"])]
     blocks.append(Strips(chains, "A verified chain, with the model's label at each step"))
-    return Chapter("models", "Models", blocks)
+    yield Chapter("models", "Models", blocks)
 
 
 def _examples(name: str, model: ProbeRecord, result: Result) -> Iterator[Card]:
@@ -233,7 +223,11 @@ def _examples(name: str, model: ProbeRecord, result: Result) -> Iterator[Card]:
 def model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
     if probes := result.find(Probes):
         yield "models-accuracy", _accuracies(probes.models, result[DataSummary])
-        yield from _probe_figures({short(name, 30): result.table(f"probe-{name}") for name in probes.models})
+        tables = {short(name, 30): result.table(f"probe-{name}") for name in probes.models}
+        if fooled := {name: rows[rows["status"] == "ok"] for name, rows in tables.items() if "status" in rows}:
+            yield from _deepfool_figures(fooled)
+        if tested := {name: rows[rows["correct"].notna()] for name, rows in tables.items() if "latent_depth" in rows}:
+            yield "probe-depths", _latent_depths(tested)
 
 
 def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
@@ -261,33 +255,17 @@ def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
     return figure
 
 
-def _probe_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
-    fooled = {name: table[table["status"] == "ok"] for name, table in tables.items() if "status" in table}
-    if fooled:
-        yield "probe-cosines", _cosines(fooled)
-        yield "probe-distances", _boundary_distances(fooled)
-    tested = {name: table[table["correct"].notna()] for name, table in tables.items() if "latent_depth" in table}
-    if tested:
-        yield "probe-depths", _latent_depths(tested)
-
-
-def _cosines(tables: Mapping[str, pd.DataFrame]) -> Figure:
+def _deepfool_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
+    first = next(iter(tables.values()))
     figure, axes = canvas("DeepFool against the projection", "cosine", "density")
-    first = next(iter(tables.values()))
-    series = {name: table["cosine"].to_numpy() for name, table in tables.items()}
-    series["a random direction"] = first["random_cosine"].to_numpy()
-    density(axes, series, np.linspace(-1, 1, 61))
-    return figure
+    cosines = {name: table["cosine"] for name, table in tables.items()}
+    density(axes, cosines | {"a random direction": first["random_cosine"]}, np.linspace(-1, 1, 61))
+    yield "probe-cosines", figure
 
-
-def _boundary_distances(tables: Mapping[str, pd.DataFrame]) -> Figure:
     figure, axes = canvas("Distance to the boundary, and the room", "L2 distance", "density")
-    first = next(iter(tables.values()))
-    series = {name: table["boundary_distance"].to_numpy() for name, table in tables.items()}
-    series["room to the hull (r'/2)"] = first["hull_room"].to_numpy()
-    series["room to the neighbour (r/2)"] = first["neighbor_room"].to_numpy()
-    density(axes, series)
-    return figure
+    room = {"room to the hull (r'/2)": first["hull_room"], "room to the neighbour (r/2)": first["neighbor_room"]}
+    density(axes, {name: table["boundary_distance"] for name, table in tables.items()} | room)
+    yield "probe-distances", figure
 
 
 def _latent_depths(tables: Mapping[str, pd.DataFrame]) -> Figure:

@@ -1,22 +1,31 @@
-"""Every measure that the audit and the model allow, gathered into one record and one table."""
+"""Every measure that the audit and the model allow, gathered into one record, one table and the report's examples."""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from wiggleroom._core.types import Arrays
-from wiggleroom.models.accuracy import attacked, balanced_interval, share_interval, target_of
-from wiggleroom.models.doppelgangers import Perceived, perceive
+from wiggleroom._core.exact import clopper_pearson
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.models.attacks.ensemble import Outcome, Target, standard_attack
+from wiggleroom.models.attacks.threats import Budget, Threat, named_features
+from wiggleroom.models.doppelgangers import perceive
 from wiggleroom.models.loading.model import Model
-from wiggleroom.models.plan import Probe, Tested
+from wiggleroom.models.plan import Measured, Probe
 from wiggleroom.models.projections import alignment_record, alignment_table, critical_changes
 from wiggleroom.results.entry import Entry
-from wiggleroom.results.probes import Preprocessing, ProbeRecord, Probes
+from wiggleroom.results.epsilon import Epsilon
+from wiggleroom.results.previews import thumbnails
+from wiggleroom.results.probes import AttackedAccuracy, ModelPerception, Preprocessing, ProbeRecord, Probes
 from wiggleroom.results.result import Result
 from wiggleroom.robustness.hull import Hull
 from wiggleroom.robustness.perception import observer_of
+
+_MOST_CHANGES = 6
 
 
 @dataclass(frozen=True)
@@ -35,38 +44,41 @@ class Measurements:
         result.add(f"probe/{name}", entry)
 
 
-def measure(probe: Probe, tested: Tested) -> Measurements:
-    model = probe.model
-    plan = probe.plan
+def measure(probe: Probe) -> Measurements:
+    model, plan, target = probe.model, probe.plan, probe.target
     has_hull = Hull in plan.result
     observer = observer_of(plan.result) if plan.test_set.is_picture else None
 
-    target = target_of(probe, tested)
-
     critical = critical_changes(probe) if has_hull else None
-    perceived = None if observer is None else perceive(probe, tested, observer, target)
-    attacks = attacked(probe, tested, target)
-    alignment = alignment_table(probe, target.logits) if has_hull and model.differentiable else None
+    perceived = Measured(None, {}, {}) if observer is None else perceive(probe, observer)
+    attacks = attacked(target, plan.threats)
+    alignment = alignment_table(probe) if has_hull and model.differentiable else None
 
     record = ProbeRecord(
         kind=model.backend.kind,
         sha256=model.backend.sha256,
         preprocessing=_preprocessing(model),
         set=plan.test_set_name,
-        samples=len(tested.positions),
+        samples=len(target.positions),
         seed=plan.seed,
-        accuracy=tested.accuracy,
-        accuracy_interval=share_interval(tested.correct),
-        balanced_accuracy=tested.balanced_accuracy,
-        balanced_accuracy_interval=balanced_interval(tested.correct, tested.truth),
+        accuracy=target.correct.mean(),
+        accuracy_interval=share_interval(target.correct),
+        balanced_accuracy=probe.balanced_accuracy,
+        balanced_accuracy_interval=balanced_interval(target.correct, target.truth),
         critical=critical,
-        perception=None if perceived is None else perceived.record,
-        attacks=attacks.records,
+        perception=perceived.record,
+        attacks=attacks.record,
         deepfool=None if alignment is None else alignment_record(model, alignment),
-        left_out=_left_out(probe, has_hull, perceived),
+        left_out=_left_out(model, has_hull, perceived.record),
     )
-    table = pd.concat([_test_table(probe, tested, perceived).assign(**attacks.columns), alignment], ignore_index=True)
-    return Measurements(record, table, attacks.examples | ({} if perceived is None else perceived.example_chain))
+    tested = {
+        "set": plan.test_set_name,
+        "index": plan.test_set.rows[target.positions],
+        "predicted": [model.labels[column] for column in probe.columns],
+        "correct": target.correct,
+    }
+    table = pd.concat([pd.DataFrame({**tested, **perceived.columns, **attacks.columns}), alignment], ignore_index=True)
+    return Measurements(record, table, attacks.examples | perceived.examples)
 
 
 def _preprocessing(model: Model) -> Preprocessing:
@@ -83,26 +95,121 @@ def _preprocessing(model: Model) -> Preprocessing:
     )
 
 
-def _test_table(probe: Probe, tested: Tested, perceived: Perceived | None) -> pd.DataFrame:
-    columns = {
-        "set": probe.plan.test_set_name,
-        "index": probe.plan.test_set.rows[tested.positions],
-        "predicted": [probe.model.labels[column] for column in tested.columns],
-        "correct": tested.correct,
-    }
-    return pd.DataFrame(columns if perceived is None else columns | perceived.columns)
-
-
-def _left_out(probe: Probe, has_hull: bool, perceived: Perceived | None) -> tuple[str, ...]:
+def _left_out(model: Model, has_hull: bool, perceived: ModelPerception | None) -> tuple[str, ...]:
     reasons = []
     if not has_hull:
         reasons.append("critical points and DeepFool alignment: the audit has no hull part")
     if perceived is None:
         reasons.append("flip rate and latent depth: the data is not images in [0, 1]")
-    if not probe.model.differentiable:
-        has_depths = perceived is not None and perceived.record.latent_depth is not None
-        measures = "DeepFool" if has_depths or perceived is None else "DeepFool, the attacked share and latent depth"
-        if probe.plan.attack == "quick":
-            measures = f"the quick attack, {measures}"
+    if not model.differentiable:
+        lacks_depths = perceived is not None and perceived.latent_depth is None
+        measures = "DeepFool, the attacked share and latent depth" if lacks_depths else "DeepFool"
         reasons.append(f"{measures}: the model has no gradients")
     return tuple(reasons)
+
+
+def share_interval(right: Array) -> tuple[float, float]:
+    low, high = clopper_pearson(int(right.sum()), len(right))
+    return low, high
+
+
+def balanced_interval(right: Array, truth: Array) -> tuple[float, float]:
+    """The classes' own intervals, whose half-widths add in squares."""
+    classes = [right[truth == label] for label in np.unique(truth)]
+    shares = np.array([one.mean() for one in classes])
+    lows, highs = np.transpose([share_interval(one) for one in classes])
+    below = np.linalg.norm(shares - lows) / len(classes)
+    above = np.linalg.norm(highs - shares) / len(classes)
+    return float(shares.mean() - below), float(shares.mean() + above)
+
+
+def attacked(target: Target, threats: tuple[Threat, ...]) -> Measured[tuple[AttackedAccuracy, ...]]:
+    records = []
+    columns: dict[str, pd.Series[str] | pd.Series[bool]] = {}
+    examples: Arrays = {}
+    for number, (threat, outcome) in enumerate(zip(threats, _outcomes(target, threats), strict=True)):
+        records.append(_record(threat, outcome))
+        columns[f"robust_{number}"] = pd.Series(outcome.standing, dtype="boolean")
+        columns[f"broken_by_{number}"] = pd.Series(outcome.broken_by, dtype="string")
+        examples |= {f"attack_{number}_{name}": array for name, array in example_arrays(target, outcome).items()}
+    return Measured(tuple(records), columns, examples)
+
+
+def _outcomes(target: Target, threats: tuple[Threat, ...]) -> list[Outcome]:
+    """Radii are taken from the smallest up, since what falls at one also falls at a larger one."""
+    outcomes: dict[Threat, Outcome] = {}
+    latest: dict[str, Outcome] = {}
+    for epsilon in sorted({threat for threat in threats if isinstance(threat, Epsilon)}):
+        earlier = latest.get(epsilon.norm)
+        start = Outcome.before_any_attack(target) if earlier is None else earlier.carried_over()
+        outcomes[epsilon] = latest[epsilon.norm] = standard_attack(target, epsilon, start)
+    for budget in (threat for threat in threats if isinstance(threat, Budget)):
+        outcomes[budget] = standard_attack(target, budget, Outcome.before_any_attack(target))
+    return [outcomes[threat] for threat in threats]
+
+
+def _record(threat: Threat, outcome: Outcome) -> AttackedAccuracy:
+    return AttackedAccuracy(
+        norm="budget" if isinstance(threat, Budget) else threat.norm,
+        epsilon=1.0 if isinstance(threat, Budget) else float(threat.radius),
+        budget=threat.limits if isinstance(threat, Budget) else None,
+        attack="standard",
+        accuracy=outcome.standing.mean(),
+        interval=share_interval(outcome.standing),
+        exact=outcome.exact,
+        steps=outcome.steps,
+        masked=outcome.masking is not None,
+        masking=outcome.masking,
+        broken_by=dict(Counter(name for name in outcome.broken_by if name is not None).most_common()),
+    )
+
+
+def example_arrays(target: Target, outcome: Outcome) -> Arrays:
+    """Pictures for images, and for other data the largest changes, each as its name, old value and new value."""
+    if not outcome.examples:
+        return {}
+    data = target.data
+    numbers = np.array(list(outcome.examples))
+    originals = target.test_set.features.take(target.positions[numbers], np.float64)
+    changed = np.array(list(outcome.examples.values())).reshape(originals.shape)
+    arrays = {
+        "rows": target.test_set.rows[target.positions[numbers]],
+        "labels": np.array(data.classes)[target.truth[numbers]],
+        "answers": np.array(target.model.labels)[target.model.predict(changed).columns],
+    }
+    if not is_image_shape(data.features.shape):
+        return arrays | {
+            "changes": np.array([_changes(*pair, target) for pair in zip(originals, changed, strict=True)])
+        }
+    return arrays | {
+        "originals": thumbnails(originals, data),
+        "changed": thumbnails(changed, data),
+        "differences": thumbnails(_magnified(changed - originals, data), data),
+    }
+
+
+def _magnified(differences: Array, data: LabelledData) -> Array:
+    """Each stretched over the range of the pictures, with no change in its middle."""
+    low, high = (0.0, 1.0) if data.is_picture else data.features.range
+    largest = np.abs(differences).max(axis=tuple(range(1, differences.ndim)), keepdims=True).clip(min=1e-300)
+    return np.asarray(low + (high - low) * (1 + differences / largest) / 2)
+
+
+def _changes(original: Array, changed: Array, target: Target) -> list[tuple[str, str, str]]:
+    """A model that is given categories sees no change in a one-hot group until another member is the largest."""
+    moves = np.abs(changed - original)
+    changes = []
+    columns = target.model.caller.columns
+    for group in columns.groups if columns else ():
+        moves[group.features] = 0
+        was, becomes = group.cells(target.model.caller.units.of(np.array([original, changed])))
+        if was != becomes:
+            changes.append((group.name, str(was), str(becomes)))
+    features = named_features(target.data)
+    before = features.in_own_units(original.ravel())
+    after = features.in_own_units(changed.ravel())
+    for one in np.argsort(-moves, axis=None, kind="stable")[: np.count_nonzero(moves)]:
+        changes.append((features.names[one], f"{before[one]:.5g}", f"{after[one]:.5g}"))
+    if len(changes) > _MOST_CHANGES:
+        return [*changes[: _MOST_CHANGES - 1], (f"{len(changes) - _MOST_CHANGES + 1:,} more", "…", "…")]
+    return changes + [("", "", "")] * (_MOST_CHANGES - len(changes))

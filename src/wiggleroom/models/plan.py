@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.types import Array
+from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.labelled import LabelledData
+from wiggleroom.models.attacks.ensemble import Target
 from wiggleroom.models.attacks.projected_gradient import UNIT_RANGE, Bounds
 from wiggleroom.models.attacks.threats import Budget, Threat
 from wiggleroom.models.loading.model import Model
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +32,6 @@ class Plan:
     samples: int | None  # None for all
     epsilons: tuple[Epsilon, ...]
     budget: Budget | None = None
-    attack: Literal["standard", "quick"] = "quick"
     draws: int
     seed: int
     progress: Progress
@@ -42,7 +45,7 @@ class Plan:
     def test_set_name(self) -> Literal["training", "held-out"]:
         return "training" if self.held_out is None else "held-out"
 
-    @property
+    @cached_property
     def test_positions(self) -> Array:
         return self.choose(len(self.test_set)) if self.baseline_positions is None else self.baseline_positions
 
@@ -61,6 +64,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Probe:
+    """One model on the plan's sample of the test set."""
+
     name: str
     model: Model
     plan: Plan
@@ -74,42 +79,43 @@ class Probe:
                 yield batch, data.features.take(positions[batch], np.float64)
                 advance(len(positions[batch]))
 
+    @cached_property
+    def columns(self) -> Array:
+        """The model's top output for each tested sample."""
+        batches = self.batches(self.plan.test_set, self.plan.test_positions, "accuracy")
+        return np.concatenate([self.model.predict(x).columns for _, x in batches])
 
-@dataclass(frozen=True)
-class Tested:
-    """The model's answers on the seeded sample of the test set."""
-
-    positions: Array
-    truth: Array  # positions among the training set's classes; -1 for a class that it lacks
-    columns: Array  # the model's top outputs
-    correct: Array
-
-    @property
-    def accuracy(self) -> float:
-        return float(self.correct.mean())
+    @cached_property
+    def target(self) -> Target:
+        plan = self.plan
+        data = plan.result.data
+        positions = plan.test_positions
+        truth = plan.test_set.labels_among(data.classes)[positions]
+        correct = (self.model.classes_of[self.columns] == truth) & (truth >= 0)
+        return Target(
+            self.name, self.model, data, plan.test_set, positions, truth, correct, plan.bounds, plan.seed, plan.progress
+        )
 
     @property
     def balanced_accuracy(self) -> float:
-        return float(np.mean([self.correct[self.truth == label].mean() for label in np.unique(self.truth)]))
+        truth = self.target.truth
+        return float(np.mean([self.target.correct[truth == label].mean() for label in np.unique(truth)]))
+
+    def refuse_near_chance(self) -> None:
+        correct = self.target.correct
+        chance = 1 / len(self.plan.result.data.classes)
+        if self.balanced_accuracy < min(chance + 0.15 * (1 - chance), 3 * chance + len(correct) ** -0.5):
+            raise InputError(
+                f"Its accuracy is near chance: {correct.mean():.1%}, or {self.balanced_accuracy:.1%} with the classes "
+                f"weighted alike, where guessing gives {chance:.1%}. Likely causes: the class order (--classes), the "
+                f"normalisation (--normalize), the layout (--layout, now {self.model.caller.layout}) or untrained "
+                "weights (--weights). --force goes on."
+            )
 
 
-def classify_test_sample(probe: Probe) -> Tested:
-    test_set = probe.plan.test_set
-    positions = probe.plan.test_positions
-    truth = test_set.labels_among(probe.plan.result.data.classes)[positions]
-    batches = probe.batches(test_set, positions, "accuracy")
-    columns = np.concatenate([probe.model.predict(x).columns for _, x in batches])
-    correct = (probe.model.classes_of[columns] == truth) & (truth >= 0)
-    return Tested(positions, truth, columns, correct)
+class Measured(NamedTuple, Generic[T]):
+    """What one measure adds to a probe."""
 
-
-def refuse_near_chance(probe: Probe, tested: Tested) -> None:
-    chance = 1 / len(probe.plan.result.data.classes)
-    least = min(chance + 0.15 * (1 - chance), 3 * chance + len(tested.positions) ** -0.5)
-    if tested.balanced_accuracy < least:
-        raise InputError(
-            f"Its accuracy is near chance: {tested.accuracy:.1%}, or {tested.balanced_accuracy:.1%} with the classes "
-            f"weighted alike, where guessing gives {chance:.1%}. Likely causes: the class order (--classes), the "
-            f"normalisation (--normalize), the layout (--layout, now {probe.model.caller.layout}) or untrained "
-            "weights (--weights). --force goes on."
-        )
+    record: T
+    columns: Mapping[str, Any]  # of the probe's table, for the tested samples
+    examples: Arrays  # for the report

@@ -21,7 +21,7 @@ from wiggleroom.models.loading import loader
 from wiggleroom.models.loading.backend import Preparation
 from wiggleroom.models.loading.model import Model, refuse_misreading
 from wiggleroom.models.measuring import Measurements, measure
-from wiggleroom.models.plan import Plan, Probe, classify_test_sample, refuse_near_chance
+from wiggleroom.models.plan import Plan, Probe
 from wiggleroom.options.commands import ProbeOptions
 from wiggleroom.options.declaring import flag_name, keywords_of
 from wiggleroom.results.epsilon import Epsilon
@@ -30,8 +30,8 @@ from wiggleroom.results.probes import Probes
 from wiggleroom.results.result import Result, ResultHandle, result_of
 
 H = TypeVar("H", bound=ResultHandle)
-T = TypeVar("T")
 
+_FOR_EACH_MODEL = ("normalize", "layout", "classes", "outputs", "threshold", "model_input")
 _ESTIMATOR_ROWS = 8192
 _ESTIMATOR_VALUES = 1 << 19
 
@@ -93,15 +93,14 @@ def probe_models(result: Result, models: Mapping[str, object], options: ProbeOpt
                 for note in model.notes:
                     plan.progress.say(f"Note: Model {name!r}: {note}")
                 one = Probe(str(name), model, plan)
-                tested = classify_test_sample(one)
                 if not options.force:
                     refuse_misreading(model, data)
-                    refuse_near_chance(one, tested)
-                started.append((one, tested))
+                    one.refuse_near_chance()
+                started.append(one)
         finished = {}
-        for one, tested in started:
+        for one in started:
             with _errors_naming(one.name):
-                finished[one.name] = measure(one, tested)
+                finished[one.name] = measure(one)
     if options.baseline is not None:
         finished = _compared(finished, options.baseline, baseline, plan)
     for name, measurements in finished.items():
@@ -112,7 +111,7 @@ def _check_models(result: Result, models: Mapping[str, object], options: ProbeOp
     if not isinstance(models, Mapping) or not models:
         raise InputError("Name at least one model: --model NAME=SPEC, or in Python {'name': model}.")
     check_names([str(name) for name in models], result)
-    for option in ("normalize", "layout", "classes", "outputs", "threshold", "model_input", "weights"):
+    for option in (*_FOR_EACH_MODEL, "weights"):
         given = getattr(options, option)
         if isinstance(given, Mapping) and (stray := set(given) - set(models)):
             flag = flag_name(option)
@@ -128,7 +127,7 @@ def _earlier_baseline(result: Result, models: Mapping[str, object], options: Pro
     if name not in probed_names(result):
         known = listing(list(dict.fromkeys([*models, *probed_names(result)])))
         raise InputError(f"--baseline names {name!r}, but the models of this and earlier probes are {known}.")
-    return Baseline.probed_earlier(name, result)
+    return Baseline(name, result[Probes].models[name], result.table(f"probe-{name}"))
 
 
 def _on_samples_of(baseline: Baseline, plan: Plan) -> Plan:
@@ -145,7 +144,7 @@ def _on_samples_of(baseline: Baseline, plan: Plan) -> Plan:
 def _compared(
     finished: dict[str, Measurements], name: str, earlier: Baseline | None, plan: Plan
 ) -> dict[str, Measurements]:
-    baseline = earlier or Baseline.of(name, finished[name].record, finished[name].table)
+    baseline = earlier or Baseline(name, finished[name].record, finished[name].table)
     compared = dict(finished)
     for other in finished.keys() - {name}:
         with _errors_naming(other):
@@ -155,15 +154,12 @@ def _compared(
 
 
 def _plan(result: Result, options: ProbeOptions) -> Plan:
-    if options.attack not in ("standard", "quick"):
-        raise InputError(f"--attack is standard or quick, not {options.attack!r}.")
-    if options.attack == "quick" and options.budget is not None:
-        raise InputError("--budget needs --attack standard, which is the default.")
+    if options.attack != "standard":
+        raise InputError(f"There is no --attack {options.attack}: the standard attack is the only one. Leave it out.")
     return Plan(
         samples=None if options.samples == "all" else whole_number(options.samples, "--samples, unless it is 'all',"),
         epsilons=Epsilon.parse_all(options.epsilon),
         budget=parse_budget(options.budget, result.data),
-        attack="quick" if options.attack == "quick" else "standard",
         draws=whole_number(options.draws, "--draws"),
         seed=whole_number(options.seed, "--seed", 0),
         progress=Progress(options.quiet),
@@ -173,19 +169,9 @@ def _plan(result: Result, options: ProbeOptions) -> Plan:
 
 
 def _preparation(name: str, options: ProbeOptions) -> Preparation:
-    def own(given: T | Mapping[str, T]) -> T | None:
-        return given.get(name) if isinstance(given, Mapping) else given
-
-    return Preparation(
-        normalize=own(options.normalize),
-        layout=own(options.layout),
-        classes=own(options.classes),
-        outputs=own(options.outputs),
-        threshold=own(options.threshold),
-        model_input=own(options.model_input),
-        device=options.device,
-        batch_size=whole_number(options.batch_size, "--batch-size"),
-    )
+    given = {option: getattr(options, option) for option in _FOR_EACH_MODEL}
+    own: Json = {option: value.get(name) if isinstance(value, Mapping) else value for option, value in given.items()}
+    return Preparation(**own, device=options.device, batch_size=whole_number(options.batch_size, "--batch-size"))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pandas as pd
 
 from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.deepfool import deepfool_batch
-from wiggleroom.models.attacks.projected_gradient import Logits
+from wiggleroom.models.loading.calling import as_array
 from wiggleroom.models.loading.model import Model
 from wiggleroom.models.plan import Probe
 from wiggleroom.results.probes import ClassChanges, CriticalChanges, DeepFoolAlignment, PairGroup
@@ -52,7 +52,7 @@ def _group(members: Array, confidence: Array) -> PairGroup:
     return PairGroup(share=members.mean(), confidence_mean=theirs.mean(), confidence_std=theirs.std())
 
 
-def alignment_table(probe: Probe, logits: Logits) -> pd.DataFrame:
+def alignment_table(probe: Probe) -> pd.DataFrame:
     """One row for each sample. Only those whose status is "ok" have cosines."""
     model = probe.model
     plan = probe.plan
@@ -68,13 +68,13 @@ def alignment_table(probe: Probe, logits: Logits) -> pd.DataFrame:
             continue
         lines = batch.start + np.flatnonzero(correct)
         start = model.tensor(samples[correct])
-        fooled = deepfool_batch(logits, start, plan.bounds, candidates=_candidates(model))
+        fooled = deepfool_batch(probe.target.logits, start, plan.bounds, candidates=_candidates(model))
         found = fooled.found.cpu().numpy()
         outside_hull = nearest.distances[chosen[lines]] > 0
         perturbation = (fooled.points.cpu() - start.cpu()).double().numpy()
         to_projection = nearest[chosen[lines]] - samples[correct]
         status[lines] = np.where(found, np.where(outside_hull, "ok", "inside hull"), "failed")
-        distance[lines] = np.where(found, fooled.distance.cpu().double().numpy(), np.nan)
+        distance[lines] = np.where(found, as_array(fooled.distance), np.nan)
         cosine[lines] = _cosines(perturbation, to_projection)
         random_cosine[lines] = _cosines(random.normal(size=to_projection.shape), to_projection)
     audited = plan.result.samples.loc[data.rows[chosen]]

@@ -10,8 +10,10 @@ from wiggleroom._core.terminal import command, nearby
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
 from wiggleroom.display.wording import joined, rough_number, rough_percent, sample_called, shortened
 from wiggleroom.engine.topic import Topic
-from wiggleroom.models.evidence import in_points, masking_remedy, model_chapters, model_figures, threat_words
-from wiggleroom.results.probes import AttackedAccuracy, Difference, ProbeRecord, Probes
+from wiggleroom.models.evidence import change_words, model_chapters, model_figures, threat_words
+from wiggleroom.options.commands import ProbeOptions, StudyOptions
+from wiggleroom.options.declaring import flag_name, flags_of
+from wiggleroom.results.probes import AttackedAccuracy, ProbeRecord, Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.robustness.verdict import proved_at, proved_reach
@@ -20,11 +22,11 @@ _NAMED_SAMPLES = 2
 
 
 def model_findings(result: Result) -> Iterator[Finding]:
-    """One short finding for all the models. The first is in its text, and the others are its points."""
-    probes = result.find(Probes)
-    lines = [_one_line(name, model, result) for name, model in probes.models.items()] if probes else []
-    if lines:
-        yield Finding("Models", f"{lines[0]}.", ["models"], lines[1:], points_are_examples=False)
+    """For the audit's verdict, which is short of room: the first model is in the text, and the others are points."""
+    if probes := result.find(Probes):
+        first, *others = (_judgement(name, model, result) for name, model in probes.models.items())
+        yield from _warnings(probes.models)
+        yield Finding("Models", first, ["models"], others, points_are_examples=False)
 
 
 def probe_verdict(result: Result, names: Sequence[str], call: Sequence[str], *, is_gated: bool) -> Verdict:
@@ -35,42 +37,54 @@ def probe_verdict(result: Result, names: Sequence[str], call: Sequence[str], *, 
     headline = f"{shortened(result[DataSummary].name)}: {samples}. Ranges are what to expect on more such samples."
     findings = [
         *_warnings(models),
-        *(_about(name, model, result) for name, model in models.items()),
+        *(Finding("Model", _judgement(name, model, result), ["models"]) for name, model in models.items()),
         *(_against_baseline(name, model, result) for name, model in models.items() if model.versus_baseline),
     ]
     return Verdict(headline, findings, _next_step(models, result, call, is_gated))
 
 
-def _one_line(name: str, model: ProbeRecord, result: Result) -> str:
-    line = f"{shortened(name)} gets {rough_percent(model.accuracy)} right"
-    for attack in model.attacks or ():
-        line += f", {_kept(attack)} at {threat_words(attack, result[DataSummary])}"
-    return line + (" (its gradients mislead attacks)" if any(one.masked for one in model.attacks or ()) else "")
+def flag_words(options: ProbeOptions | StudyOptions) -> Iterator[str]:
+    """The flags that give these options, where they are as they were typed."""
+    usual = type(options)()
+    for name, flag in flags_of(type(options)):
+        value = getattr(options, name)
+        if value != getattr(usual, name):
+            for each in value if flag.kind == "repeated" else [value]:
+                yield from [flag_name(name)] if flag.kind == "switch" else [flag_name(name), str(each)]
 
 
 def _warnings(models: dict[str, ProbeRecord]) -> Iterator[Finding]:
     masked = {name: attack for name, model in models.items() for attack in model.attacks or () if attack.masked}
-    if masked:
-        attack = next(iter(masked.values()))
-        sign = f": {attack.masking}" if len(masked) == 1 else ""
-        text = f"The gradients of {joined(list(map(shortened, masked)))} mislead attacks{sign}."
-        yield Finding("Warning", f"{text} {masking_remedy(attack)}", ["models"], tone="problem")
+    if not masked:
+        return
+    sign = f": {next(iter(masked.values())).masking}" if len(masked) == 1 else ""
+    if all(attack.attack == "standard" for attack in masked.values()):
+        remedy = (
+            "Other searches took over, and may miss weak spots. For a tight figure, remove what hides the gradients."
+        )
+    else:
+        remedy = "An earlier release followed only the gradients, so its figures cannot be trusted. Probe again."
+    text = f"The gradients of {joined(list(map(shortened, masked)))} mislead attacks{sign}. {remedy}"
+    yield Finding("Warning", text, ["models"], tone="problem")
 
 
-def _about(name: str, model: ProbeRecord, result: Result) -> Finding:
+def _judgement(name: str, model: ProbeRecord, result: Result) -> str:
+    """All that any verdict says of one model."""
     data = result[DataSummary]
     text = f"{shortened(name)} gets {rough_percent(model.accuracy)} right{_likely(model.accuracy_interval)}."
-    kept = [f"{_kept(one)}{_likely(one.interval)} at {threat_words(one, data)}" for one in model.attacks or ()]
-    if kept:
-        text += f" Under attack it keeps {joined(kept)}."
+    kept = []
     within_reach = []
     for attack in model.attacks or ():
+        threat = threat_words(attack, data)
+        kept.append(f"{_kept(attack)}{_likely(attack.interval)} at {threat}")
         proved = proved_at(result, model.set, attack.norm, attack.epsilon)
         if proved is not None and attack.accuracy < proved.interval[0]:
-            within_reach.append(f"{rough_percent(proved.share, math.floor)} at {threat_words(attack, data)}")
+            within_reach.append(f"{rough_percent(proved.share, math.floor)} at {threat}")
+    if kept:
+        text += f" Under attack it keeps {joined(kept)}."
     if within_reach:
         text += f" The model is the limit: the data allows {joined(within_reach)}."
-    return Finding("Model", text, ["models"])
+    return text
 
 
 def _against_baseline(name: str, model: ProbeRecord, result: Result) -> Finding:
@@ -83,10 +97,10 @@ def _against_baseline(name: str, model: ProbeRecord, result: Result) -> Finding:
             (f"at {threat_words(attack, result[DataSummary])}", versus.attacks[number], f"regressed_{number}")
         )
     (where, worst, column), *others = sorted(changes, key=lambda change: change[1].interval[1])
-    text = f"{shortened(name)} against {shortened(versus.baseline)} {where}: {_change(worst)}."
+    text = f"{shortened(name)} against {shortened(versus.baseline)} {where}: {change_words(worst)}."
     if worst.regressed:
         text += f" It newly fails on {counted(worst.regressed, 'sample')}{_such_as(name, column, result)}."
-    points = [f"{where}: {_change(difference)}" for where, difference, _ in others]
+    points = [f"{where}: {change_words(difference)}" for where, difference, _ in others]
     return Finding("Baseline", text, ["models"], points, "problem" if worst.interval[1] < 0 else "plain", False)
 
 
@@ -102,14 +116,6 @@ def _likely(interval: tuple[float, float] | None) -> str:
     return f" ({rough_percent(interval[0], math.floor)} to {rough_percent(interval[1], math.ceil)})"
 
 
-def _change(difference: Difference) -> str:
-    low, high = difference.interval
-    if not difference.regressed and not difference.improved:
-        return "the same samples are right"
-    judged = "worse" if high < 0 else "better" if low > 0 else "too close to call"
-    return f"{judged}, {in_points(difference)}"
-
-
 def _such_as(name: str, column: str, result: Result) -> str:
     table = result.table(f"probe-{name}")
     rows = table.loc[table[column].fillna(False), "index"].tolist()
@@ -123,10 +129,7 @@ def _next_step(models: dict[str, ProbeRecord], result: Result, call: Sequence[st
         return None
     again = ["probe", nearby(result.folder), *call]
     name, model = list(models.items())[-1]
-    attacks = [attack for one in models.values() for attack in one.attacks or ()]
-    if model.attacks is None or any(attack.masked and attack.attack == "quick" for attack in attacks):
-        return NextStep("run the full attack", command(*again, "--attack", "standard"))
-    if not attacks:
+    if not model.attacks:
         proved = proved_reach(result)
         radius = rough_number(proved.radius, math.floor).replace(",", "") if proved else "0.1"
         return NextStep("see what it keeps under attack", command(*again, "--epsilon", f"l2:{radius}"))

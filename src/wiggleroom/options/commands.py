@@ -150,9 +150,7 @@ class ProbeOptions:
         str | Mapping[str, float] | None,
         Flag("Accuracy when these features may move so far in their own units, as age=2,income=500.", "LIMITS"),
     ] = None
-    attack: Annotated[
-        str, Flag("standard (the default), or quick for 20 gradient steps.", "KIND", panel=_MEASURING)
-    ] = "standard"
+    attack: Annotated[str, Flag("standard, which is the only kind.", "KIND", panel=_MEASURING)] = "standard"
     baseline: Annotated[str | None, Flag("Compare with this model, of this or an earlier probe.", "NAME")] = None
     samples: Annotated[
         int | str, Flag("How many samples to probe, or all; by default 1000.", "N", panel=_MEASURING)

@@ -25,7 +25,7 @@ from wiggleroom.robustness.hull import Hull, hull_cards
 from wiggleroom.robustness.perception import Perception
 from wiggleroom.robustness.separation import L2, Linf
 from wiggleroom.robustness.verdict import room_findings
-from wiggleroom.studies.evidence import study_chapters
+from wiggleroom.studies.topic import study_chapters
 
 _MOST_ROWS = 200
 _MOST_CARDS = 3

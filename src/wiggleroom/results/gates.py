@@ -16,10 +16,6 @@ from wiggleroom.results.schema import ANY_NAME, ANY_NUMBER, Key, Section, summar
 
 _WORDS = {"inf": math.inf, "true": 1.0, "false": 0.0}
 _ANY_MODEL = f"probe.models.{ANY_NAME}"
-_ATTACKED_FIGURE = re.compile(
-    r"probe\.models\.(?P<model>.+?)(\.versus_baseline)?\.attacks\.(?P<number>\d+)"
-    r"\.(accuracy|interval\.\d|difference|regressed|improved)"
-)
 
 
 class Gate(NamedTuple):
@@ -34,11 +30,6 @@ class Gate(NamedTuple):
             value = math.inf
         if not isinstance(value, int | float):
             return f"{self.text} failed: {self.key} is absent, undefined or not a number."
-        if masked := _masked_under_quick_attack(summary, self.key):
-            return (
-                f"{self.text} failed: the gradients of {masked} mislead, and --attack quick uses nothing else. "
-                "Probe with --attack standard."
-            )
         if self._holds_for(value):
             return None
         rounded = round(value, 4)
@@ -65,15 +56,6 @@ def enforce(gates: list[Gate], summary: Json, result: object) -> None:
     failures = [gate.failure(summary) for gate in gates]
     if any(failures):
         raise RequirementError("\n".join(f"Requirement {failure}" for failure in failures if failure), result)
-
-
-def _masked_under_quick_attack(summary: Json, key: str) -> str | None:
-    """The model's name, if the key holds a figure that only misleading gradients vouch for."""
-    match = _ATTACKED_FIGURE.fullmatch(key)
-    attack = match and _look_up(summary, f"probe.models.{match['model']}.attacks.{match['number']}")
-    if match and isinstance(attack, dict) and attack.get("masked") and attack.get("attack") == "quick":
-        return match["model"]
-    return None
 
 
 def _parsed(text: str) -> Gate:

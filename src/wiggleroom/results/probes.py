@@ -23,7 +23,7 @@ class AttackedAccuracy(AtRadius):
     norm: Annotated[str, "l2 or linf, or budget for --budget."]
     epsilon: Annotated[float, "The radius; 1 for --budget."]
     budget: Annotated[dict[str, float] | None, "How far each feature may move, in its own units."] = None
-    attack: Annotated[str | None, "standard or quick."] = None
+    attack: Annotated[str | None, "standard; or quick, the weaker attack that release 0.2.0 also had."] = None
     accuracy: Annotated[float, "The share that the model gets right, and keeps right under the attack."]
     interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
     bound: Annotated[Literal["upper"], "A stronger attack may lower it, unless it is exact."] = "upper"

@@ -53,7 +53,7 @@ def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> Outcome:
     for name, own in runs.items():
         others = {} if name == "original" else {"original": runs["original"]}
         conditions[name] = _over_runs(PairedRuns(own, others), epsilons, sizes[name])
-    record = CriticalStudy(protocol=experiment.describe(), conditions=conditions, notes=tuple(notes))
+    record = CriticalStudy(protocol=experiment.protocol, conditions=conditions, notes=tuple(notes))
     trained = {name: [run.weights for run in own] for name, own in runs.items()}
     return Outcome(record, trained, arrays={"examples": _corruption_examples(experiment)})
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from wiggleroom._core.errors import counted
-from wiggleroom.display.blocks import Block, Bullets, Chapter, Figures, Grid, Strips, Table, Text
-from wiggleroom.display.cards import corruption_cards
+from wiggleroom.display.blocks import Block, Bullets, Grid, Table, Text
 from wiggleroom.display.drawing import canvas, heat_map, in_percent, legend
 from wiggleroom.display.wording import NORMS, Statement, number, percent
 from wiggleroom.results.result import Result
@@ -22,7 +21,7 @@ from wiggleroom.results.studies import (
     SeriesSpread,
     Spread,
     Studies,
-    TrainingCeiling,
+    StudyProtocol,
     TwinsStudy,
 )
 
@@ -30,9 +29,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+Study: TypeAlias = TwinsStudy | CriticalStudy | RadiusStudy
 _Format: TypeAlias = Callable[[float | None], str]
 
-PAIRING = (
+_PAIRING = (
     "Runs that share a seed start from the same weights, see the images in the same order and are tested on the same "
     "ones. Each difference is the mean over such pairs, with its 95% interval. Shares differ in percentage points."
 )
@@ -50,47 +50,70 @@ _TWIN_ROWS: dict[str, tuple[str, _Format]] = {  # by field of `Twin`
     "global_confidence_unchanged": ("Globally critical: confidence, no change", number),
     "global_confidence_changed": ("Globally critical: confidence, change", number),
 }
-_STUDY_TITLES = {
-    "twins": "Robust and non-robust twins",
-    "critical": "Training on critical points",
-    "radius": "Training at each radius",
-}
-_ABOUT_STUDY = {
-    "twins": "The twin is the robust model trained on with clean data. The first run's pair is also under Models.",
-    "critical": "The added points carry the label of their own sample (own) or that of the hull (hull).",
-    "radius": (
-        "per-class trains each class at its own least hull distance, and class-mean trains all at the mean of those. "
-        "per-sample caps each radius at r'/2."
-    ),
-}
 
 
-def study_statements(name: str, studies: Studies) -> list[Statement]:
-    statements = [Statement(f"Study: {name}", protocol_words(name, studies), "estimates")]
-    statements += _row_by_row(study_grid(name, studies))
-    if (paired := paired_grid(name, studies)).rows:
-        statements += [Statement("Paired differences", PAIRING, "estimates"), *_row_by_row(paired)]
-    if kept := study_named(name, studies).kept_models:
-        statements.append(Statement("Kept models", "\n".join(["In the result folder:", *kept_lines(kept)])))
-    return statements
+def study_blocks(study: Study) -> list[Block]:
+    """Every figure of a study, for the page and for --details."""
+    blocks: list[Block] = [Text(_protocol_words(study), "How it was run"), Table(_grid(study))]
+    if (paired := _paired_grid(study)).rows:
+        blocks += [Text(_PAIRING, "Paired differences"), Table(paired)]
+    if kept := study.kept_models:
+        lines = [f"{condition}: {', '.join(files)}" for condition, files in kept.items()]
+        blocks.append(Bullets(lines, "Kept models, in the result folder"))
+    return blocks
 
 
-def study_grid(name: str, studies: Studies) -> Grid:
-    study = study_named(name, studies)
+def study_statements(name: str, result: Result) -> Iterator[Statement]:
+    """The same in lines, for a terminal."""
+    for block in study_blocks(getattr(result[Studies], name)):
+        if isinstance(block, Table):
+            for topic, *cells in block.content.rows:
+                named = zip(block.content.header[1:], cells, strict=True)
+                yield Statement(topic, "; ".join(f"{title} {cell}" for title, cell in named if cell))
+        elif isinstance(block, Text):
+            yield Statement(block.title, block.content, "estimates")
+        elif isinstance(block, Bullets):
+            yield Statement(block.title, "\n".join(["", *block.content]))
+
+
+def _protocol_words(study: Study) -> str:
+    protocol = study.protocol
+    network = f"the paper's network at width {protocol.width}" if protocol.network == "cnn" else "your own network"
+    sentences = [f"{scale_words(protocol)}, with {network}; tested on {protocol.test_set}."]
+    if protocol.runs > 1:
+        sentences.append("Each value is the mean over the runs, with its range.")
+    if isinstance(study, TwinsStudy) and study.trained_robust:
+        sentences.append(f"The robust model is trained and attacked at {_radius(study)}.")
+    return " ".join([*sentences, *study.notes])
+
+
+def scale_words(protocol: StudyProtocol) -> str:
+    return f"{counted(protocol.runs, 'run')} of {counted(protocol.epochs, 'epoch')} on {protocol.samples:,} images"
+
+
+def _grid(study: Study) -> Grid:
     if isinstance(study, TwinsStudy):
-        return _twins_grid(study)
-    return _critical_grid(study) if isinstance(study, CriticalStudy) else _radius_grid(study)
+        measures = _twin_measures(study)
+        rows = [[words, _with_range(robust, show), _with_range(twin, show)] for words, show, robust, twin in measures]
+        return Grid(["", "robust", "non-robust twin"], rows)
+    titles, conditions = _accuracies(study)
+    cells = {name: list(map(_with_range, spreads)) for name, spreads in conditions.items()}
+    if isinstance(study, CriticalStudy):
+        rows = [[name, f"{found.added:,}", *cells[name]] for name, found in study.conditions.items()]
+        return Grid(["training set", "points added", *titles], rows)
+    rows = [[name, number(found.mean_radius), *cells[name]] for name, found in study.conditions.items()]
+    if study.test_ceiling:
+        rows.append(["ceiling, on the attacked samples", "", "", *(percent(at.at_most) for at in study.test_ceiling)])
+    bounds = [(percent(at.at_least), percent(at.at_most)) for at in study.ceiling]
+    ranges = [low if low == high else f"{low} to {high}" for low, high in bounds]
+    return Grid(["training", "mean radius", *titles], [*rows, ["ceiling, on the training samples", "", "", *ranges]])
 
 
-def paired_grid(name: str, studies: Studies) -> Grid:
+def _paired_grid(study: Study) -> Grid:
     """It has no rows if nothing was compared."""
-    study = study_named(name, studies)
     if isinstance(study, TwinsStudy):
-        rows = [
-            [words, _difference(robust.minus["non_robust"], show)]
-            for words, show, robust, _ in _twin_measures(study)
-            if robust.minus
-        ]
+        compared = ((words, show, robust.minus) for words, show, robust, _ in _twin_measures(study))
+        rows = [[words, _difference(minus["non_robust"], show)] for words, show, minus in compared if minus]
         return Grid(["", "robust minus twin"], rows)
     titles, conditions = _accuracies(study)
     rows = [
@@ -99,38 +122,6 @@ def paired_grid(name: str, studies: Studies) -> Grid:
         for other in spreads[0].minus or ()
     ]
     return Grid(["", *titles], rows)
-
-
-def kept_lines(kept: Mapping[str, Sequence[str]]) -> list[str]:
-    return [f"{condition}: {', '.join(files)}" for condition, files in kept.items()]
-
-
-def protocol_words(name: str, studies: Studies) -> str:
-    study = study_named(name, studies)
-    protocol = study.protocol
-    network = f"the paper's network at width {protocol.width}" if protocol.network == "cnn" else "your own network"
-    sentences = [
-        f"{counted(protocol.runs, 'run')} of {counted(protocol.epochs, 'epoch')} on {protocol.samples:,} images, with "
-        f"{network}; tested on {protocol.test_set}."
-    ]
-    if protocol.runs > 1:
-        sentences.append("Each value is the mean over the runs, with its range.")
-    if isinstance(study, TwinsStudy) and study.trained_robust:
-        sentences.append(f"The robust model is trained and attacked at {_radius(study)}.")
-    return " ".join([*sentences, *study.notes])
-
-
-def _row_by_row(grid: Grid) -> Iterator[Statement]:
-    for topic, *cells in grid.rows:
-        parts = (f"{title} {cell}" for title, cell in zip(grid.header[1:], cells, strict=True) if cell)
-        yield Statement(topic, "; ".join(parts))
-
-
-def study_named(name: str, studies: Studies) -> TwinsStudy | CriticalStudy | RadiusStudy:
-    study: TwinsStudy | CriticalStudy | RadiusStudy | None = getattr(studies, name)
-    if study is None:
-        raise KeyError(name)
-    return study
 
 
 def _twin_measures(study: TwinsStudy) -> Iterator[tuple[str, _Format, Spread, Spread]]:
@@ -143,53 +134,16 @@ def _twin_measures(study: TwinsStudy) -> Iterator[tuple[str, _Format, Spread, Sp
 def _accuracies(study: CriticalStudy | RadiusStudy) -> tuple[list[str], dict[str, list[Spread]]]:
     """The titles of the accuracies, and each condition's values of them."""
     if isinstance(study, RadiusStudy):
-        return ["test accuracy", *_attack_titles(study.ceiling)], {
-            name: [found.test_accuracy, *(attack.accuracy for attack in found.attacks)]
+        titles = ["test accuracy"]
+        plain = {name: [found.test_accuracy] for name, found in study.conditions.items()}
+    else:
+        titles = ["training accuracy", "test accuracy", "corrupted"]
+        plain = {
+            name: [found.train_accuracy, found.test_accuracy, found.corrupted_accuracy]
             for name, found in study.conditions.items()
         }
-    return ["training accuracy", "test accuracy", "corrupted", *_attack_titles(study.conditions["original"].attacks)], {
-        name: [found.train_accuracy, found.test_accuracy, found.corrupted_accuracy]
-        + [attack.accuracy for attack in found.attacks]
-        for name, found in study.conditions.items()
-    }
-
-
-def _attack_titles(radii: Sequence[AtRadius]) -> list[str]:
-    return [f"attacked at {_radius(at)} (upper bound)" for at in radii]
-
-
-def _twins_grid(study: TwinsStudy) -> Grid:
-    rows = [
-        [words, _with_range(robust, show), _with_range(twin, show)]
-        for words, show, robust, twin in _twin_measures(study)
-    ]
-    return Grid(["", "robust", "non-robust twin"], rows)
-
-
-def _critical_grid(study: CriticalStudy) -> Grid:
-    titles, conditions = _accuracies(study)
-    rows = [
-        [name, f"{study.conditions[name].added:,}", *map(_with_range, spreads)] for name, spreads in conditions.items()
-    ]
-    return Grid(["training set", "points added", *titles], rows)
-
-
-def _radius_grid(study: RadiusStudy) -> Grid:
-    titles, conditions = _accuracies(study)
-    rows = [
-        [name, number(study.conditions[name].mean_radius), *map(_with_range, spreads)]
-        for name, spreads in conditions.items()
-    ]
-    if study.test_ceiling:
-        rows.append(["ceiling, on the attacked samples", "", "", *(percent(at.at_most) for at in study.test_ceiling)])
-    rows.append(["ceiling, on the training samples", "", "", *map(_ceiling, study.ceiling)])
-    return Grid(["training", "mean radius", *titles], rows)
-
-
-def _ceiling(ceiling: TrainingCeiling) -> str:
-    low = percent(ceiling.at_least)
-    high = percent(ceiling.at_most)
-    return low if low == high else f"{low} to {high}"
+    titles += [f"attacked at {_radius(at)} (upper bound)" for at in study.conditions[next(iter(plain))].attacks]
+    return titles, {name: plain[name] + [at.accuracy for at in study.conditions[name].attacks] for name in plain}
 
 
 def _radius(at: AtRadius) -> str:
@@ -210,30 +164,6 @@ def _difference(difference: Difference, show: _Format = percent) -> str:
         return f"{signed(difference.mean)} (one run: no interval)"
     low, high = difference.interval
     return f"{signed(difference.mean)} ({signed(low)} to {signed(high)})"
-
-
-def study_chapters(result: Result) -> Iterator[Chapter]:
-    for name, study in result.find(Studies) or ():
-        if study is not None:
-            yield _study(name, result)
-
-
-def _study(name: str, result: Result) -> Chapter:
-    studies = result[Studies]
-    blocks: list[Block] = [
-        Text(f"{_ABOUT_STUDY[name]} {protocol_words(name, studies)}"),
-        Table(study_grid(name, studies)),
-    ]
-    if (paired := paired_grid(name, studies)).rows:
-        blocks += [Text(PAIRING, "Paired differences"), Table(paired)]
-    blocks.append(Figures([f"study-{name}"]))
-    if kept := getattr(studies, name).kept_models:
-        blocks.append(Bullets(kept_lines(kept), "Kept models"))
-    examples = result.arrays(f"study-{name}").get("examples")
-    if examples is not None and studies.critical is not None:
-        corruptions = list(studies.critical.conditions["original"].corruptions)
-        blocks.append(Strips(corruption_cards(examples, corruptions), "The corruptions"))
-    return Chapter(f"study-{name}", _STUDY_TITLES[name], blocks)
 
 
 def study_figures(result: Result) -> Iterator[tuple[str, Figure]]:
@@ -280,7 +210,9 @@ def _accuracy_by_radius(study: RadiusStudy, norm: str) -> Figure:
     figure, axes = canvas("Test accuracy under attack", f"attack radius ε ({NORMS[norm]})", "accuracy", 4.4)
     for name, condition in study.conditions.items():
         attacks = sorted((at for at in condition.attacks if at.norm == norm), key=lambda at: at.epsilon)
-        curve = _as_series([condition.test_accuracy, *(attack.accuracy for attack in attacks)])
+        points = [condition.test_accuracy, *(attack.accuracy for attack in attacks)]
+        mean, low, high = np.array([(point.mean, point.min, point.max) for point in points], float).T
+        curve = SeriesSpread(mean=tuple(mean), min=tuple(low), max=tuple(high))
         _plot_with_range(axes, [0, *(attack.epsilon for attack in attacks)], curve, name)
     ceilings = sorted((at.epsilon, at.at_most) for at in study.test_ceiling or () if at.norm == norm)
     if ceilings:  # A ceiling holds at every larger radius, and says nothing of smaller ones.
@@ -290,11 +222,6 @@ def _accuracy_by_radius(study: RadiusStudy, norm: str) -> Figure:
     in_percent(axes)
     legend(axes, loc="below")
     return figure
-
-
-def _as_series(points: Sequence[Spread]) -> SeriesSpread:
-    mean, low, high = np.array([(point.mean, point.min, point.max) for point in points], float).T
-    return SeriesSpread(mean=tuple(mean), min=tuple(low), max=tuple(high))
 
 
 def _plot_with_range(axes: Axes, x: Sequence[float], curve: SeriesSpread, label: str) -> None:

@@ -9,16 +9,15 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.files import replacing
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.pytorch import scores_in, torch
+from wiggleroom._core.pytorch import device_named, scores_in, torch
 from wiggleroom._core.records import Record, to_json
 from wiggleroom._core.types import Array
 from wiggleroom._core.version import VERSION
@@ -32,53 +31,19 @@ from wiggleroom.results.store import Store
 from wiggleroom.results.studies import StudyProtocol
 from wiggleroom.robustness.hull import Hull
 from wiggleroom.robustness.perception import observer_of
-from wiggleroom.studies.training import Images, NetworkFactory, Threat, seeded, train
+from wiggleroom.studies.training import Images, Threat, network_factory, seeded, train
 
 Numbers = TypeVar("Numbers", bound=Record)
 Weights: TypeAlias = Mapping[str, "torch.Tensor"]  # a state dict
 
-_METHOD = 2  # Raise it when the same key would give another run, so that no pair mixes two methods.
-MOST_TESTED = 10_000
+_METHOD = 3  # Raise it when the same key would give another run, so that no pair mixes two methods.
+_MOST_TESTED = 10_000
 
 
 @dataclass(frozen=True)
 class Run(Generic[Numbers]):
     numbers: Numbers
     weights: Mapping[str, Weights] = field(default_factory=dict)  # of the networks that it trained, by name
-
-
-class FinishedRuns:
-    """A run is found again by a key, which holds all else that decides it. A result with no folder keeps none."""
-
-    def __init__(self, result: Result, held_out: LabelledData, network_signature: str) -> None:
-        self._store = None if result.folder is None else Store(result.folder)
-        self._common_key = [
-            VERSION,
-            _METHOD,
-            result.data.fingerprint,
-            held_out.fingerprint,
-            result[Hull].neighbors,
-            _observer_key(observer_of(result)),
-            network_signature,
-        ]
-
-    def find(self, key: object, kind: type[Numbers]) -> Run[Numbers] | None:
-        path = self._path(key)
-        if path is None or not path.is_file():
-            return None
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-        return Run(kind.model_validate(json.loads(stored["numbers"])), stored["weights"])
-
-    def keep(self, key: object, run: Run[Numbers]) -> None:
-        if path := self._path(key):
-            with replacing(path) as scratch:
-                torch.save({"numbers": to_json(run.numbers), "weights": run.weights}, scratch)
-
-    def _path(self, key: object) -> Path | None:
-        if self._store is None:
-            return None
-        name = hashlib.sha256(to_json([self._common_key, key]).encode()).hexdigest()[:24]
-        return self._store.scratch(".studies") / f"{name}.pt"
 
 
 def digest(*arrays: Array) -> str:
@@ -92,74 +57,47 @@ def _observer_key(observer: Observer | None) -> object:
     return [observer.name, observer.lattice, None if table is None else digest(table)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Protocol:
-    epochs: int
-    runs: int
-    samples: int | None  # None for all
-    width: int
-    attack_steps: int
-    attack_samples: int
-    seed: int
-    network: Literal["cnn", "own"]
-
-    @classmethod
-    def of(cls, options: StudyOptions) -> Self:
-        samples = options.samples
-        return cls(
-            epochs=whole_number(options.epochs, "--epochs"),
-            runs=whole_number(options.runs, "--runs"),
-            samples=None if samples == "all" else whole_number(samples, "--samples, unless it is 'all',", 2),
-            width=whole_number(options.width, "--width"),
-            attack_steps=whole_number(options.attack_steps, "--attack-steps"),
-            attack_samples=whole_number(options.attack_samples, "--attack-samples"),
-            seed=whole_number(options.seed, "--seed", 0),
-            network="cnn" if options.model is None and options.robust is None else "own",
-        )
-
-
 class Experiment:
     """`train` and `test` are shuffled, so that any first few of them are a random sample."""
 
-    def __init__(
-        self, result: Result, protocol: Protocol, factory: NetworkFactory, device: torch.device, progress: Progress
-    ) -> None:
+    def __init__(self, result: Result, options: StudyOptions) -> None:
         self.result = result
-        self.protocol = protocol
-        self.device = device
-        self.progress = progress
-        self._factory = factory
+        self.data = data = result.data
+        self.device = device_named(options.device)
+        self.progress = Progress(options.quiet)
+        self.held_out, test_origin = held_out_set(result)
+        self._factory = network_factory(data, options)
         self._advance: Callable[[float], None] = lambda _: None
 
-        self.data = result.data
-        self.held_out, self._test_origin = held_out_set(result)
-        random = np.random.default_rng(protocol.seed)
-        self.train_positions = random.permutation(len(self.data))[: protocol.samples]
-        self.test_positions = random.permutation(len(self.held_out))[:MOST_TESTED]
-        train_labels = self.data.labels[self.train_positions]
-        test_labels = self.held_out.labels_among(self.data.classes)[self.test_positions]
-        self.train = Images.of(self.data.features.take(self.train_positions), train_labels)
+        seed = whole_number(options.seed, "--seed", 0)
+        most = None if options.samples == "all" else whole_number(options.samples, "--samples, unless it is 'all',", 2)
+        random = np.random.default_rng(seed)
+        self.train_positions = random.permutation(len(data))[:most]
+        self.test_positions = random.permutation(len(self.held_out))[:_MOST_TESTED]
+        test_labels = self.held_out.labels_among(data.classes)[self.test_positions]
+        self.train = Images.of(data.features.take(self.train_positions), data.labels[self.train_positions])
         self.test = Images.of(self.held_out.features.take(self.test_positions), test_labels)
-
-        with seeded(protocol.seed, device):
-            signature = _checked_signature(self.network(), self.train.x[:2].to(device), len(self.data.classes))
-        self._finished = FinishedRuns(result, self.held_out, signature)
-
-    def describe(self) -> StudyProtocol:
-        protocol = self.protocol
-        return StudyProtocol(
-            epochs=protocol.epochs,
-            runs=protocol.runs,
+        self.attack_samples = whole_number(options.attack_samples, "--attack-samples")
+        self.protocol = StudyProtocol(
+            epochs=whole_number(options.epochs, "--epochs"),
+            runs=whole_number(options.runs, "--runs"),
             samples=len(self.train_positions),
-            width=protocol.width,
-            attack_steps=protocol.attack_steps,
-            seed=protocol.seed,
+            width=whole_number(options.width, "--width"),
+            attack_steps=whole_number(options.attack_steps, "--attack-steps"),
+            seed=seed,
             test_samples=len(self.test_positions),
-            attacked_samples=min(len(self.test_positions), protocol.attack_samples),
-            test_set=self._test_origin,
+            attacked_samples=min(len(self.test_positions), self.attack_samples),
+            test_set=test_origin,
             device=str(self.device),
-            network=protocol.network,
+            network="cnn" if options.model is None and options.robust is None else "own",
         )
+        with seeded(seed, self.device):
+            signature = _checked_signature(self.network(), self.train.x[:2].to(self.device), len(data.classes))
+        self._shared_key = [  # all that decides a run, but for its number and its condition
+            [VERSION, _METHOD],
+            [data.fingerprint, self.held_out.fingerprint, result[Hull].neighbors, _observer_key(observer_of(result))],
+            [signature, self.attack_samples, self.protocol.model_dump(exclude={"runs", "device", "test_set"})],
+        ]
 
     def network(self, weights: Weights | None = None) -> torch.nn.Module:
         """A fresh one, or a trained one ready to be tested."""
@@ -172,7 +110,7 @@ class Experiment:
 
     def attacked(self, images: Images, number: int) -> Array:
         """The positions that the runs of one seed attack. Each seed takes others, so intervals cover the draw."""
-        count = min(len(images.y), self.protocol.attack_samples)
+        count = min(len(images.y), self.attack_samples)
         return (number * count + np.arange(count)) % len(images.y)
 
     def threat(self, norm: str, radius: float | Array) -> Threat | None:
@@ -207,14 +145,18 @@ class Experiment:
 
         Every condition's work begins by making its network, so those of one number start from the same weights.
         """
-        key = [asdict(self.protocol) | {"runs": number}, condition]  # More runs extend a finished study.
-        run = self._finished.find(key, kind)
-        if run is None:
-            with seeded(self.protocol.seed + number, self.device):
-                run = work()
-            self._finished.keep(key, run)
-        else:
+        name = hashlib.sha256(to_json([self._shared_key, number, condition]).encode()).hexdigest()[:24]
+        folder = self.result.folder
+        path = None if folder is None else Store(folder).scratch(".studies") / f"{name}.pt"
+        if path is not None and path.is_file():
+            stored = torch.load(path, map_location="cpu", weights_only=True)
             self._advance(cost)
+            return Run(kind.model_validate(json.loads(stored["numbers"])), stored["weights"])
+        with seeded(self.protocol.seed + number, self.device):
+            run = work()
+        if path is not None:
+            with replacing(path) as scratch:
+                torch.save({"numbers": to_json(run.numbers), "weights": run.weights}, scratch)
         return run
 
 
@@ -233,20 +175,16 @@ def _checked_signature(network: torch.nn.Module, x: torch.Tensor, classes: int) 
     return repr(network) + digest(*weights, out.float().cpu().numpy().round(2))
 
 
-class HeldOut(NamedTuple):
-    data: LabelledData
-    origin: str  # in words
-
-
-def held_out_set(result: Result) -> HeldOut:
+def held_out_set(result: Result) -> tuple[LabelledData, str]:
+    """The set to test on, and where it comes from, in words."""
     if result.held_out is not None:
-        return HeldOut(result.held_out, "the audit's held-out set")
+        return result.held_out, "the audit's held-out set"
     source = result.data.source
     if source is not None and not source.options.get("labels"):
         asked = None if result.data.transform.split else "test"  # A source without splits is then not read again.
         with suppress(NoSplitError):
             data = read_held_out(source.location, result.data, result.sets.reading, split=asked)
-            return HeldOut(data, f"the source's {data.transform.split} split")
+            return data, f"the source's {data.transform.split} split"
     raise InputError(
         "A study needs a test set, and the audit has none, nor its source a test split. Audit with --against DATA."
     )

@@ -75,7 +75,7 @@ def run(experiment: Experiment, epsilons: tuple[Epsilon, ...]) -> Outcome:
         others = {other: numbers[other] for other in _compared_with(name, epsilons)}
         conditions[name] = _over_runs(PairedRuns(numbers[name], others), threat, epsilons)
     record = RadiusStudy(
-        protocol=experiment.describe(),
+        protocol=experiment.protocol,
         conditions=conditions,
         class_radii=by_class,
         ceiling=tuple(_training_ceiling(experiment, epsilon) for epsilon in epsilons),

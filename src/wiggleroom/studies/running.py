@@ -8,8 +8,7 @@ from typing import TypeVar
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.exact import typed
-from wiggleroom._core.progress import Progress
-from wiggleroom._core.pytorch import device_named, torch_threads
+from wiggleroom._core.pytorch import torch_threads
 from wiggleroom.options.commands import StudyOptions
 from wiggleroom.options.declaring import keywords_of
 from wiggleroom.results.epsilon import Epsilon
@@ -17,10 +16,10 @@ from wiggleroom.results.result import Result, ResultHandle, result_of
 from wiggleroom.results.store import Store
 from wiggleroom.robustness.hull import Hull
 from wiggleroom.studies import critical, radius, twins
-from wiggleroom.studies.experiment import Experiment, Protocol
+from wiggleroom.studies.experiment import Experiment
 from wiggleroom.studies.outcome import exported, keep_models
 from wiggleroom.studies.radius import least_hull_distance
-from wiggleroom.studies.training import network_factory, seeded
+from wiggleroom.studies.training import seeded
 
 STUDIES = ("twins", "critical", "radius")
 
@@ -43,18 +42,15 @@ def study(name: str, result: H, options: StudyOptions) -> H:
 def run_study(name: str, result: Result, options: StudyOptions) -> None:
     """Add the study to the result."""
     _check_request(name, options)
-    protocol = Protocol.of(options)
     asked = tuple(dict.fromkeys(Epsilon.parse_all(options.epsilon)))
-    device = device_named(options.device)
     _check_audit(result)
     epsilons = asked or _default_radii(name, result)
-    progress = Progress(options.quiet)
 
     lock = nullcontext() if result.folder is None else Store(result.folder).locked()
     with torch_threads(options.threads), lock:
-        experiment = Experiment(result, protocol, network_factory(result.data, options), device, progress)
+        experiment = Experiment(result, options)
         if options.keep_models or name == "twins":
-            with seeded(protocol.seed, device):
+            with seeded(experiment.protocol.seed, experiment.device):
                 exported(experiment)  # If this fails, let it fail before the training.
         if name == "twins":
             outcome = twins.run(experiment, epsilons, already_robust=options.robust is not None)
@@ -66,7 +62,7 @@ def run_study(name: str, result: Result, options: StudyOptions) -> None:
             files = keep_models(experiment, name, outcome.trained)
             outcome = replace(outcome, record=outcome.record.changed(kept_models=files))
     for note in outcome.record.notes:
-        progress.say(f"Note: {note}")
+        experiment.progress.say(f"Note: {note}")
     outcome.add_to(result, name)
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import command, nearby
-from wiggleroom.display.blocks import Finding, NextStep
-from wiggleroom.display.wording import joined, rough_number, rough_percent, typed_radius
+from wiggleroom.display.blocks import Block, Chapter, Figures, Finding, NextStep, Statements, Strips, Text
+from wiggleroom.display.cards import corruption_cards
+from wiggleroom.display.wording import Statement, joined, rough_number, rough_percent, typed_radius
 from wiggleroom.engine.topic import Topic
+from wiggleroom.models.topic import flag_words
 from wiggleroom.options.commands import StudyOptions
-from wiggleroom.options.declaring import flag_name, flags_of
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import AtRadius, DataSummary
 from wiggleroom.results.studies import (
@@ -25,11 +26,26 @@ from wiggleroom.results.studies import (
     StudyProtocol,
     TwinsStudy,
 )
-from wiggleroom.studies.evidence import study_chapters, study_figures, study_named
+from wiggleroom.studies.evidence import Study, scale_words, study_blocks, study_figures
 
+_TITLES = {
+    "twins": "Robust and non-robust twins",
+    "critical": "Training on critical points",
+    "radius": "Training at each radius",
+}
+_ABOUT = {
+    "twins": (
+        "The twin is the robust model, trained further on clean images. The first run's pair is also under Models, "
+        "where a stronger attack may break more of its answers."
+    ),
+    "critical": "The added points carry the label of their own sample (own) or that of the hull (hull).",
+    "radius": (
+        "per-class trains each class at its own least hull distance, and class-mean trains all at the mean of those. "
+        "per-sample caps each radius at r'/2."
+    ),
+}
 _BLENDS = {"local": "close blend", "global": "very close blend"}
 _LABELS = {"own": "the image's label", "hull": "the other class's label"}
-_USUAL = StudyOptions()
 
 
 def study_findings(result: Result) -> Iterator[Finding]:
@@ -40,8 +56,8 @@ def study_findings(result: Result) -> Iterator[Finding]:
 
 
 def findings_of_study(name: str, result: Result) -> list[Finding]:
-    """What a study that has just run found."""
-    study = study_named(name, result[Studies])
+    """A study's conclusions, for the terminal and for the head of its chapter."""
+    study: Study = getattr(result[Studies], name)
     if isinstance(study, TwinsStudy):
         found = _twins(study, result[DataSummary])
     elif isinstance(study, CriticalStudy):
@@ -49,6 +65,49 @@ def findings_of_study(name: str, result: Result) -> list[Finding]:
     else:
         found = _radius(study, result[DataSummary])
     return [*found, _how_sure(study.protocol)]
+
+
+def study_chapters(result: Result) -> Iterator[Chapter]:
+    for name, study in result.find(Studies) or ():
+        if study is None:
+            continue
+        blocks: list[Block] = [Text(_ABOUT[name]), *study_blocks(study), Figures([f"study-{name}"])]
+        if _is_paired(study):
+            findings = findings_of_study(name, result)
+            blocks.insert(0, Statements([Statement(one.topic, " ".join([one.text, *one.points])) for one in findings]))
+        if (examples := result.arrays(f"study-{name}").get("examples")) is not None:
+            corruptions = list(study.conditions["original"].corruptions)
+            blocks.append(Strips(corruption_cards(examples, corruptions), "The corruptions"))
+        yield Chapter(f"study-{name}", _TITLES[name], blocks)
+
+
+def next_step(name: str, result: Result, folder: Path, options: StudyOptions, moved: str | None) -> NextStep:
+    """`options` and `moved` are as they were typed."""
+    study: Study = getattr(result[Studies], name)
+    where = [nearby(folder), *([] if moved is None else ["--data", moved])]
+    if study.protocol.runs == 1:
+        more = flag_words(replace(options, runs=StudyOptions().runs))
+        return NextStep("add four more runs, to tell differences from chance", command("study", name, *where, *more))
+    if study.kept_models is None:
+        again = command("study", name, *where, *flag_words(replace(options, keep_models=True)))
+        return NextStep("save the trained models, which reuses the finished runs", again)
+    at: AtRadius | None
+    if isinstance(study, TwinsStudy):
+        file, at = study.kept_models["robust"][-1], study  # The first run's has been probed already.
+    elif isinstance(study, CriticalStudy):
+        file, at = study.kept_models["original"][0], next(iter(study.conditions["original"].attacks), None)
+    else:
+        file, at = study.kept_models[next(one for one in study.conditions if ":" in one)][0], study.ceiling[0]
+    attack = [] if at is None else ["--epsilon", typed_radius(at.norm, at.epsilon, result[DataSummary])]
+    probe = command("probe", *where, "--model", f"trained={nearby(folder / file)}", *attack)
+    return NextStep("test a saved model with a stronger attack", probe)
+
+
+def _is_paired(study: Study) -> bool:
+    """The conclusions rest on paired runs, which the first release did not record."""
+    if isinstance(study, TwinsStudy):
+        return study.models.robust.accuracy.runs is not None
+    return all(condition.test_accuracy.runs is not None for condition in study.conditions.values())
 
 
 def _twins(study: TwinsStudy, data: DataSummary) -> Iterator[Finding]:
@@ -124,10 +183,10 @@ def _radius(study: RadiusStudy, data: DataSummary) -> Iterator[Finding]:
 
 
 def _how_sure(protocol: StudyProtocol) -> Finding:
-    scale = f"{counted(protocol.runs, 'run')} of {counted(protocol.epochs, 'epoch')} on {protocol.samples:,} images."
+    scale = scale_words(protocol)
     if protocol.runs == 1:
-        return Finding("How sure", f"{scale} With one run, any difference may be chance.", tone="problem")
-    return Finding("How sure", f"{scale} Brackets hold 95% intervals, and more --runs narrow them.")
+        return Finding("How sure", f"{scale}. With one run, any difference may be chance.", tone="problem")
+    return Finding("How sure", f"{scale}. Brackets hold 95% intervals, and more --runs narrow them.")
 
 
 def _share(spread: Spread) -> str:
@@ -166,47 +225,6 @@ def _compared(spread: Spread, other: str) -> str:
 
 def _points(share: float) -> str:
     return f"{abs(100 * share):.{2 if 0 < abs(share) < 0.001 else 1}f}"
-
-
-def next_step(name: str, result: Result, folder: Path, options: StudyOptions, moved: str | None) -> NextStep:
-    """`options` and `moved` are as they were typed."""
-    study = study_named(name, result[Studies])
-    data = [] if moved is None else ["--data", moved]
-    again = ["study", name, nearby(folder), *data]
-    if study.protocol.runs == 1:
-        more = replace(options, runs=_USUAL.runs)
-        return NextStep("add four more runs, to tell differences from chance", command(*again, *_flags(more)))
-    file, at = _worth_probing(study)
-    if file is None:
-        keeping = replace(options, keep_models=True)
-        return NextStep("save the trained models, which reuses the finished runs", command(*again, *_flags(keeping)))
-    attack = [] if at is None else ["--epsilon", typed_radius(at.norm, at.epsilon, result[DataSummary])]
-    probe = command("probe", nearby(folder), *data, "--model", f"trained={nearby(folder / file)}", *attack)
-    return NextStep("test a saved model with a stronger attack", probe)
-
-
-def _worth_probing(study: TwinsStudy | CriticalStudy | RadiusStudy) -> tuple[str | None, AtRadius | None]:
-    """A saved model, if there is one, and the radius to attack it at."""
-    if isinstance(study, TwinsStudy):
-        return "twins-robust.pt2", study
-    if study.kept_models is None:
-        return None, None
-    if isinstance(study, CriticalStudy):
-        return study.kept_models["original"][0], next(iter(study.conditions["original"].attacks), None)
-    first = next(name for name in study.conditions if ":" in name)
-    return study.kept_models[first][0], study.ceiling[0]
-
-
-def _flags(options: StudyOptions) -> Iterator[str]:
-    for name, flag in flags_of(StudyOptions):
-        value = getattr(options, name)
-        if value == getattr(_USUAL, name):
-            continue
-        if flag.kind == "switch":
-            yield flag_name(name)
-            continue
-        for each in value if flag.kind == "repeated" else [value]:
-            yield from (flag_name(name), str(each))
 
 
 TOPIC = Topic(verdict=study_findings, chapters=lambda result, _: study_chapters(result), figures=study_figures)

@@ -15,7 +15,7 @@ from wiggleroom.models.loading import loader
 from wiggleroom.models.loading.backend import Preparation
 from wiggleroom.models.loading.model import Model
 from wiggleroom.models.measuring import Measurements, measure
-from wiggleroom.models.plan import Plan, Probe, classify_test_sample
+from wiggleroom.models.plan import Plan, Probe
 from wiggleroom.models.probing import check_names
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.probes import ProbeRecord
@@ -23,20 +23,25 @@ from wiggleroom.results.studies import Twin, Twins, TwinsStudy
 from wiggleroom.robustness.hull import Hull
 from wiggleroom.studies.experiment import Experiment, Run
 from wiggleroom.studies.outcome import Outcome, PairedRuns, exported
-from wiggleroom.studies.training import Threat, weights_of
+from wiggleroom.studies.training import Images, Threat, accuracy, weights_of
 
 _ROBUST = "twins-robust"
 _NON_ROBUST = "twins-non-robust"
 _DRAWS = 32
 
 
+class _Tested(Record):
+    probe: ProbeRecord
+    attacked_accuracy: float
+
+
 class _Pair(Record):
-    robust: ProbeRecord
-    non_robust: ProbeRecord
+    robust: _Tested
+    non_robust: _Tested
 
 
 def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], *, already_robust: bool) -> Outcome:
-    """The first run's pair is saved, and added to the probes."""
+    """The first run's pair is saved, and added to the probes, with the stronger attack of those."""
     if len(epsilons) > 1:
         raise InputError("The twins study trains at one radius: give --epsilon once.")
     check_names([_ROBUST, _NON_ROBUST], experiment.result)
@@ -45,7 +50,7 @@ def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], *, already_robust
     plan = Plan(
         result=experiment.result,
         held_out=experiment.held_out,
-        samples=experiment.protocol.attack_samples,
+        samples=experiment.attack_samples,
         epsilons=epsilons,
         draws=_DRAWS,
         seed=experiment.protocol.seed,
@@ -69,7 +74,7 @@ def run(experiment: Experiment, epsilons: tuple[Epsilon, ...], *, already_robust
         non_robust=_over_runs(PairedRuns(non_robust, {})),
     )
     record = TwinsStudy(
-        protocol=experiment.describe(),
+        protocol=experiment.protocol,
         norm=epsilon.norm,
         epsilon=float(epsilon.radius),
         trained_robust=not already_robust,
@@ -88,25 +93,31 @@ def _one_run(experiment: Experiment, threat: Threat | None, already_robust: bool
     if not already_robust:
         experiment.fit(robust, threat)
     non_robust = experiment.fit(copy.deepcopy(robust))
-    pair = _Pair(robust=_probed(robust, plan).record, non_robust=_probed(non_robust, plan).record)
+    pair = _Pair(robust=_tested(experiment, robust, plan), non_robust=_tested(experiment, non_robust, plan))
     return Run(pair, {_ROBUST: weights_of(robust), _NON_ROBUST: weights_of(non_robust)})
+
+
+def _tested(experiment: Experiment, network: torch.nn.Module, plan: Plan) -> _Tested:
+    """Under the same attack as in the other studies."""
+    probe = _probed(network, replace(plan, epsilons=())).record
+    labels = plan.test_set.labels_among(experiment.data.classes)[plan.test_positions]
+    images = Images.of(plan.test_set.features.take(plan.test_positions), labels)
+    return _Tested(probe=probe, attacked_accuracy=accuracy(network.eval(), images, experiment.device, *plan.epsilons))
 
 
 def _probed(network: torch.nn.Module, plan: Plan) -> Measurements:
     with Model.ready(loader.load(network), plan.result.data, Preparation(layout="nchw")) as model:
-        probe = Probe("twin", model, plan)
-        return measure(probe, classify_test_sample(probe))
+        return measure(Probe("twin", model, plan))
 
 
 def _over_runs(runs: PairedRuns[dict[str, float | None]]) -> Twin:
     return Twin(**{name: runs.spread(methodcaller("get", name)) for name in Twin.model_fields})
 
 
-def _compared(record: ProbeRecord) -> dict[str, float | None]:
+def _compared(tested: _Tested) -> dict[str, float | None]:
     """One run's value of each field of `Twin`, as far as it was measured."""
-    values: dict[str, float | None] = {"accuracy": record.accuracy}
-    if record.attacks:
-        values["attacked_accuracy"] = record.attacks[0].accuracy
+    record = tested.probe
+    values: dict[str, float | None] = {"accuracy": record.accuracy, "attacked_accuracy": tested.attacked_accuracy}
     if record.deepfool:
         values["median_cosine"] = record.deepfool.median_cosine
         values["positive_cosine_share"] = record.deepfool.positive_share

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import softmax
@@ -19,6 +19,7 @@ from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.projected_gradient import Logits
 from wiggleroom.models.attacks.trial import Trial
+from wiggleroom.models.loading.calling import as_array
 from wiggleroom.models.loading.model import Model
 
 Weigh: TypeAlias = Callable[[slice, Array], Array]  # from some points' scores to the weight of each in the loss
@@ -37,44 +38,30 @@ _REVIEWS = 8  # how often in a run the step may be halved
 _SHARPNESS = 4.0
 
 
-class Slopes(NamedTuple):
-    scores: Array
-    slopes: Array  # of the weighted sum of each point's scores; 0 where it is not finite
-
-
 @dataclass(frozen=True)
 class Gradients:
     model: Model
     logits: Logits
     shape: tuple[int, ...]  # of one sample
 
-    def at(self, points: Array, weigh: Weigh) -> Slopes:
+    def at(self, points: Array, weigh: Weigh) -> tuple[Array, Array]:
+        """Each point's scores, and the slopes of their weighted sum, which are 0 where they are not finite."""
         size = self.model.caller.batch_size
         batches = [self._batch(points, slice(start, start + size), weigh) for start in range(0, len(points), size)]
-        return Slopes(*map(np.concatenate, zip(*batches, strict=True)))
+        scores, slopes = map(np.concatenate, zip(*batches, strict=True))
+        return scores, slopes
 
     def scores(self, points: Array) -> Array:
-        return self.at(points, lambda _, scores: np.zeros_like(scores)).scores
+        return self.at(points, lambda _, scores: np.zeros_like(scores))[0]
 
-    def _batch(self, points: Array, batch: slice, weigh: Weigh) -> Slopes:
+    def _batch(self, points: Array, batch: slice, weigh: Weigh) -> tuple[Array, Array]:
         inputs = self.model.tensor(points[batch].reshape(-1, *self.shape)).requires_grad_()
         with torch.enable_grad():
             logits = self.logits(inputs)
-        scores = _as_array(logits.nan_to_num())
+        scores = as_array(logits.nan_to_num())
         weights = torch.as_tensor(weigh(batch, scores), dtype=logits.dtype, device=logits.device)
         (slopes,) = torch.autograd.grad(logits, inputs, weights, materialize_grads=True)
-        return Slopes(scores, _as_array(slopes.nan_to_num(0, 0, 0)).reshape(len(scores), -1))
-
-
-def _as_array(tensor: torch.Tensor) -> Array:
-    return tensor.detach().cpu().double().numpy()
-
-
-class Peak(NamedTuple):
-    """The best that a run reached for each sample."""
-
-    losses: Array
-    points: Array
+        return scores, as_array(slopes.nan_to_num(0, 0, 0)).reshape(len(scores), -1)
 
 
 def untargeted(trial: Trial, gradients: Gradients) -> None:
@@ -88,17 +75,15 @@ def targeted(trial: Trial, gradients: Gradients) -> None:
     margins = -trial.leads(rows, scores)
     rivals = trial.rivals(rows, scores, _RIVALS)
 
-    losses = np.transpose(
-        [climb(trial, gradients, rows, region.centres, _SCOUTING_STEPS, one).losses for one in rivals.T]
-    )
+    losses = np.transpose([climb(trial, gradients, rows, region.centres, _SCOUTING_STEPS, one) for one in rivals.T])
     order = np.argsort(-losses, axis=1, kind="stable")[:, :_FOLLOWED_RIVALS]
     rivals = np.take_along_axis(rivals, order, axis=1)
     losses = np.take_along_axis(losses, order, axis=1)
 
     def run_again(chosen: Array, places: Array, steps: int) -> None:
         starts = region.take(chosen).random(trial.random)
-        peak = climb(trial, gradients, rows[chosen], starts, steps, rivals[chosen, places])
-        losses[chosen, places] = np.maximum(losses[chosen, places], peak.losses)
+        peaks = climb(trial, gradients, rows[chosen], starts, steps, rivals[chosen, places])
+        losses[chosen, places] = np.maximum(losses[chosen, places], peaks)
 
     for place in range(rivals.shape[1]):
         chosen = np.flatnonzero((losses[:, place] >= -_PROMISING * margins) | (place == 0))
@@ -110,9 +95,10 @@ def targeted(trial: Trial, gradients: Gradients) -> None:
 
 def climb(
     trial: Trial, gradients: Gradients, rows: Array, starts: Array, steps: int, targets: Array | None = None
-) -> Peak:
-    """One run for each row that stands. Where the loss stops rising, it goes back to its peak with half the step."""
-    peak = Peak(np.full(len(rows), -np.inf), starts.copy())
+) -> Array:
+    """Gives each row's highest loss. Where the loss stops rising, the run goes back to its peak with half the step."""
+    peaks = np.full(len(rows), -np.inf)
+    peak_points = starts.copy()
     points = starts.copy()
     before = starts.copy()
     strides = np.full(len(rows), 2.0 if steps > _SCOUTING_STEPS else 1.0)
@@ -130,15 +116,15 @@ def climb(
         trial.confirm(rows[live][leads >= 0], here[leads >= 0])
 
         losses = leads if targets is None else (weigh(slice(None), scores) * scores).sum(axis=1)
-        higher = losses > peak.losses[live]
-        peak.losses[live[higher]] = losses[higher]
-        peak.points[live[higher]] = here[higher]
+        higher = losses > peaks[live]
+        peaks[live[higher]] = losses[higher]
+        peak_points[live[higher]] = here[higher]
         peak_slopes[live[higher]] = slopes[higher]
         rises[live] += higher
         if step and step % period == 0:
             stalled = rises[live] < 0.75 * period
             strides[live[stalled]] /= 2
-            here[stalled] = before[live[stalled]] = peak.points[live[stalled]]
+            here[stalled] = before[live[stalled]] = peak_points[live[stalled]]
             slopes[stalled] = peak_slopes[live[stalled]]
             rises[:] = 0
 
@@ -148,7 +134,7 @@ def climb(
             ahead = region.project(ahead + _MOMENTUM * (2 * here - before[live] - ahead))
         before[live] = here
         points[live] = ahead
-    return peak
+    return peaks
 
 
 def loss_weights(trial: Trial, rows: Array, targets: Array | None, batch: slice, scores: Array) -> Array:

@@ -17,7 +17,7 @@ import numpy as np
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import is_image_shape
-from wiggleroom.models.attacks.regions import Box, Region
+from wiggleroom.models.attacks.threats import Box, Region
 from wiggleroom.models.attacks.trial import Tiles, Trial, queries_at_once
 
 _FIRST_SHARE = 0.4  # of the features in a patch

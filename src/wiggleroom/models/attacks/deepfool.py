@@ -10,13 +10,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, overload
-
-from numpy.typing import ArrayLike
+from typing import Generic, NamedTuple
 
 from wiggleroom._core.errors import InputError, whole_number
 from wiggleroom._core.pytorch import Batch, evaluating, scores_in, torch
-from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.projected_gradient import Bounds, Logits
 from wiggleroom.models.loading.outputs import as_logits, output_kind
 
@@ -41,42 +38,16 @@ class _Boundary(NamedTuple):
     distances: torch.Tensor  # to that of each rival
 
 
-@overload
 def deepfool(
     module: Callable[[torch.Tensor], object],
-    x: torch.Tensor,
-    *,
-    bounds: Bounds = ...,
-    overshoot: float = ...,
-    steps: int = ...,
-    candidates: int | None = ...,
-    batch_size: int = ...,
-) -> DeepFoolResult[torch.Tensor]: ...
-
-
-@overload
-def deepfool(
-    module: Callable[[torch.Tensor], object],
-    x: ArrayLike,
-    *,
-    bounds: Bounds = ...,
-    overshoot: float = ...,
-    steps: int = ...,
-    candidates: int | None = ...,
-    batch_size: int = ...,
-) -> DeepFoolResult[Array]: ...
-
-
-def deepfool(
-    module: Callable[[torch.Tensor], object],
-    x: torch.Tensor | ArrayLike,
+    x: Batch,
     *,
     bounds: Bounds = (0, 1),
     overshoot: float = 0.02,
     steps: int = 50,
     candidates: int | None = None,
     batch_size: int = 128,
-) -> DeepFoolResult[torch.Tensor] | DeepFoolResult[Array]:
+) -> DeepFoolResult[Batch]:
     """For each input, a nearby point to which a PyTorch model gives another label.
 
     The distance, overshoot included, bounds that to the decision boundary from above. `candidates` limits the

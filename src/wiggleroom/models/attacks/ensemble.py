@@ -14,12 +14,13 @@ from wiggleroom.data.labelled import LabelledData
 from wiggleroom.models.attacks import ascent, linear, masking
 from wiggleroom.models.attacks.ascent import Gradients
 from wiggleroom.models.attacks.black_box import boundary_walk, random_search
-from wiggleroom.models.attacks.landmarks import Landmarks, falls_at_midpoints, head_for
+from wiggleroom.models.attacks.landmarks import falls_at_midpoints, head_for, landmarks_near
 from wiggleroom.models.attacks.masking import seen_through
 from wiggleroom.models.attacks.projected_gradient import Bounds, Logits
 from wiggleroom.models.attacks.threats import Threat, allows_a_move, region_around
 from wiggleroom.models.attacks.trial import Trial
-from wiggleroom.models.loading.affine import Affine, affine_form
+from wiggleroom.models.loading.affine import affine_form
+from wiggleroom.models.loading.backend import Affine
 from wiggleroom.models.loading.model import Model
 from wiggleroom.results.epsilon import Epsilon
 
@@ -43,7 +44,7 @@ class Target:
     data: LabelledData  # the audited data
     test_set: LabelledData
     positions: Array  # in the test set
-    truth: Array
+    truth: Array  # positions among the audited classes; -1 for a class that the audited data lacks
     correct: Array
     bounds: Bounds
     seed: int
@@ -183,10 +184,9 @@ class _Ensemble:
         target = self.target
         standing = np.flatnonzero(self.outcome.standing)
         if isinstance(self.threat, Epsilon):
-            positions = target.positions[standing]
-            features = target.test_set.features
-            for fall in falls_at_midpoints(target.model, features, positions, target.truth[standing], self.threat):
-                self.outcome.record("midpoints", standing[fall.numbers], fall.points)
+            positions, truth = target.positions[standing], target.truth[standing]
+            for fallen, at in falls_at_midpoints(target.model, target.test_set.features, positions, truth, self.threat):
+                self.outcome.record("midpoints", standing[fallen], at)
         return len(standing) - int(self.outcome.standing.sum())
 
     def _shares(self, numbers: Array) -> Iterator[Array]:
@@ -218,7 +218,7 @@ class _Ensemble:
         self.run("boundary_walk", self._walk)
 
     def _landmarks(self, trial: Trial) -> Array:
-        return Landmarks(self.target.data).near(trial.region.centres, trial.truth)
+        return landmarks_near(self.target.data, trial.region.centres, trial.truth)
 
     def _head_for_landmarks(self, trial: Trial) -> None:
         head_for(trial, self._landmarks(trial))

@@ -7,8 +7,6 @@ among the standing samples, their share cannot be above the ceiling.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -26,52 +24,51 @@ _VISITED = 4
 _VALUES_PER_BLOCK = 1 << 22
 
 
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    data: LabelledData
+def landmarks_near(data: LabelledData, samples: Array, truth: Array) -> Array:
+    """Points of other classes: (landmarks, samples, features).
 
-    def near(self, samples: Array, truth: Array) -> Array:
-        """Points of other classes: (landmarks, samples, features).
+    The first is the projection on the hull of the nearest class's nearest samples. The rest are samples.
+    """
+    neighbors = _nearest_of_other_classes(data, samples, truth)
+    projections = [_projection(data, sample, own) for sample, own in zip(samples, neighbors, strict=True)]
+    return np.stack([np.array(projections), *(_points(data, some) for some in neighbors.T[:_VISITED])])
 
-        The first is the projection on the hull of the nearest class's nearest samples. The rest are samples.
-        """
-        neighbors = self._nearest_of_other_classes(samples, truth)
-        projections = [self._projection(sample, own) for sample, own in zip(samples, neighbors, strict=True)]
-        return np.stack([np.array(projections), *map(self._points, neighbors.T[:_VISITED])])
 
-    def _points(self, positions: Array) -> Array:
-        return np.asarray(self.data.features.values[positions] / np.float64(self.data.features.scale))
+def _points(data: LabelledData, positions: Array) -> Array:
+    return np.asarray(data.features.values[positions] / np.float64(data.features.scale))
 
-    def _projection(self, sample: Array, neighbors: Array) -> Array:
-        """Non-negative least squares with a row of ones gives the weights, up to their sum."""
-        labels = self.data.labels[neighbors]
-        offsets = self._points(neighbors[labels == labels[0]]) - sample
-        system = np.vstack([offsets.T / (np.abs(offsets).max() or 1), np.ones(len(offsets))])
-        try:
-            weights, _ = nnls(system, np.append(np.zeros(len(sample)), 1))
-        except RuntimeError:  # It did not converge.
-            weights = np.ones(len(offsets))
-        return np.asarray(sample + weights @ offsets / weights.sum())
 
-    def _nearest_of_other_classes(self, samples: Array, truth: Array) -> Array:
-        """Positions, nearest first. They only guide a search, so float32 will do."""
-        features = self.data.features
-        origin = samples.mean(axis=0) * features.scale
-        queries = (samples * features.scale - origin).astype(np.float32)
-        count = min(_NEIGHBORS, len(self.data) - int(np.bincount(self.data.labels).max()))
-        positions = np.empty((len(samples), 0), int)
-        distances = np.empty((len(samples), 0), np.float32)
-        size = max(count, _VALUES_PER_BLOCK // max(samples.shape))
-        for start in range(0, len(self.data), size):
-            block = np.subtract(features.values[start : start + size], origin, dtype=np.float32)
-            found = np.einsum("ij,ij->i", block, block) - 2 * queries @ block.T
-            found[truth[:, None] == self.data.labels[start : start + size]] = np.inf
-            distances = np.hstack([distances, found])
-            positions = np.hstack([positions, np.broadcast_to(start + np.arange(len(block)), found.shape)])
-            kept = np.argpartition(distances, count - 1, axis=1)[:, :count]
-            distances = np.take_along_axis(distances, kept, axis=1)
-            positions = np.take_along_axis(positions, kept, axis=1)
-        return np.take_along_axis(positions, np.argsort(distances, axis=1, kind="stable"), axis=1)
+def _projection(data: LabelledData, sample: Array, neighbors: Array) -> Array:
+    """Non-negative least squares with a row of ones gives the weights, up to their sum."""
+    labels = data.labels[neighbors]
+    offsets = _points(data, neighbors[labels == labels[0]]) - sample
+    system = np.vstack([offsets.T / (np.abs(offsets).max() or 1), np.ones(len(offsets))])
+    try:
+        weights, _ = nnls(system, np.append(np.zeros(len(sample)), 1))
+    except RuntimeError:  # It did not converge.
+        weights = np.ones(len(offsets))
+    return np.asarray(sample + weights @ offsets / weights.sum())
+
+
+def _nearest_of_other_classes(data: LabelledData, samples: Array, truth: Array) -> Array:
+    """Positions, nearest first. They only guide a search, so float32 will do."""
+    features = data.features
+    origin = samples.mean(axis=0) * features.scale
+    queries = (samples * features.scale - origin).astype(np.float32)
+    count = min(_NEIGHBORS, len(data) - int(np.bincount(data.labels).max()))
+    positions = np.empty((len(samples), 0), int)
+    distances = np.empty((len(samples), 0), np.float32)
+    size = max(count, _VALUES_PER_BLOCK // max(samples.shape))
+    for start in range(0, len(data), size):
+        block = np.subtract(features.values[start : start + size], origin, dtype=np.float32)
+        found = np.einsum("ij,ij->i", block, block) - 2 * queries @ block.T
+        found[truth[:, None] == data.labels[start : start + size]] = np.inf
+        distances = np.hstack([distances, found])
+        positions = np.hstack([positions, np.broadcast_to(start + np.arange(len(block)), found.shape)])
+        kept = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        distances = np.take_along_axis(distances, kept, axis=1)
+        positions = np.take_along_axis(positions, kept, axis=1)
+    return np.take_along_axis(positions, np.argsort(distances, axis=1, kind="stable"), axis=1)
 
 
 def head_for(trial: Trial, landmarks: Array) -> None:
@@ -83,15 +80,10 @@ def head_for(trial: Trial, landmarks: Array) -> None:
         trial.attempt(np.tile(trial.rows, len(points)), np.concatenate(points[:, trial.rows]))
 
 
-class Fall(NamedTuple):
-    numbers: Array  # among the given samples
-    points: Array
-
-
 def falls_at_midpoints(
     model: Model, features: Features, positions: Array, truth: Array, epsilon: Epsilon
-) -> Iterator[Fall]:
-    """The exact test of the conflict shows that a midpoint is in both balls, though it is rounded."""
+) -> Iterator[tuple[Array, Array]]:
+    """Which of the samples fall, and where. A conflict's exact test shows that its midpoint is in both balls."""
     standing = np.ones(len(positions), bool)
     while len(edges := _conflicts(features, positions, truth, standing, epsilon)):
         while len(edges):
@@ -102,7 +94,7 @@ def falls_at_midpoints(
             for ends in pairs.T:
                 wrong = answers != truth[ends]
                 standing[ends[wrong]] = False
-                yield Fall(ends[wrong], midpoints[wrong].reshape(-1, features.count))
+                yield ends[wrong], midpoints[wrong].reshape(-1, features.count)
             edges = edges[standing[edges].all(axis=1)]
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from wiggleroom._core.types import Array
-from wiggleroom.models.attacks.regions import Box, Region
+from wiggleroom.models.attacks.threats import Box, Region
 from wiggleroom.models.attacks.trial import Tiles, Trial, queries_at_once
-from wiggleroom.models.loading.affine import Affine
+from wiggleroom.models.loading.backend import Affine
 
 _RIVALS = 9
 _ROUNDS = 8

@@ -36,7 +36,7 @@ def misleading_slopes(trial: Trial, gradients: Gradients, step: Array) -> str | 
     samples = trial.region.centres[rows]
     scores = gradients.scores(samples)
     weigh = partial(loss_weights, trial, rows, trial.rivals(rows, scores, 1)[:, 0])
-    slopes = gradients.at(samples, weigh).slopes
+    _, slopes = gradients.at(samples, weigh)
     sloped = slopes.any(axis=1)
     if np.mean(~sloped) > _MOST_FLAT:
         return f"its gradient is zero at {np.mean(~sloped):.0%} of the samples"

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import is_image_shape
-from wiggleroom.models.attacks.regions import Region
+from wiggleroom.models.attacks.threats import Region
 from wiggleroom.models.loading.model import Model
 
 _LOWEST_SCORE = -1e30  # stands for a log-probability of minus infinity

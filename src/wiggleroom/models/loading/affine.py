@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import logit
 
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import Features
-from wiggleroom.models.loading.backend import Activation, LinearPart
+from wiggleroom.models.loading.backend import Activation, Affine, LinearPart
 from wiggleroom.models.loading.calling import Caller
 from wiggleroom.models.loading.inputs import laid_out
 from wiggleroom.models.loading.model import Model
@@ -19,14 +17,6 @@ _MOST_MEASURED_FEATURES = 1 << 14  # Measuring costs a call for each.
 _STEP = 1024.0  # A long one, so that rounding in the bias does not blur the weights.
 _ROUNDING = {"scikit-learn": 1e-9}  # of a score, as a share of its terms' sizes
 _SINGLE_ROUNDING = 1e-5
-
-
-class Affine(NamedTuple):
-    weights: Array  # (outputs, features), on the data's own samples
-    bias: Array
-
-    def scores(self, samples: Array) -> Array:
-        return np.asarray(samples.reshape(len(samples), -1) @ self.weights.T + self.bias)
 
 
 def affine_form(model: Model, features: Features) -> Affine | None:
@@ -44,8 +34,7 @@ def affine_form(model: Model, features: Features) -> Affine | None:
 def _before_activation(model: Model, features: Features) -> tuple[Affine, Activation | None] | None:
     caller = model.caller
     if model.backend.module is not None:
-        found = affine_module(caller, features.shape) if model.differentiable else None
-        return found and (Affine(found.weights, found.bias), found.activation)
+        return affine_module(caller, features.shape) if model.differentiable else None
     if caller.columns is not None and not caller.columns.are_plain:
         return None
     part = model.backend.linear_part()

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
 
@@ -19,12 +21,20 @@ class BatchSizes(NamedTuple):
     most: int | None = None
 
 
+class Affine(NamedTuple):
+    weights: Array  # (outputs, features), on flat inputs
+    bias: Array
+
+    def scores(self, samples: Array) -> Array:
+        return np.asarray(samples.reshape(len(samples), -1) @ self.weights.T + self.bias)
+
+
 class LinearPart(NamedTuple):
     """Of a model that is affine up to a last activation."""
 
     call: Callable[..., object]  # gives what goes into that activation
     activation: Activation | None
-    coefficients: tuple[Array, Array] | None = None  # the weights and the bias, where the model states them
+    coefficients: Affine | None = None  # where the model states them
 
 
 @dataclass(frozen=True)

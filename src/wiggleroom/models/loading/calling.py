@@ -109,14 +109,14 @@ class Caller:
 
     def _on_tensors(self, call: Callable[..., object], samples: Array) -> Array:
         with torch.no_grad():
-            return _as_array(self._with_gradients(call, self.tensor(samples)))
+            return as_array(self._with_gradients(call, self.tensor(samples)))
 
     def _on_arrays(self, call: Callable[..., object], samples: Array) -> Array:
         def on_batch(batch: Array) -> Array:
             scores = scores_in(call(batch if self.columns is None else self.columns.of(batch)))
             if not hasattr(scores, "__len__"):
                 raise TypeError(f"it gives a {type(scores).__name__}, not an answer for each sample")
-            return _as_array(scores) if hasattr(scores, "detach") else np.asarray(scores)
+            return as_array(scores) if hasattr(scores, "detach") else np.asarray(scores)
 
         mean, std = self.normalisation
         batch = laid_out((self.units.of(samples) - mean) / std, self.layout)
@@ -125,11 +125,11 @@ class Caller:
             return _in_allowed_batches(on_batch, batch, self.batch_sizes)
 
 
-def last_line(error: Exception) -> str:
+def last_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[-1][:200]
 
 
-def _as_array(tensor: torch.Tensor) -> Array:
+def as_array(tensor: torch.Tensor) -> Array:
     outputs = tensor.detach().cpu()  # First, since some devices have no float64.
     return (outputs.double() if outputs.is_floating_point() else outputs).numpy()
 

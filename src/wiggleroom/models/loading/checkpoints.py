@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import pickle
 import pickletools
-import re
 import warnings
 import zipfile
 from collections import OrderedDict
@@ -20,8 +19,10 @@ from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError, import_extra, listing
 from wiggleroom._core.pytorch import torch
+from wiggleroom._core.terminal import quoted
 from wiggleroom.data.raw import reading_as
 from wiggleroom.models.loading.backend import Backend, sha256_of
+from wiggleroom.models.loading.calling import last_line
 
 _USUAL_PLACES = ("state_dict", "model_state_dict", "model", "")  # of these, the first that fits as it is wins
 _COMPILED = "_orig_mod."  # what torch.compile puts before the keys of any part that it wraps
@@ -66,7 +67,8 @@ def with_weights(backend: Backend, spec: str) -> Backend:
     if chosen.changes:
         notes.append(f"Its weights were loaded {', '.join(chosen.changes)}.")
     if part is None and (others := [found.name for found in fitting if _differ(found, chosen)]):
-        notes.append(f"The weights under {listing(others)} fit too. For those, give {path.name}:{others[0]}.")
+        other = quoted(f"{path.name}:{others[0]}")
+        notes.append(f"The weights under {listing(others)} fit too. For those, give {other}.")
     if checkpoint.skipped:
         notes.append(
             f"The checkpoint's other objects were skipped, and no code was run: {listing(checkpoint.skipped)}."
@@ -161,7 +163,7 @@ def _chosen(fitting: list[_Found], states: dict[str, Mapping[str, object]], path
     if any(_differ(found, fitting[0]) for found in fitting):
         raise InputError(
             f"--weights: {path} holds several sets of weights that fit the model: {listing(names)}. Choose one, as in "
-            f"--weights NAME={path}:{names[0]}."
+            f"{quoted('--weights', f'NAME={path}:{names[0]}')}."
         )
     return fitting[0]
 
@@ -229,8 +231,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
         try:
             return Checkpoint(_tensors(path, stand_ins), unknown)
         except (pickle.UnpicklingError, TypeError, ValueError) as error:
+            cause = last_line(error.__context__ or error)  # PyTorch wraps its reason in advice to trust the file.
             raise InputError(
-                f"--weights: {path} cannot be read without running code ({_cause(error)}). If you trust it, load it "
+                f"--weights: {path} cannot be read without running code ({cause}). If you trust it, load it "
                 "yourself, and save the weights alone: torch.save(model.state_dict(), 'weights.pt')."
             ) from error
 
@@ -263,10 +266,3 @@ def _unknown_names(path: Path) -> list[str]:
     named = (str(argument).split(" ", 1) for opcode, argument, _ in steps if opcode.name == "GLOBAL")
     foreign = ((module, name) for module, name in named if not module.startswith(("torch", "_codecs")))
     return sorted({f"{_RENAMED.get(module, module)}.{name}" for module, name in foreign} - {"collections.OrderedDict"})
-
-
-def _cause(error: Exception) -> str:
-    """PyTorch's own reason, without the advice and the terminal codes around it."""
-    text = " ".join(re.sub(r"\x1b\[\d*m", "", str(error)).split())
-    found = re.search(r"(Trying to|Unsupported|Can only).*?(?=\. |\.?\s*Check the|$)", text)
-    return (found[0] if found else text)[:160]

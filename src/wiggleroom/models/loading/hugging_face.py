@@ -11,10 +11,9 @@ The copy is accepted only if it gives what the processor gives for a trial image
 from __future__ import annotations
 
 import json
-import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic
@@ -22,15 +21,14 @@ from typing import Any, Generic
 import numpy as np
 from PIL import Image
 
-from wiggleroom._core.errors import InputError, WiggleroomError, import_extra, listing
+from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.pytorch import Batch, library_of, torch
 from wiggleroom._core.types import Array
+from wiggleroom.embedding.pretrained import LOGIN, using_transformers
 from wiggleroom.models.loading.backend import Backend, sha256_of
 
-_PURPOSE = "Probing a Hugging Face model"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_NAME = re.compile(r".*\.(py|pt2?|pth|ckpt|bin|onnx|safetensors|joblib|pkl|pickle)", re.IGNORECASE)
-_OWN_CODE = "A model that needs its own code or another library can be given as file.py:factory."
 _TOLERANCE = 3 / 255  # The processor rounds to whole pixels after each side's resizing.
 _USUAL_CROP = 224 / 256
 
@@ -64,35 +62,16 @@ def of_hub_name(name: str) -> Backend:
         except Exception as error:  # The hub's client raises those of its HTTP library too.
             raise InputError(
                 f"There is no file or folder {name}, and the Hugging Face hub gave no such model. Check the name and "
-                "the network, or for a private or gated model run 'hf auth login'."
+                f"the network, or for a private or gated model run: {LOGIN}"
             ) from error
         backend = _loaded(library, name, folder)
         notes = (f"It is {name} from the Hugging Face hub, at revision {folder.name[:12]}.", *backend.notes)
         return replace(backend, sha256=_sha256(folder), notes=notes)
 
 
-@contextmanager
-def _loading(name: str) -> Iterator[Any]:
-    """Yields the library, silenced. Whatever it raises becomes a message."""
-    import_extra("torch", "embed", _PURPOSE)
-    library = import_extra("transformers", "embed", _PURPOSE)
-    had_bars = library.logging.is_progress_bar_enabled()
-    levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}
-    library.logging.disable_progress_bar()
-    try:
-        for logger in levels:
-            logger.setLevel(logging.CRITICAL)
-        yield library
-    except WiggleroomError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:240] or type(error).__name__
-        raise InputError(f"{name} cannot be loaded as an image classifier: {cause}\n{_OWN_CODE}") from error
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
-        if had_bars:
-            library.logging.enable_progress_bar()
+def _loading(name: str) -> AbstractContextManager[Any]:
+    advice = "A model that needs its own code or another library can be given as file.py:factory."
+    return using_transformers("Probing a Hugging Face model", f"{name} cannot be loaded as an image classifier", advice)
 
 
 def _loaded(library: Any, location: str, folder: Path) -> Backend:

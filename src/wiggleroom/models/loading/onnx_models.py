@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, cast, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -50,13 +51,8 @@ def of_file(path: Path, threads: int | None) -> Backend:
         if importlib.util.find_spec("onnx") is None:
             note = "Without the package onnx, the hash covers no weights in other files. Install wiggleroom[onnx]."
             return replace(backend, sha256=sha256_of([path]), notes=(*backend.notes, note))
-        sha256 = sha256_of([path, *weight_files(path)])
-
-    def linear_part() -> LinearPart | None:
-        graph = affine_graph(path)
-        return graph and LinearPart(of_session(_session(graph.model, threads)).call, graph.activation)
-
-    return replace(backend, sha256=sha256, linear_part=linear_part)
+        sha256 = sha256_of([path, *_weight_files(path)])
+    return replace(backend, sha256=sha256, linear_part=partial(_linear_part, path, threads))
 
 
 def of_session(session: Session) -> Backend:
@@ -99,12 +95,7 @@ def _session(model: str | bytes, threads: int | None) -> Session:
     return cast(Session, runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"]))
 
 
-class AffineGraph(NamedTuple):
-    model: bytes  # the graph up to its last activation
-    activation: Activation | None
-
-
-def weight_files(path: Path) -> list[Path]:
+def _weight_files(path: Path) -> list[Path]:
     """The other files in which the model keeps tensors."""
     import onnx
 
@@ -121,7 +112,7 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
             yield from _tensors(inner)
 
 
-def affine_graph(path: Path) -> AffineGraph | None:
+def _linear_part(path: Path, threads: int | None) -> LinearPart | None:
     """None unless every operator between the input and the last activation is affine in what depends on the input."""
     import onnx
 
@@ -150,7 +141,7 @@ def affine_graph(path: Path) -> AffineGraph | None:
     del graph.output[:]
     graph.output.append(onnx.helper.make_empty_tensor_value_info(end))
     onnx.load_external_data_for_model(model, str(path.parent))
-    return AffineGraph(model.SerializeToString(), activation)
+    return LinearPart(of_session(_session(model.SerializeToString(), threads)).call, activation)
 
 
 def _before_activation(graph: onnx.GraphProto) -> tuple[str, Activation | None]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
-from wiggleroom.models.loading.backend import Backend, LinearPart
+from wiggleroom.models.loading.backend import Affine, Backend, LinearPart
 
 _SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"}
 _THRESHOLDERS = {"FixedThresholdClassifier", "TunedThresholdClassifierCV"}
@@ -205,7 +205,7 @@ def _linear_part(parts: Parts, method: str) -> LinearPart | None:
         return last(x)
 
     is_bare = not steps and isinstance(final.coef_, np.ndarray)
-    coefficients = (np.atleast_2d(final.coef_), np.atleast_1d(final.intercept_)) if is_bare else None
+    coefficients = Affine(np.atleast_2d(final.coef_), np.atleast_1d(final.intercept_)) if is_bare else None
     if method != "predict_proba":
         return LinearPart(call, None, coefficients)
     is_logistic = kind_of(final) not in ("SVC", "NuSVC") and getattr(final, "loss", "log_loss") == "log_loss"

@@ -13,16 +13,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.pytorch import require_torch, scores_in, torch
-from wiggleroom._core.types import Array
+from wiggleroom._core.terminal import quoted
 from wiggleroom.data.raw import reading_as
-from wiggleroom.models.loading.backend import Activation, Backend, BatchSizes
-from wiggleroom.models.loading.calling import Caller
+from wiggleroom.models.loading.backend import Activation, Affine, Backend, BatchSizes
+from wiggleroom.models.loading.calling import Caller, as_array
 from wiggleroom.models.loading.checkpoints import is_checkpoint
 
 _UNBOUNDED = 1 << 30
@@ -51,7 +51,7 @@ def of_file(path: Path) -> Backend:
         if is_checkpoint(path):
             raise InputError(
                 f"{path} was written by torch.save or safetensors, so it does not describe the network. Give the "
-                f"network as --model NAME=file.py:factory, and its state dict as --weights NAME={path}."
+                f"network as --model NAME=file.py:factory, and its state dict as {quoted('--weights', f'NAME={path}')}."
             )
         with zipfile.ZipFile(path) as archive:
             names = {name.partition("/")[2] for name in archive.namelist()}
@@ -78,12 +78,6 @@ def _exported_batch_sizes(module: torch.nn.Module) -> BatchSizes:
     if not size.node.expr.is_symbol:  # Such as 2 * n, which skips sizes.
         return BatchSizes(least, least)
     return BatchSizes(least, int(bounds.upper) if bounds.upper < _UNBOUNDED else None)
-
-
-class AffineModule(NamedTuple):
-    weights: Array
-    bias: Array
-    activation: Activation | None
 
 
 class _NotAffineError(Exception):
@@ -133,7 +127,7 @@ class _Watch:
             raise _NotAffineError
 
 
-def affine_module(caller: Caller, shape: tuple[int, ...]) -> AffineModule | None:
+def affine_module(caller: Caller, shape: tuple[int, ...]) -> tuple[Affine, Activation | None] | None:
     """The weights and the bias of what goes into the model's last activation, or comes out if it has none."""
     origin = caller.tensor(np.zeros((caller.batch_sizes.least, *shape))).requires_grad_()
     watch = _Watch(origin)
@@ -153,7 +147,7 @@ def affine_module(caller: Caller, shape: tuple[int, ...]) -> AffineModule | None
             return None
         first = scores.reshape(len(origin), -1)[0]
         rows = [torch.autograd.grad(score, origin, retain_graph=True)[0][0].flatten() for score in first]
-    return AffineModule(torch.stack(rows).cpu().double().numpy(), first.detach().cpu().double().numpy(), activation)
+    return Affine(as_array(torch.stack(rows)), as_array(first)), activation
 
 
 def _is_affine(name: str, places: set[int], args: Sequence[object], keywords: Mapping[str, object]) -> bool:
