@@ -16,6 +16,7 @@ def test_conflicts_come_with_the_margins_without_them(digits):
         "samples": 5,
         "conflicting_groups": 1,
         "conflicting_samples": 3,
+        "indistinct_samples": 0,
     }
     assert result.summary["l2"]["min_distance"] == result.summary["perception"]["conceptual_margin"] == 0
     for part in ("l2", "hull", "linf", "perception"):
@@ -31,11 +32,10 @@ def test_flipped_labels_lead_the_suspects(digits):
     result = wr.audit(x, y, only="labels")
     samples = result.samples
     assert sorted(result.suspects["index"][:3]) == flipped == wr.clean(result, suspects=3)["index"].tolist()
-    assert samples["suggested_label"][flipped].astype(int).tolist() == digits[1][flipped].tolist()
-    assert np.isnan(samples["label_score"][7])
-    np.testing.assert_allclose(
-        samples["label_score"], samples["own_hull_distance"] / (samples["own_hull_distance"] + samples["hull_distance"])
-    )
+    assert samples["likely_label"][flipped].astype(int).tolist() == digits[1][flipped].tolist()
+    assert samples["doubt"][7] < 0.1
+    others = [samples["label"][int(name)] for name in result.suspects["neighbor_id"][:3]]
+    assert others == result.suspects["likely_label"][:3].tolist()
 
 
 def test_critical_points_are_their_weights(digits):
