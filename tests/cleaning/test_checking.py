@@ -13,7 +13,7 @@ from openpyxl.styles import Font
 
 import wiggleroom as wr
 from tests.cleaning.deciding import CODES, NAMES, X, decided, frame, save_photos
-from wiggleroom.cleaning.writing import arrays, sources
+from wiggleroom.cleaning import writing
 
 
 def replacing(old, new):
@@ -140,8 +140,8 @@ def test_a_damaged_file_never_appears(name, tmp_path, monkeypatch):
     np.save(tmp_path / "y.npy", CODES)
     result = decided(source, tmp_path, **({"labels": tmp_path / "y.npy"} if name in ("sparse.npz", "t.npy") else {}))
     for damage in damages.values():
-        sabotage(monkeypatch, sources, "write_table", lambda _, targets, __, damage=damage: damage(targets[source]))
-        sabotage(monkeypatch, arrays, "write_arrays", lambda _, target, damage=damage: damage(target))
+        sabotage(monkeypatch, writing, "write_table", lambda _, targets, __, damage=damage: damage(targets[source]))
+        sabotage(monkeypatch, writing, "write_arrays", lambda _, target, damage=damage: damage(target))
         assert_refused(result, tmp_path / f"clean-{name}")
         monkeypatch.undo()
     wr.clean(result, decisions=True, write=tmp_path / f"clean-{name}", quiet=True)
@@ -160,18 +160,18 @@ def test_a_damaged_file_never_appears(name, tmp_path, monkeypatch):
 def test_a_damaged_folder_never_appears(damage, tmp_path, monkeypatch):
     save_photos(tmp_path / "photos", [f"{name}/{number}.png" for name in NAMES for number in range(4)])
     (tmp_path / "photos/LICENSE").write_text("free")
-    sabotage(monkeypatch, sources, "copy_folder", lambda _, target, *__: damage(target))
+    sabotage(monkeypatch, writing, "copy_folder", lambda _, target, *__: damage(target))
     assert_refused(decided(tmp_path / "photos", tmp_path), tmp_path / "clean")
 
 
 @pytest.mark.parametrize(("name", "save", "plain"), [("t.xlsx", save_book, "c.csv"), ("t.csv", save_csv, "c.parquet")])
 def test_a_damaged_plain_table_never_appears(name, save, plain, tmp_path, monkeypatch):
     save(tmp_path / name)
-    write = sources.write_frame
-    monkeypatch.setattr(sources, "write_frame", lambda table, target: write(table.assign(b=table["b"] * 2), target))
+    write = writing.write_frame
+    monkeypatch.setattr(writing, "write_frame", lambda table, target: write(table.assign(b=table["b"] * 2), target))
     assert_refused(decided(tmp_path / name, tmp_path), tmp_path / plain)
 
 
 def test_damaged_samples_from_memory_never_appear(tmp_path, monkeypatch):
-    sabotage(monkeypatch, arrays, "write_samples", lambda x, y, target: np.savez(target, x=x, y=y[::-1]))
+    sabotage(monkeypatch, writing, "write_samples", lambda x, y, target: np.savez(target, x=x, y=y[::-1]))
     assert_refused(decided(X, tmp_path, labels=CODES), tmp_path / "c.npz")

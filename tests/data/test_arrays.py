@@ -97,6 +97,6 @@ def test_a_thousand_classes_and_a_single_feature():
 
 def test_what_cannot_fit_is_refused_with_an_estimate(monkeypatch, tmp_path):
     np.savez_compressed(tmp_path / "d.npz", x=np.zeros((30, 200, 200), np.uint8), y=Y)
-    monkeypatch.setattr("wiggleroom.data.raw.free_memory", lambda: 1 << 20)
+    monkeypatch.setattr("wiggleroom.formats.limits.free_memory", lambda: 1 << 20)
     with pytest.raises(wr.InputError, match=r"need 1\.14 MB of memory.*--size"):
         wr.load(tmp_path / "d.npz")

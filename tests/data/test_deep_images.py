@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 import wiggleroom as wr
-from wiggleroom.data.images.decoding import decode
+from wiggleroom.formats.images.decoding import decode
 from wiggleroom.options.reading import ReadingOptions
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (6, 8, 3)).astype(np.uint16)

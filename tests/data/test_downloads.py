@@ -8,7 +8,8 @@ import pytest
 
 import wiggleroom as wr
 from tests.data import formats
-from wiggleroom.data.readers import downloads, named
+from wiggleroom.data.sources import named
+from wiggleroom.data.sources import named as downloads
 
 X = np.random.default_rng(0).integers(0, 256, (6, 5, 5), np.uint8)
 

@@ -169,7 +169,7 @@ def test_hugging_face_names_and_unlabelled_rows(images, tmp_path):
 
 
 def test_a_large_npy_file_is_mapped(images, tmp_path, monkeypatch):
-    monkeypatch.setattr("wiggleroom.data.readers.arrays._MAPPED_BYTES", 0)
+    monkeypatch.setattr("wiggleroom.formats.arrays.reading._MAPPED_BYTES", 0)
     np.save(tmp_path / "x.npy", images[0])
     owner = data_of(wr.load(tmp_path / "x.npy", images[1])).features.values
     while isinstance(owner, np.ndarray):

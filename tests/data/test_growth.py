@@ -17,8 +17,9 @@ import pytest
 
 import wiggleroom as wr
 from tests.data import formats
-from wiggleroom.data import raw, unpacking
-from wiggleroom.data.tables import numbers, text_files
+from wiggleroom.data.columns import numbers
+from wiggleroom.formats import limits
+from wiggleroom.formats import text as text_files
 
 SAVERS = {
     "plain.csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -91,7 +92,7 @@ def test_a_column_of_many_categories_is_refused_by_name_before_it_is_encoded():
 def small_limits(monkeypatch):
     """A 64th of the real ones."""
     for name in ("_ANY_RATIO_BYTES", "_PIECE", "_TELLING_BYTES"):
-        monkeypatch.setattr(unpacking, name, getattr(unpacking, name) // 64)
+        monkeypatch.setattr(limits, name, getattr(limits, name) // 64)
 
 
 @pytest.mark.usefixtures("small_limits")
@@ -119,7 +120,7 @@ def test_bombs_that_declare_their_size_are_not_unpacked(tmp_path):
 
 
 def test_a_parquet_file_is_measured_by_its_texts_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(raw, "free_memory", lambda: 1 << 20)
+    monkeypatch.setattr(limits, "free_memory", lambda: 1 << 20)
     pq.write_table(pa.table({"text": ["a" * (1 << 20), "b" * (1 << 20)], "label": [0, 1]}), tmp_path / "t.parquet")
     with pytest.raises(wr.InputError, match="of memory is free"):
         wr.load(tmp_path / "t.parquet")

@@ -7,7 +7,7 @@ import pytest
 import wiggleroom as wr
 from tests.data import formats
 from wiggleroom.data.dataset import data_of
-from wiggleroom.data.labels import Untyped
+from wiggleroom.formats.cells import Untyped
 from wiggleroom.models.loading.outputs import given_labels
 
 X = np.random.default_rng(0).random((12, 3))
@@ -19,7 +19,7 @@ def cycled(names):
 
 
 def notes(data):
-    return " ".join(data.notes)
+    return " ".join(map(str, data.notes))
 
 
 @pytest.mark.parametrize("names", [("1.1", "1.10", "2.1"), ("1E2", "10E1"), ("01", "1", "1.0")])

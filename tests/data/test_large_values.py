@@ -110,6 +110,6 @@ def test_a_photo_that_exhausts_the_memory_is_not_skipped_as_damaged(monkeypatch)
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr("wiggleroom.data.images.pictures.pixels_of", exhausted)
+    monkeypatch.setattr("wiggleroom.formats.images.decoding.pixels_of", exhausted)
     with pytest.raises(wr.InputError, match="memory ran out"):
         wr.load([Image.new("L", (8, 8), level) for level in range(4)], LABELS, quiet=True)

@@ -12,7 +12,7 @@ import pytest
 
 import wiggleroom as wr
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.formats import read_table
+from wiggleroom.formats.tables import read_table
 from wiggleroom.options.reading import ReadingOptions
 
 MARKS = {

@@ -12,11 +12,11 @@ import wiggleroom as wr
 from wiggleroom._core.records import to_json
 from wiggleroom.data.dataset import data_of
 from wiggleroom.data.held_out import read_held_out
-from wiggleroom.data.inputs import Numbers, Photos
+from wiggleroom.data.labelled import Numbers
 from wiggleroom.data.loading import reread
-from wiggleroom.data.provenance import Source, Transform
+from wiggleroom.data.provenance import Source, Transform, options_from
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.stored_options import options_from
+from wiggleroom.formats.reading import Photos
 from wiggleroom.options.reading import ReadingOptions
 
 FORMAT_1 = Path(__file__).parents[1] / "compatibility" / "format-1" / "wiggleroom.json"

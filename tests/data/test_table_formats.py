@@ -8,13 +8,12 @@ import pyarrow as pa
 import pytest
 
 import wiggleroom as wr
-from wiggleroom.data import raw
 from wiggleroom.data.held_out import read_held_out
-from wiggleroom.data.labels import Untyped
 from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables import text_files
-from wiggleroom.data.tables.formats import read_table
+from wiggleroom.formats import text as text_files
+from wiggleroom.formats.cells import Untyped
+from wiggleroom.formats.tables import read_table
 from wiggleroom.options.reading import ReadingOptions
 
 FRAME = pd.DataFrame({"a": [0.5, 0, 2, 3.25], "b": [1, 0, 7, 2], "label": ["p", "q", "p", "q"]})
@@ -145,7 +144,7 @@ def test_a_damaged_file_gets_a_message(name, tmp_path):
 
 
 def test_compressed_files_are_measured_by_what_they_unpack_to(tmp_path, monkeypatch):
-    for module in (raw, text_files):
+    for module in (limits, text_files):
         monkeypatch.setattr(module, "free_memory", lambda: 1 << 20)
     zeros = pa.table({"a": np.zeros(1 << 18)})
     files = {

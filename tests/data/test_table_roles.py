@@ -21,7 +21,7 @@ def ids(source, **options):
 
 
 def notes(source, **options):
-    return " ".join(loaded(source, **options).notes)
+    return " ".join(map(str, loaded(source, **options).notes))
 
 
 def test_a_guessed_label_column_is_named():
@@ -43,7 +43,7 @@ def test_a_record_number_without_a_header_is_no_feature(first, is_id, tmp_path):
     x = np.random.default_rng(0).random((30, 3)).round(3)
     pd.DataFrame(x, index=first).assign(label=["M", "B"] * 15).to_csv(tmp_path / "t.data", header=False)
     data = loaded(tmp_path / "t.data")
-    said = " ".join(data.notes)
+    said = " ".join(map(str, data.notes))
     assert data.features.shape == (3 if is_id else 4,) and "no header" in said
     assert ("--id-column none" in said) == is_id and ("--standardize" in said) != is_id
 
@@ -68,7 +68,7 @@ def test_the_index_is_the_id(kind, tmp_path):
         data = loaded(source)
         assert data.table["id"].tolist() == expected and data.table["index"].tolist() == [0, 1, 2, 3]
         assert data.features.shape == (2,)
-        assert ("index has repeats" in " ".join(data.notes)) == (kind == "repeats")
+        assert ("index has repeats" in " ".join(map(str, data.notes))) == (kind == "repeats")
 
 
 def test_the_id_column_outranks_the_index():

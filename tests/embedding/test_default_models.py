@@ -13,8 +13,8 @@ from PIL import Image
 import wiggleroom as wr
 from tests.embedding.samples import tickets, unit
 from wiggleroom._core.progress import Progress
-from wiggleroom.data.embedder import Request
-from wiggleroom.data.inputs import Texts
+from wiggleroom.data.labelled import Texts
+from wiggleroom.data.reading import Request
 from wiggleroom.embedding.choosing import IMAGE_MODEL, MULTILINGUAL_MODEL, TEXT_MODEL, fitting_encoder
 from wiggleroom.embedding.pretrained import ModelFiles
 from wiggleroom.options.reading import ReadingOptions

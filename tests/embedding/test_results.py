@@ -8,7 +8,8 @@ import wiggleroom as wr
 from tests.embedding import samples
 from tests.embedding.samples import logging_function, photo, photo_folder, tickets, toy, weighted_function
 from wiggleroom.data.digests import input_digests
-from wiggleroom.data.inputs import Numbers, Photos
+from wiggleroom.data.labelled import Numbers
+from wiggleroom.formats.reading import Photos
 from wiggleroom.results.previews import Previews
 from wiggleroom.results.result import result_of
 

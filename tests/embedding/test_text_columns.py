@@ -6,8 +6,8 @@ import pytest
 
 import wiggleroom as wr
 from tests.embedding.samples import claims, logging_function, tickets, toy, unit
+from wiggleroom.data.columns.free_text import readable
 from wiggleroom.data.dataset import data_of
-from wiggleroom.data.tables.free_text import readable
 from wiggleroom.review.showing import Gallery
 
 

@@ -9,8 +9,8 @@ from scipy.ndimage import gaussian_filter
 
 import wiggleroom as wr
 from wiggleroom.data.dataset import data_of
-from wiggleroom.data.images.arrays import ArrayImages
-from wiggleroom.data.inputs import Photos
+from wiggleroom.formats.images.arrays import ArrayImages
+from wiggleroom.formats.reading import Photos
 
 
 def photos(count, seed=0):

@@ -20,13 +20,13 @@ from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.api.functions import load
 from wiggleroom.data.dataset import Dataset, data_of
+from wiggleroom.data.held_out import read_alike
 from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.data.labels import class_named
-from wiggleroom.data.new_samples import read_alike
-from wiggleroom.data.readers.tensors import from_tensors
 from wiggleroom.data.reading import Reading
 from wiggleroom.embedding.embedder import embed
 from wiggleroom.engine.settings import parse_softness
+from wiggleroom.formats.in_memory import from_tensors
 from wiggleroom.geometry.duplicates import duplicate_groups
 from wiggleroom.geometry.soft import certificates
 from wiggleroom.geometry.soft.batches import in_batches

@@ -15,12 +15,12 @@ from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.terminal import command
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning import rules
-from wiggleroom.cleaning.edit import Edit
 from wiggleroom.cleaning.margins import MarginReached, reach_margin, targets
 from wiggleroom.cleaning.summary import DropSummary, summarise
 from wiggleroom.data.drop_checks import ListedSamples
-from wiggleroom.data.id_lists import RECORD_KEY
+from wiggleroom.data.exclusions import RECORD_KEY
 from wiggleroom.data.labels import class_named
+from wiggleroom.formats.edits import Edit
 from wiggleroom.options.commands import CleanOptions
 from wiggleroom.results.data_sets import DATA, Description
 from wiggleroom.results.decisions.matching import QUESTIONS, Asked, Decision

@@ -1,25 +1,26 @@
-"""The audited data as it came, read again and checked against the audit."""
+"""The audited data as it came, read again and checked against the audit, and the files that hold its samples."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError
-from wiggleroom.data.embedder import inputs_only
-from wiggleroom.data.inputs import Numbers
-from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import Untyped
+from wiggleroom.data.columns.roles import Roles, assign_roles
+from wiggleroom.data.labelled import LabelledData, Numbers
 from wiggleroom.data.loading import read
-from wiggleroom.data.raw import Raw
-from wiggleroom.data.readers import files, memory, named
-from wiggleroom.data.reading import Reading
-from wiggleroom.data.stored_options import options_from
-from wiggleroom.data.tables.label_tables import LabelTable
+from wiggleroom.data.provenance import options_from
+from wiggleroom.data.reading import Reading, inputs_only
+from wiggleroom.data.sources.files import read_object, read_path
+from wiggleroom.data.sources.image_folders import walk
+from wiggleroom.data.sources.layouts import ClassFolders, ListedImages, Shards, find_layout
+from wiggleroom.data.sources.named import read_named
+from wiggleroom.formats import hugging_face, idx
 from wiggleroom.results.data_sets import DATA, DataSets
 from wiggleroom.results.result import Result
 
@@ -28,7 +29,7 @@ from wiggleroom.results.result import Result
 class Original:
     data: LabelledData
     reading: Reading
-    raw: Raw | None = None  # None if only what was measured is at hand
+    roles: Roles | None = None  # None if only what was measured is at hand
     path: Path | None = None
     frame: pd.DataFrame | None = None  # if that is what was given
 
@@ -40,12 +41,7 @@ class Original:
 
     @property
     def label_column(self) -> str | None:
-        """Of whichever table holds the labels."""
-        labels = None if self.raw is None else self.raw.labels
-        if isinstance(labels, LabelTable):
-            return labels.label_column
-        cells = labels.cells if isinstance(labels, Untyped) else labels
-        return str(cells.name) if isinstance(cells, pd.Series) else None
+        return None if self.roles is None else self.roles.label_column
 
 
 def read_original(result: Result) -> Original:
@@ -66,8 +62,8 @@ def read_original(result: Result) -> Original:
         raise _changed(f"The data in {source.title}")
     reading = Reading(options_from(source.options))
     if source.path is None:
-        return Original(data, reading, named.read(source.location, reading))
-    return Original(data, reading, files.read(Path(source.path), reading), Path(source.path))
+        return Original(data, reading, assign_roles(read_named(source.location, reading), reading))
+    return Original(data, reading, assign_roles(read_path(Path(source.path), reading), reading), Path(source.path))
 
 
 def _from_memory(data: LabelledData, given: object) -> Original:
@@ -82,7 +78,7 @@ def _from_memory(data: LabelledData, given: object) -> Original:
         reading = Reading(candidate, embedder=inputs_only)
         if _reads_as(given, reading, data):
             frame = given if isinstance(given, pd.DataFrame) else None
-            return Original(data, reading, memory.read(given, reading), frame=frame)
+            return Original(data, reading, assign_roles(read_object(given, reading), reading), frame=frame)
     raise _changed("The data given")
 
 
@@ -100,3 +96,34 @@ def _reads_as(given: object, reading: Reading, data: LabelledData) -> bool:
 
 def _changed(what: str) -> InputError:
     return InputError(f"{what} has changed since the audit. Audit it again, or point to the audited data with --data.")
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    path: Path
+
+
+@dataclass(frozen=True)
+class IdxPair:
+    images: Path
+    labels: Path
+
+
+Layout: TypeAlias = Shards | ArrayFile | IdxPair | ClassFolders | ListedImages
+
+
+def layout_of(original: Original) -> Layout | None:
+    """None for a source that cannot be written in its own form."""
+    path = original.path
+    reading = original.reading
+    if path is None or original.roles is None:
+        return None
+    if path.is_file() and path.suffix.lower() in (".npy", ".npz"):
+        return ArrayFile(path)
+    if isinstance(original.roles.samples, np.ndarray):
+        images = idx.images_in(path, reading) if path.is_dir() else path
+        return IdxPair(images, idx.labels_beside(images)) if images and idx.is_images_file(images) else None
+    if path.is_file():
+        return Shards([path])
+    saved = hugging_face.arrow_files(path, reading)
+    return find_layout(path, walk(path), reading) if saved is None else Shards(saved)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -14,43 +14,18 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
-from wiggleroom.cleaning.edit import Edit
-from wiggleroom.cleaning.layout import ArrayFile, IdxPair, Layout, Tables
-from wiggleroom.cleaning.original import Original
-from wiggleroom.data.labels import as_text, label_texts
-from wiggleroom.data.readers.arrays import keys_by_row
-from wiggleroom.data.readers.given_labels import label_table
-from wiggleroom.data.readers.image_names import ImageNames
-from wiggleroom.data.readers.layouts import ClassFolders, ListedImages, other_forms
-from wiggleroom.data.readers.listed_images import listed_rows
-from wiggleroom.data.readers.walking import FolderContents, walk
-from wiggleroom.data.split_names import kind_of, split_word
-from wiggleroom.data.tables.formats import format_suffix, is_table_file, read_table
-from wiggleroom.data.tables.label_column import LABEL_NAMES
+from wiggleroom.cleaning.original import ArrayFile, IdxPair, Layout, Original
+from wiggleroom.data.labels import label_texts
+from wiggleroom.data.sources.image_folders import FolderContents, ImageNames, walk
+from wiggleroom.data.sources.layouts import ClassFolders, ListedImages, Shards, other_forms
+from wiggleroom.data.sources.listed_images import label_table, listed_rows
+from wiggleroom.formats.arrays.reading import keys_by_row
+from wiggleroom.formats.cells import LABEL_NAMES, as_text
+from wiggleroom.formats.edits import ArrayRewrite, Edit, NotIntactError, TableRewrite
+from wiggleroom.formats.reading import kind_of, split_word
+from wiggleroom.formats.tables import format_suffix, is_table_file, read_table
 
 _CHECKSUMS = re.compile(r".*\.(crc|md5|sha\d+)(sum)?|(md5|sha\d+|check)sums?(\.txt)?", re.IGNORECASE)
-
-
-class NotIntactError(InputError):
-    """The written data would differ from the source in more than was decided."""
-
-
-@dataclass(frozen=True)
-class TableRewrite:
-    files: list[Path]  # the shards, in order
-    edit: Edit
-    label_column: str | None  # None if rows are only dropped
-    path_column: str | None = None
-    paths: Mapping[int, str] = field(default_factory=dict)  # its new cells, for photos that have moved
-
-
-@dataclass(frozen=True)
-class ArrayRewrite:
-    file: Path
-    edit: Edit
-    is_idx: bool = False
-    keys: Sequence[str] = ()  # of a .npz file: the arrays with one entry for each row
-    label_key: str | None = None
 
 
 @dataclass
@@ -84,7 +59,7 @@ def _plan_samples(plan: Plan, original: Original, layout: Layout, edit: Edit, *,
     labels = original.labels_path
     drops = replace(edit, relabels={})
     own_edit = edit if labels is None else drops
-    if isinstance(layout, Tables):
+    if isinstance(layout, Shards):
         column = original.label_column if labels is None else _repeated_labels(original, layout, edit)
         plan.tables.append(TableRewrite(layout.files, drops if column is None else edit, column))
     elif isinstance(layout, IdxPair):
@@ -110,7 +85,7 @@ def _plan_samples(plan: Plan, original: Original, layout: Layout, edit: Edit, *,
         plan.notes.append("The new labels are in the file of labels: give it as --labels.")
 
 
-def _repeated_labels(original: Original, layout: Tables, edit: Edit) -> str | None:
+def _repeated_labels(original: Original, layout: Shards, edit: Edit) -> str | None:
     """A column that repeats the --labels file must go on doing so, or it would be read as a feature."""
     if original.labels_path in layout.files:
         return original.label_column

@@ -10,12 +10,12 @@ from wiggleroom._core.memory import budget
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom.cleaning.decided import read_decisions, warn_of_unused_decisions
+from wiggleroom.cleaning.destination import checked_destination
 from wiggleroom.cleaning.drops import check_options, choose_drops
 from wiggleroom.cleaning.in_memory import Cleaned, cleaned_data
 from wiggleroom.cleaning.original import read_original
 from wiggleroom.cleaning.summary import DropSummary
-from wiggleroom.cleaning.writing.destination import checked_destination
-from wiggleroom.cleaning.writing.sources import write_cleaned
+from wiggleroom.cleaning.writing import write_cleaned
 from wiggleroom.findings.copies.earlier_results import with_confirmed_copies
 from wiggleroom.options.commands import CleanOptions
 from wiggleroom.results.result import Result

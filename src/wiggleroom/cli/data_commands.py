@@ -116,7 +116,7 @@ def clean(
     from wiggleroom._core.terminal import nearby
     from wiggleroom.cleaning.running import run_clean
     from wiggleroom.cli.running import end, opened
-    from wiggleroom.data.id_lists import RECORD_KEY, record_path
+    from wiggleroom.data.exclusions import RECORD_KEY, record_path
     from wiggleroom.report.cleaning_statements import cleaning_verdict, drop_statements
     from wiggleroom.results.schema import DataSummary
     from wiggleroom.results.store import Store, source_paths

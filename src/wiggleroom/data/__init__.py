@@ -1,6 +1,6 @@
-"""Labelled data: one reader for each format, feeding one validation step.
+"""From a format's rows to labelled samples, in three stages that `loading` enters once each.
 
-`loading` picks one of the `readers`, which returns a `Raw`. `validate` makes `LabelledData` of that: it settles the
-labels and the rows in use, has `tables` or `images` give numbers, and runs the steps in `features` on them.
-`readers` may import `tables` and `images`, and those two import neither it nor each other.
+1. `sources` reads: it finds the files, and has their format give a `Raw`.
+2. `columns` describes: which part is the label or the id, which rows are used, and what kind each column is.
+3. `features` makes the numbers that are measured, and gives `LabelledData`.
 """

@@ -57,7 +57,7 @@ class Dataset:
     @property
     def notes(self) -> tuple[str, ...]:
         """Every conversion, and whatever looks wrong."""
-        return self._data.notes
+        return tuple(map(str, self._data.notes))
 
 
 def data_of(dataset: Dataset) -> LabelledData:

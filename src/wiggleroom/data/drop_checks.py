@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 import numpy as np
 
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
-from wiggleroom.data.embedder import inputs_only
-from wiggleroom.data.exclusions import id_lists
-from wiggleroom.data.id_lists import IdList, Listed, record_path
-from wiggleroom.data.inputs import TableRows
-from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.columns.describing import describe, label_of_each_row, row_ids
+from wiggleroom.data.columns.problems import Problems
+from wiggleroom.data.columns.roles import Roles
+from wiggleroom.data.exclusions import IdList, Listed, id_lists, record_path
+from wiggleroom.data.features.making import make_features
+from wiggleroom.data.labelled import LabelledData, TableRows
 from wiggleroom.data.labels import likeness, renames
 from wiggleroom.data.phrases import agreeing, itemised
-from wiggleroom.data.provenance import Transform
-from wiggleroom.data.raw import Raw
-from wiggleroom.data.reading import Reading
-from wiggleroom.data.stored_options import options_from
-
-Validate: TypeAlias = Callable[[Raw, Reading], LabelledData]
+from wiggleroom.data.provenance import Transform, options_from
+from wiggleroom.data.reading import Reading, inputs_only
 
 _ROUNDING = 1e-6  # Samples that were saved again as float32 are the same samples.
 
@@ -67,9 +63,9 @@ class ListedSamples(Record):
         return cls(transform=data.transform, marks=marks)
 
 
-def check_drop_lists(raw: Raw, labels: Array, ids: Array, reading: Reading, validate: Validate) -> None:
-    """`validate` reads the listed rows as the audit behind the list did, whatever the options are now."""
+def check_drop_lists(roles: Roles, reading: Reading) -> None:
     for listed in id_lists(reading.options.exclude):
+        labels, ids = label_of_each_row(roles, reading.silently()), row_ids(roles)
         ids_count_rows = all(name == str(row) for row, name in enumerate(ids))
         numbered = [line for line in listed.lines if line.row]
         if not (ids_count_rows or (numbered and all(line.row == line.id for line in numbered))):
@@ -79,7 +75,7 @@ def check_drop_lists(raw: Raw, labels: Array, ids: Array, reading: Reading, vali
         confirmed: set[int] = set()
         if record is not None:
             rows = [row for row in lines if ids[row] in record.marks]
-            confirmed = _confirmed_rows(listed, record, rows, raw, reading, validate)
+            confirmed = _confirmed_rows(listed, record, rows, roles, reading)
         open_lines = {row: line for row, line in lines.items() if row not in confirmed}
         if ids_count_rows and not confirmed:
             _check_row_numbers(listed, open_lines)
@@ -97,39 +93,44 @@ def _record_of(listed: IdList) -> ListedSamples | None:
         raise InputError(f"--exclude: {where} cannot be read. Delete it, or run clean again.") from error
 
 
-def _confirmed_rows(
-    listed: IdList, record: ListedSamples, rows: list[int], raw: Raw, reading: Reading, validate: Validate
-) -> set[int]:
+def _confirmed_rows(listed: IdList, record: ListedSamples, rows: list[int], roles: Roles, reading: Reading) -> set[int]:
     """Those rows that are shown to hold the recorded samples. One that holds another is refused."""
     if not rows:
         return set()
     columns = record.transform.columns
-    if isinstance(raw.samples, TableRows) and columns is not None:
-        lacking = [name for name in columns if name not in raw.samples.frame.columns]
+    if isinstance(roles.samples, TableRows) and columns is not None:
+        lacking = [name for name in columns if name not in roles.samples.frame.columns]
         if lacking:
-            reading.notes.append(
+            reading.note(
+                "drop_list_checked_by_labels",
                 f"--exclude: {listed.name} was made with the {itemised('column', lacking)}, no longer measured, "
-                "so it is checked by its labels alone."
+                "so it is checked by its labels alone.",
             )
             return set()
-        raw = replace(raw, samples=TableRows(raw.samples.frame[list(columns)]), text_column=None)
+        roles = replace(roles, samples=TableRows(roles.samples.frame[list(columns)]), text_columns=())
     options = replace(options_from(record.transform.options), strict=False)
     as_audited = Reading(options, threads=reading.threads, fitted=record.transform, embedder=inputs_only)
-    others = np.setdiff1d(np.arange(raw.row_count), rows).tolist()
+    others = np.setdiff1d(np.arange(roles.row_count), rows).tolist()
     try:
-        data = validate(raw, replace(as_audited, options=replace(options, exclude=others)))
+        data = _as_audited(roles, replace(as_audited, options=replace(options, exclude=others)))
     except InputError as error:
         _refuse(listed, "its samples were of another shape or kind", error)
     changed = _changed_ids(record, data, rows, reading)
     if changed and options.size is not None:
         with suppress(InputError):  # Whether resized pixels are rounded depends on all the samples.
-            changed = _changed_ids(record, validate(raw, as_audited), rows, reading)
+            changed = _changed_ids(record, _as_audited(roles, as_audited), rows, reading)
     if changed:
         _refuse(
             listed,
             f"{itemised('row', changed, 5)} now {agreeing(len(changed), 'holds', 'hold')} other samples or labels",
         )
     return set(rows)
+
+
+def _as_audited(roles: Roles, reading: Reading) -> LabelledData:
+    """The rows as the audit behind the list read them, whatever the options are now."""
+    problems = Problems(replace(roles, label_doubt=None), reading)
+    return make_features(describe(roles, reading, problems), reading, problems)
 
 
 def _changed_ids(record: ListedSamples, data: LabelledData, rows: list[int], reading: Reading) -> list[str]:

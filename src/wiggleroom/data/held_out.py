@@ -1,19 +1,28 @@
-"""Reads a held-out set as the data was read, and never the data's own rows."""
+"""Reads further samples as the data was read: a held-out set, which is never the data's own rows, or new samples."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.notes import note
+from wiggleroom._core.types import Array
 from wiggleroom.data.dataset import Dataset, data_of
-from wiggleroom.data.embeddable import check_function_unchanged
+from wiggleroom.data.features.embedding import check_function_unchanged
 from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.loading import place_of, read
-from wiggleroom.data.provenance import Transform
-from wiggleroom.data.reading import NoSplitError, Reading
-from wiggleroom.data.same_rows import are_same_rows, have_same_content
-from wiggleroom.data.split_names import NO_SPLITS
-from wiggleroom.data.stored_options import options_from
+from wiggleroom.data.provenance import Transform, options_from
+from wiggleroom.data.reading import Reading
+from wiggleroom.formats.images.arrays import ArrayImages
+from wiggleroom.formats.in_memory import from_tensors
+from wiggleroom.formats.reading import NO_SPLITS, NoSplitError, Photos, kind_of
+
+_BLOCK_VALUES = 1 << 20
 
 
 def read_held_out(
@@ -33,8 +42,8 @@ def read_held_out(
     if isinstance(source, Dataset):
         held_out = _loaded_alike(source, data)
         if labels is not None or split is not None:
-            note = "--against-labels and --against-split have no effect on a Dataset, which has already been read."
-            held_out = replace(held_out, notes=(*held_out.notes, note))
+            text = "--against-labels and --against-split have no effect on a Dataset, which has already been read."
+            held_out = replace(held_out, notes=(*held_out.notes, note("unused_option", text)))
         place = held_out.source.location if held_out.source else None
         if place is not None and are_same_rows(data, data_place, held_out, place):
             raise _same_rows_error(held_out, place)
@@ -54,8 +63,7 @@ def read_held_out(
         try:
             return read(source, replace(reading, options=options, fitted=data.transform, notes=[]), taken=taken)
         except InputError as error:
-            if "held-out" not in str(error):
-                error.args = (f"In the held-out set: {error}",)
+            error.args = (f"In the held-out set: {error}",)
             raise
 
     same_source = source is data_source if place is None else place == data_place
@@ -91,8 +99,8 @@ def _same_rows_error(held_out: LabelledData, place: str | None) -> NoSplitError:
 def _noting_a_copy(held_out: LabelledData, data: LabelledData) -> LabelledData:
     if not have_same_content(data, held_out):
         return held_out
-    note = "The held-out samples are identical to the data's, row for row, so every one of them has a copy there."
-    return replace(held_out, notes=(*held_out.notes, note))
+    text = "The held-out samples are identical to the data's, row for row, so every one of them has a copy there."
+    return replace(held_out, notes=(*held_out.notes, note("same_content", text)))
 
 
 def _transformed_alike(one: Transform, other: Transform) -> bool:
@@ -107,3 +115,84 @@ def _transformed_alike(one: Transform, other: Transform) -> bool:
             else one.embedding is other.embedding
         )
     )
+
+
+def are_same_rows(data: LabelledData, data_place: str | None, held_out: LabelledData, place: str | None) -> bool:
+    """A place is the name of a data set or a resolved path, or None for memory."""
+    if data_place is None and place is None:
+        split = data.transform.split
+        return split is not None and split == held_out.transform.split and have_same_content(data, held_out)
+    if data_place is None or place is None:
+        return False
+    if data_place == place:
+        splits = {data.transform.split, held_out.transform.split} - {None}
+        related = len(splits) <= 1
+    else:
+        related = _is_part_of(data_place, place, held_out) or _is_part_of(place, data_place, data)
+    files, held_files = _image_files(data), _image_files(held_out)
+    if files and held_files:
+        return files <= held_files or held_files <= files
+    return related and have_same_content(data, held_out)
+
+
+def have_same_content(data: LabelledData, held_out: LabelledData) -> bool:
+    """Whether the two have as many rows, and the same features in all that both use."""
+    if len(data.table) != len(held_out.table) or data.features.shape != held_out.features.shape:
+        return False
+    rows, here, there = np.intersect1d(data.rows, held_out.rows, return_indices=True)
+    if data.embedded is not None and held_out.embedded is not None:
+        return len(rows) > 0 and np.array_equal(data.embedded.digests[here], held_out.embedded.digests[there])
+    step = max(_BLOCK_VALUES // data.features.count, 1)
+    blocks = (slice(start, start + step) for start in range(0, len(rows), step))
+    return len(rows) > 0 and all(
+        np.allclose(data.features.take(here[block]), held_out.features.take(there[block]), rtol=1e-6, atol=0)
+        for block in blocks
+    )
+
+
+def _is_part_of(inner: str, outer: str, read_from_outer: LabelledData) -> bool:
+    """Whether `inner` lies in the folder `outer`, and is not named for another split than the one read there."""
+    if not Path(inner).is_relative_to(outer):
+        return False
+    named = {kind_of(part) for part in Path(inner).relative_to(outer).parts} - {None}
+    split = read_from_outer.transform.split
+    return not named or split is None or kind_of(split) in named
+
+
+def _image_files(data: LabelledData) -> set[Path]:
+    if not isinstance(data.inputs, Photos) or isinstance(data.inputs.sources, ArrayImages):
+        return set()
+    files = [source for source in data.inputs.sources if isinstance(source, Path)]
+    resolved = {folder: folder.resolve() for folder in {file.parent for file in files}}
+    return {resolved[file.parent] / file.name for file in files}
+
+
+def read_alike(source: object, transform: Transform, scale: float, reading: Reading) -> Array:
+    """In float64, in the shape and on the scale of the data, which was divided by `scale`.
+
+    Float images within [0, 1] are on that scale already. So the samples of a Dataset can be passed back.
+    """
+    if isinstance(source, Dataset):
+        return np.asarray(data_of(source).features.take(slice(None), np.float64))
+    source = from_tensors(source)
+    options = replace(options_from(transform.options), strict=True)
+    if isinstance(source, np.ndarray) and source.dtype.kind == "f" and len(transform.shape) > 1 and source.size:
+        scale = 1 if source.min() >= 0 and source.max() <= 1 else scale
+    if transform.embedding is None and transform.mean is None and not transform.unit_norm:
+        options = replace(options, scale=scale)
+    if not isinstance(source, str | os.PathLike):
+        if isinstance(source, pd.DataFrame) and transform.columns and set(transform.columns) <= set(map(str, source)):
+            source = source.rename(columns=str)[list(transform.columns)].reset_index(drop=True)
+            options = replace(options, ignore_columns=(), id_column="none", show_column=None)
+        options = replace(options, labels=np.zeros(_count(source), np.int64), label_column=None)
+    found = read(source, replace(reading, options=options, fitted=transform, notes=[]))
+    return found.features.take(slice(None), np.float64)
+
+
+def _count(source: object) -> int:
+    shape = getattr(source, "shape", None)
+    if shape:
+        return int(shape[0])
+    if not hasattr(source, "__len__") or shape == ():
+        raise InputError(f"Give the samples as an array, a table or a list, not as a {type(source).__name__}.")
+    return len(source)

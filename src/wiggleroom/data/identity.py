@@ -14,14 +14,13 @@ import numpy as np
 
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Array
-from wiggleroom.data.digests import photo_digest
-from wiggleroom.data.images.arrays import ArrayImages
-from wiggleroom.data.images.whole import whole_image
-from wiggleroom.data.inputs import Photos, Texts
-from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.columns.free_text import COLUMN_BREAK
+from wiggleroom.data.digests import array_digests, photo_digest
+from wiggleroom.data.labelled import LabelledData, Texts
 from wiggleroom.data.provenance import Transform
-from wiggleroom.data.row_digests import array_digests
-from wiggleroom.data.tables.free_text import COLUMN_BREAK
+from wiggleroom.formats.images.arrays import ArrayImages
+from wiggleroom.formats.images.decoding import whole_image
+from wiggleroom.formats.reading import Photos
 
 
 class Sample(NamedTuple):

@@ -1,4 +1,4 @@
-"""Validated, labelled samples, as the rest of the package sees them.
+"""Labelled samples, as the rest of the package sees them.
 
 The *inputs* are what the user knows: a photo, a text, a row of a table. The *features* are the numbers on which
 distances are measured. A *row* counts the input as given, and a *position* only the samples in use.
@@ -7,16 +7,62 @@ distances are measured. A *row* counts the input as given, and a *position* only
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from wiggleroom._core.errors import counted
+from wiggleroom._core.notes import Note
 from wiggleroom._core.types import Array
-from wiggleroom.data.inputs import Inputs
 from wiggleroom.data.provenance import Embedding, Source, Transform
+from wiggleroom.formats.reading import Photos
+
+MOST_SHOWN_COLUMNS = 200
+_FASHION = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
+_CIFAR = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+_BY_SET = {"fashion-mnist": _FASHION, "cifar10": _CIFAR}  # The others' classes are digits, which name themselves.
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """Texts that are embedded. One that is missing is empty."""
+
+    texts: Sequence[str]
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a table's other columns of text, by name
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+@dataclass(frozen=True, eq=False)
+class TableRows:
+    """The feature columns of a table as they came, before any encoding or scaling."""
+
+    frame: pd.DataFrame
+    whole: pd.DataFrame | None = None  # every column but the labels, whatever the options leave out
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Arrays, which are their own features."""
+
+    digests: Array | None = None  # of the rows in use as they came, where an option has changed their values
+
+
+Inputs: TypeAlias = Photos | Texts | TableRows | Numbers
+
+
+def cell_text(cell: object) -> str:
+    """A cell of a table, for people."""
+    if isinstance(cell, list | tuple | np.ndarray):
+        return counted(len(cell), "value")
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)
 
 
 def is_image_shape(shape: tuple[int, ...]) -> bool:
@@ -68,7 +114,7 @@ class LabelledData:
     class_numbers: tuple[int, ...] | None  # the classes' integer labels, where they have them
     rows: Array  # each sample's row
     table: pd.DataFrame  # one line for each row: index, id, status, label, and maybe reason and shown
-    notes: tuple[str, ...]  # every conversion, and whatever looks wrong
+    notes: tuple[Note, ...]  # every conversion, and whatever looks wrong
     transform: Transform  # what held-out data needs to be read alike
     source: Source | None = None  # how to read it again; None for data from memory
     miniatures: Array | None = None  # of embedded photos: (samples, 32, 32, 3) bytes, each stretched to that square
@@ -115,3 +161,17 @@ class LabelledData:
         if embedding.revision is None:
             digest.update(self.features.values.data)
         return digest.hexdigest()
+
+
+def divisor_of(data: LabelledData) -> float:
+    """What the values as they came were divided by. Once they are narrowed or standardized, only the note says."""
+    return next((float(each.values["divisor"]) for each in data.notes if each.code == "divided"), 1.0)
+
+
+def class_names(data: LabelledData) -> dict[str, str] | None:
+    """The name of each label, where the data set has names and its own labels are in use."""
+    source = data.source
+    if source is None or source.name not in _BY_SET or source.options.get("labels"):
+        return None
+    names = {str(number): name for number, name in enumerate(_BY_SET[source.name])}
+    return {label: names[label] for label in data.classes if label in names} or None

@@ -1,4 +1,4 @@
-"""Labels of any kind as text, and the one place that decides when two of them are the same."""
+"""Labels of any kind as text, when two of them are the same, and the classes that they make."""
 
 from __future__ import annotations
 
@@ -7,39 +7,25 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.notes import Note, note
 from wiggleroom._core.types import Array
 from wiggleroom.data.phrases import itemised
 from wiggleroom.data.reading import Reading
+from wiggleroom.formats.cells import MISSING, Untyped, as_text
 from wiggleroom.options.reading import ReadingOptions
 
-MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "?", "-", "--", ".")  # in lower case
 _MISSING_AMONG_WORDS = ("nan", "#n/a")  # "NA", "None" and "null" can be classes, but not among numbers.
 _INTEGER = re.compile(r"-?\d+")
-_INTEGER_WITH_ZEROS = re.compile(r"(-?\d+)[.,](?:0{1,2}|0{4,}(?:e\+00)?)")  # "1.000" may be a thousand.
 _PRINTED_NUMBER = re.compile(r"\+\d+|[+-]?\d+\.0*|[+-]?\d(\.\d+)?[eE][+-]\d\d+")  # +1, 1.000 and 1.5e+01
 _TRAILING_PUNCTUATION = ".,;:!?。、"
-
-
-def as_text(value: object) -> str:
-    """One cell as text, with 1.0 as "1" and a missing value as ""."""
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    if isinstance(value, str):
-        text = value.strip()
-        whole = _INTEGER_WITH_ZEROS.fullmatch(text)
-        return whole[1] if whole else text
-    if value is None or value is pd.NA or value != value:
-        return ""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
+_MOST_FRACTIONAL_CLASSES = 12
 
 
 def as_number(text: str) -> float | None:
@@ -53,12 +39,6 @@ def as_number(text: str) -> float | None:
 
 def is_integer(text: str) -> bool:
     return _INTEGER.fullmatch(text) is not None
-
-
-class Untyped(NamedTuple):
-    """Labels from a format such as CSV, which does not say whether a cell is text or a number."""
-
-    cells: object
 
 
 def label_text(value: object) -> str:
@@ -136,12 +116,14 @@ def renames(options: ReadingOptions, present: Collection[str], noted_in: Reading
         if new_names.setdefault(old, new) != new:
             raise InputError(f"--rename-labels gives {old!r} two names, {new_names[old]!r} and {new!r}. Keep one.")
     if noted_in is not None and new_names:
-        noted_in.notes.append(
-            f"Renamed the {itemised('label', (f'{old!r} to {new!r}' for old, new in new_names.items()))}."
+        noted_in.note(
+            "renamed_labels",
+            f"Renamed the {itemised('label', (f'{old!r} to {new!r}' for old, new in new_names.items()))}.",
         )
     if noted_in is not None and unmatched and noted_in.fitted is None:
-        noted_in.notes.append(
-            f"--rename-labels {listing(unmatched)} matches no label of the data, so it applies only to a held-out set."
+        noted_in.note(
+            "unmatched_renames",
+            f"--rename-labels {listing(unmatched)} matches no label of the data, so it applies only to a held-out set.",
         )
     return new_names
 
@@ -170,7 +152,7 @@ def _note_merged(values: Iterable[object], texts: list[str], renamed: list[str],
             spellings[text, new].append(str(value))
     merged = [_told_apart(group) for group in spellings.values() if len(group) > 1]
     if merged:
-        reading.notes.append(f"These spellings are read as one label: {listing(merged)}.")
+        reading.note("merged_spellings", f"These spellings are read as one label: {listing(merged)}.")
 
 
 def _told_apart(spellings: list[str]) -> str:
@@ -242,3 +224,69 @@ def _from_one_hot(array: Array) -> Array:
             "Give one class for each sample."
         )
     return np.where(counts == 1, hot.argmax(axis=1), np.nan)
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: tuple[str, ...]  # in their natural order
+    numbers: tuple[int, ...] | None  # their integer labels, where they have them
+    labels: Array  # each sample's position in `names`
+
+
+def find_classes(texts: Array, class_names: Sequence[str] | None) -> Classes:
+    """Classes follow the data's own list of names, else their value as numbers, else the alphabet."""
+    codes, distinct = pd.factorize(texts)
+    numbers = None
+    if class_names is not None:
+        number_of = {name: number for number, name in reversed(list(enumerate(class_names)))}
+        names = sorted(distinct, key=number_of.__getitem__)
+        numbers = tuple(number_of[name] for name in names)
+    elif all(as_number(text) is not None for text in distinct):
+        names = sorted(distinct, key=lambda text: (as_number(text), text))
+        if all(map(is_integer, names)):
+            numbers = tuple(map(int, names))
+    else:
+        names = sorted(distinct)
+    positions = pd.Index(names).get_indexer(pd.Index(distinct))
+    return Classes(tuple(names), numbers, positions[codes].astype(np.int64))
+
+
+def check_classes(classes: Sequence[str], count: int) -> list[Note]:
+    """Refuse labels that are not classes of `count` samples, and return notes on those that look wrong."""
+    if len(classes) == 1:
+        raise InputError(
+            f"Every sample has the label {classes[0]!r}: one class has no margin. At least two are needed."
+        )
+    mostly_distinct = 2 * len(classes) > count
+    if _are_fractional(classes) and (mostly_distinct or len(classes) > _MOST_FRACTIONAL_CLASSES):
+        raise InputError(
+            f"The labels look continuous ({listing(classes, 4)}), not like classes. Bin them, or name "
+            "another column with --label-column."
+        )
+    if len(classes) == count:
+        raise InputError(
+            f"There are as many classes as rows ({count:,}), so the labels look like ids. "
+            "Name the classes with --labels or --label-column."
+        )
+    notes = []
+    if mostly_distinct and count >= 20:
+        text = f"There are {len(classes):,} classes for {count:,} samples. Check that the labels are classes."
+        notes.append(note("many_classes", text))
+    alike = [" and ".join(map(repr, group)) for group in near_twins(classes)]
+    if alike:
+        text = (
+            "These labels differ only in case, spaces, punctuation or the way that a letter or number is written, "
+            f"and are kept apart: {listing(alike)}. --rename-labels OLD=NEW joins them."
+        )
+        notes.append(note("alike_labels", text))
+    doubtful = [repr(text) for text in classes if text.lower() in MISSING]
+    if doubtful:
+        text = f"The label {listing(doubtful)} is taken as a class, not as a missing label."
+        notes.append(note("missing_word_as_class", text))
+    return notes
+
+
+def _are_fractional(classes: Sequence[str]) -> bool:
+    """Whether all are numbers, and not all of them whole. With both 1.1 and 1.10 among them, they are codes."""
+    numbers = {number for number in map(as_number, classes) if number is not None}
+    return len(numbers) == len(classes) and any(number % 1 for number in numbers)

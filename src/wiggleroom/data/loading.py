@@ -1,4 +1,4 @@
-"""Finds the reader for a source, and reads it again for later commands."""
+"""Takes a source through the three stages, and reads it again for later commands."""
 
 from __future__ import annotations
 
@@ -10,33 +10,44 @@ from pathlib import Path
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
+from wiggleroom.data.columns.describing import describe
+from wiggleroom.data.columns.problems import Problems
+from wiggleroom.data.columns.roles import assign_roles
+from wiggleroom.data.drop_checks import check_drop_lists
+from wiggleroom.data.features.making import make_features
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.provenance import Source
-from wiggleroom.data.raw import Raw
-from wiggleroom.data.readers import files, memory, named
-from wiggleroom.data.reading import Reading, SplitChoice
-from wiggleroom.data.stored_options import options_from, source_options
-from wiggleroom.data.unused_options import unused_option_notes
-from wiggleroom.data.validate import validate
-
-__all__ = ["options_from", "place_of", "read", "reread"]
+from wiggleroom.data.provenance import Source, options_from, source_options
+from wiggleroom.data.reading import Reading
+from wiggleroom.data.sources import named
+from wiggleroom.data.sources.files import read_object, read_path
+from wiggleroom.formats.reading import Raw, SplitChoice
 
 
 def read(source: object, reading: Reading, *, taken: str | None = None) -> LabelledData:
-    """Read and validate any source. Data that is all in files remembers where they are.
-
-    The split `taken` is read only if it is asked for.
-    """
+    """Any source. Data that is all in files remembers where they are. The split `taken` is read only if asked for."""
     reading = replace(reading, splits=SplitChoice(taken), applied=set())
     if not isinstance(source, str | os.PathLike):
-        return _validated(memory.read(source, reading), reading)
+        return _labelled(read_object(source, reading), reading)
     if _is_name(source):
         return _read_named(str(source).lower(), reading)
     path = Path(source).expanduser()
-    if path.exists() and str(source):
-        data = _validated(files.read(path, reading), reading)
-        return _with_source(data, reading, path=str(path.resolve()))
-    raise InputError(f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}.")
+    if not (path.exists() and str(source)):
+        raise InputError(
+            f"There is no file or folder {str(source)!r}, and the named data sets are {listing(named.NAMES)}."
+        )
+    return _with_source(_labelled(read_path(path, reading), reading), reading, path=str(path.resolve()))
+
+
+def _read_named(name: str, reading: Reading) -> LabelledData:
+    return _with_source(_labelled(named.read_named(name, reading), reading), reading, name=name)
+
+
+def _labelled(raw: Raw, reading: Reading) -> LabelledData:
+    """The second stage and the third."""
+    roles = assign_roles(raw, reading)
+    with Problems(roles, reading) as problems:
+        check_drop_lists(roles, reading)
+        return make_features(describe(roles, reading, problems), reading, problems)
 
 
 def reread(source: Source, reading: Reading, moved: str | os.PathLike[str] | None = None) -> LabelledData:
@@ -63,16 +74,6 @@ def place_of(source: object) -> str | None:
     if not isinstance(source, str | os.PathLike):
         return None
     return str(source).lower() if _is_name(source) else str(Path(source).expanduser().resolve())
-
-
-def _read_named(name: str, reading: Reading) -> LabelledData:
-    return _with_source(_validated(named.read(name, reading), reading), reading, name=name)
-
-
-def _validated(raw: Raw, reading: Reading) -> LabelledData:
-    data = validate(raw, reading)
-    unused = unused_option_notes(reading) if reading.fitted is None else []  # A held-out set only inherits them.
-    return replace(data, notes=(*data.notes, *unused), transform=data.transform.changed(split=reading.splits.chosen))
 
 
 def _with_source(

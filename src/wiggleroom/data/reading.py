@@ -1,112 +1,88 @@
-"""What every reader and every step of validation is handed: the options, and a place for its notes."""
+"""What the stages are handed, and what they ask of whoever embeds. The encoders are in a package above this one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
-from wiggleroom._core.errors import InputError, listing
+import numpy as np
+
+from wiggleroom._core.notes import Note, note
 from wiggleroom._core.progress import Progress
-from wiggleroom._core.runner import thread_count
-from wiggleroom.data.embedder import Embedder
-from wiggleroom.data.provenance import Transform
-from wiggleroom.data.split_names import NO_SPLITS, find_split
-from wiggleroom.options.reading import Column, ReadingOptions, column_names
+from wiggleroom._core.types import Array
+from wiggleroom.data.labelled import Texts
+from wiggleroom.data.provenance import Embedding, Transform
+from wiggleroom.formats.reading import FileReading, Photos
+from wiggleroom.options.declaring import flag_name
+from wiggleroom.options.reading import ReadingOptions
+
+_ROUNDING = 0.01  # How far a vector may move with the batch, the device or half precision.
+# A reader adds each of these to `Reading.applied` when it makes use of it.
+_NEEDS = {
+    "label_column": "the labels do not come from a column",
+    "id_column": "this data has no table to take ids from",
+    "show_column": "this data has no table to take text from",
+    "ignore_columns": "this data has no columns to leave out",
+    "sheet": "this data is not a workbook",
+    "decimal": "this data has no numbers that are written as text",
+    "text_column": "this data has no table to take texts from",
+    "device": "only the encoder of --embed runs there",
+}
 
 
-class NoSplitError(InputError):
-    """The source lacks the split that was asked for, or any that could be held out."""
+@dataclass(frozen=True, eq=False)
+class Request:
+    """`rows`, `digests` and `ids` have one entry for each sample to embed."""
+
+    inputs: Photos | Texts
+    rows: Sequence[int]
+    digests: Sequence[str]
+    ids: Sequence[str]
+    options: ReadingOptions
+    progress: Progress
+    threads: int
+    fitted: Embedding | None = None  # for held-out data: how the training set was embedded
 
 
-@dataclass
-class SplitChoice:
-    taken: str | None = None  # for a held-out set from the data's own source: the data's split
-    chosen: str | None = None  # filled in while reading
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """`values` and `miniatures` leave out the samples that have `problems`."""
+
+    values: Array  # float32, each of length 1
+    embedding: Embedding | None
+    miniatures: Array | None = None
+    problems: dict[int, str] = field(default_factory=dict)  # by row
+    notes: tuple[str, ...] = ()
+
+
+Embedder: TypeAlias = Callable[[Request], Vectors]
+
+
+def are_alike(vectors: Array, others: Array) -> bool:
+    """Whether one encoder can have given both."""
+    return vectors.shape == others.shape and bool((np.linalg.norm(vectors - others, axis=-1) <= _ROUNDING).all())
+
+
+def inputs_only(request: Request) -> Vectors:
+    """For those who want the inputs and their digests, and have no use for features: it needs no model."""
+    return Vectors(np.ones((len(request.rows), 1), np.float32), None)
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One call of a reader. Take the options that name columns from its properties, which give them as text."""
+class Reading(FileReading):
+    """What all three stages are handed."""
 
-    options: ReadingOptions
-    progress: Progress = field(default_factory=lambda: Progress(quiet=True))
-    threads: int = field(default_factory=lambda: thread_count(None))
     fitted: Transform | None = None  # for held-out data: the training set's transform
-    notes: list[str] = field(default_factory=list)
-    splits: SplitChoice = field(default_factory=SplitChoice)
-    applied: set[str] = field(default_factory=set)  # the options that were made use of; see unused_options.py
     embedder: Embedder | None = None  # needed with --embed
 
-    @property
-    def label_column(self) -> str | None:
-        return _column_name(self.options.label_column)
-
-    @property
-    def id_column(self) -> str | None:
-        return _column_name(self.options.id_column)
-
-    @property
-    def show_column(self) -> str | None:
-        return _column_name(self.options.show_column)
-
-    @property
-    def ignore_columns(self) -> tuple[str, ...]:
-        return column_names(self.options.ignore_columns)
-
-    @property
-    def categorical(self) -> tuple[str, ...]:
-        return column_names(self.options.categorical)
-
-    @property
-    def split_option(self) -> str:
-        return "--split" if self.fitted is None else "--against-split"
-
-    def choose_split(self, available: Sequence[str], where: object) -> str:
-        """The split to read: the one asked for, else the only one, else `test` for held-out data, else `train`."""
-        asked = self.options.split
-        if asked == NO_SPLITS and len(available) == 1:
-            asked = None
-        name = self._default_split(available, where) if asked is None else find_split(asked, available)
-        if name is None:
-            raise NoSplitError(
-                f"{where} has no split {asked or 'train'!r}. Choose from {listing(available)} with {self.split_option}."
-            )
-        others = [other for other in available if other != name]
-        if self.splits.taken in others:
-            self.notes.append(f"Read the split {name!r}, since {self.splits.taken!r} is the data.")
-        else:
-            self.notes.append(f"Read the split {name!r}.")
-        self.splits.chosen = name
-        return name
-
-    def refuse_split(self, where: object) -> None:
-        """For a source with no splits: refuse to take it for any but the training set."""
-        asked = self.options.split
-        if asked not in (None, "train", NO_SPLITS):
-            raise NoSplitError(f"{where} has no splits, so there is no {asked!r}. Leave out {self.split_option}.")
-        if asked == NO_SPLITS:
-            self.splits.chosen = NO_SPLITS
-
-    def _default_split(self, available: Sequence[str], where: object) -> str | None:
-        taken = self.splits.taken
-        free = [name for name in available if name != taken]
-        if len(free) == 1:
-            return free[0]
-        test = find_split("test", available) if self.fitted is not None else None
-        if test in free:
-            return test
-        if taken not in available:
-            return find_split("train", available)
-        if free:
-            raise NoSplitError(
-                f"The split {taken!r} of {where} is the data. Choose the held-out set from {listing(free)} "
-                "with --against-split."
-            )
-        raise NoSplitError(
-            f"The split {taken!r} of {where} is the data, and there is no other for --against-split to choose. "
-            "Give other rows with --against."
-        )
-
-
-def _column_name(column: Column | None) -> str | None:
-    return None if column is None else str(column)
+    def unused_options(self) -> list[Note]:
+        """Notes on those that were given, and that this data had no use for. A held-out set only inherits them."""
+        given = self.options.given() if self.fitted is None else []
+        reasons = {name: reason for name, reason in _NEEDS.items() if name in given and name not in self.applied}
+        if "fit" in given and "size" not in given:
+            reasons["fit"] = "images are resized only with --size"
+        return [
+            note("unused_option", f"{flag_name(name)} has no effect: {reason}.", option=name)
+            for name, reason in reasons.items()
+        ]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wiggleroom._core.terminal import printable
 from wiggleroom._core.types import Array
-from wiggleroom.data.tables.free_text import excerpt
+from wiggleroom.data.columns.free_text import excerpt
 from wiggleroom.display.blocks import Card, Cards, Item
 from wiggleroom.display.drawing import picture_address, short
 from wiggleroom.display.wording import shortened, told_apart

@@ -12,8 +12,8 @@ import pandas as pd
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import printable
+from wiggleroom.data.columns.free_text import excerpt
 from wiggleroom.data.phrases import agreeing as agreeing
-from wiggleroom.data.tables.free_text import excerpt
 from wiggleroom.results.schema import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}

@@ -17,7 +17,7 @@ import numpy as np
 
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.types import Array
-from wiggleroom.data.readers.downloads import cache_folder
+from wiggleroom.data.sources.named import cache_folder
 from wiggleroom.embedding.encoders import Encoder
 
 MINIATURE_SHAPE = (32, 32, 3)

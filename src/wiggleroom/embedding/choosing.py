@@ -13,9 +13,9 @@ import numpy as np
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.embedder import Request
-from wiggleroom.data.inputs import Texts
-from wiggleroom.data.tables.free_text import encodable
+from wiggleroom.data.columns.free_text import encodable
+from wiggleroom.data.labelled import Texts
+from wiggleroom.data.reading import Request
 from wiggleroom.embedding.encoders import Encoder, FunctionEncoder
 from wiggleroom.embedding.image_models import ImageEncoder
 from wiggleroom.embedding.pretrained import ModelFiles, Running

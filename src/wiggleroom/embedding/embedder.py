@@ -14,16 +14,17 @@ from PIL import Image
 
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.embedder import Request, Vectors, are_alike
-from wiggleroom.data.images.arrays import rgb_image
-from wiggleroom.data.images.decoding import decode
-from wiggleroom.data.inputs import Photos, Texts
+from wiggleroom.data.labelled import Texts
 from wiggleroom.data.provenance import Embedding
-from wiggleroom.data.raw import check_size
+from wiggleroom.data.reading import Request, Vectors, are_alike
 from wiggleroom.embedding.cache import MINIATURE_SHAPE, Cached, VectorCache
 from wiggleroom.embedding.choosing import fitting_encoder
 from wiggleroom.embedding.encoders import Encoder, Sample
 from wiggleroom.embedding.text_models import TextEncoder
+from wiggleroom.formats.images.arrays import rgb_image
+from wiggleroom.formats.images.decoding import decode
+from wiggleroom.formats.limits import check_size
+from wiggleroom.formats.reading import Photos
 from wiggleroom.options.reading import ReadingOptions
 
 _CHECKED = 3  # samples of each lot

@@ -14,8 +14,8 @@ from PIL import Image
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
 from wiggleroom._core.types import Array
-from wiggleroom.data.images.resizing import resized
-from wiggleroom.data.readers.tensors import from_tensors
+from wiggleroom.formats.images.arrays import resized
+from wiggleroom.formats.in_memory import from_tensors
 from wiggleroom.options.reading import ReadingOptions, function_title
 
 Sample: TypeAlias = Image.Image | str

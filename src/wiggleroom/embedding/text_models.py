@@ -17,10 +17,10 @@ import numpy as np
 from wiggleroom._core.errors import InputError, import_extra
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.data.raw import reading_as
-from wiggleroom.data.tables.free_text import encodable
+from wiggleroom.data.columns.free_text import encodable
 from wiggleroom.embedding.encoders import Encoded, Sample
 from wiggleroom.embedding.pretrained import ModelFiles, Running, load, load_network, projected, running_model
+from wiggleroom.formats.limits import reading_as
 
 # Each way of pooling with its switch in older files, in the order in which their results are joined.
 _POOLINGS = {

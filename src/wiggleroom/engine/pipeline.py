@@ -19,10 +19,9 @@ from wiggleroom._core.progress import Progress
 from wiggleroom._core.records import strict_dict, to_json
 from wiggleroom._core.runner import Runner, thread_count
 from wiggleroom._core.types import Json
-from wiggleroom.data.class_names import class_names
 from wiggleroom.data.dataset import Dataset, data_of
 from wiggleroom.data.held_out import read_held_out
-from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.labelled import LabelledData, class_names
 from wiggleroom.data.loading import read
 from wiggleroom.data.provenance import title_of
 from wiggleroom.data.reading import Reading

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
-from enum import Enum
 from typing import Annotated, TypeAlias
 
 from wiggleroom._core.errors import InputError, listing
@@ -21,12 +20,6 @@ _ROWS = "Choosing samples and labels"
 _TABLES = "Reading tables and text"
 _IMAGES = "Reading images and arrays"
 _CHOICES = {"fit": ("crop", "pad", "stretch"), "missing": ("refuse", "drop", "median"), "decimal": (".", ",")}
-
-
-class Stored(Enum):
-    """What an option that was not given meant to the release that stored it."""
-
-    ONE_TEXT_COLUMN = "the main column of text alone"
 
 
 @dataclass(frozen=True)
@@ -80,7 +73,7 @@ class ReadingOptions:
         Flag("Measure embeddings of photos or text: auto, a hub name, a folder or file.py:function.", "MODEL"),
     ] = None
     text_column: Annotated[
-        Columns | Stored | None,
+        Columns | None,
         Flag("The columns to embed, with commas; by default all that hold text.", "NAMES", "repeated", panel=_TABLES),
     ] = None
     device: Annotated[
@@ -112,8 +105,7 @@ class ReadingOptions:
 
     @property
     def text_columns(self) -> tuple[str, ...]:
-        given = self.text_column
-        return () if given is None or isinstance(given, Stored) else column_names(given)
+        return () if self.text_column is None else column_names(self.text_column)
 
     @property
     def sample_shape(self) -> tuple[int, ...] | None:
@@ -184,7 +176,7 @@ def function_title(function: Callable[..., object]) -> str:
 def _is_default(value: object, default: object) -> bool:
     if isinstance(value, list | tuple | Mapping):
         return not value and default == ()
-    return value is default or isinstance(value, Stored) or (isinstance(value, str) and value == default)
+    return value is default or (isinstance(value, str) and value == default)
 
 
 def _lengths(value: Lengths, name: str, example: str) -> tuple[int, ...]:

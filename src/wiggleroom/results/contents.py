@@ -12,6 +12,8 @@ import pandas as pd
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import read_arrays
 from wiggleroom._core.types import Arrays
+from wiggleroom.results.data_sets import DATA, HELD_OUT
+from wiggleroom.results.earlier_data import migrated_description
 from wiggleroom.results.entry import MANIFEST, Entry, Manifest, StoredFile
 from wiggleroom.results.folder import PLAIN_NAME, Folder, checksum
 from wiggleroom.results.migrations import from_format_1
@@ -33,7 +35,13 @@ def read_manifest(folder: Folder) -> Manifest | None:
             raise InputError(f"{folder.path} has format version {version}: upgrade wiggleroom to use it.")
         if not all(map(PLAIN_NAME.fullmatch, stored["files"])):
             raise damaged
-        return from_format_1(stored, folder) if version == 1 else Manifest.model_validate(stored)
+        manifest = from_format_1(stored, folder) if version == 1 else Manifest.model_validate(stored)
+        earlier = {
+            name: listing.changed(details=migrated_description(listing.details))
+            for name, listing in manifest.entries.items()
+            if version < 3 and name in (DATA, HELD_OUT)
+        }
+        return manifest.changed(entries=manifest.entries | earlier)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError):

@@ -12,17 +12,15 @@ import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError
+from wiggleroom._core.notes import Note
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array, Json
 from wiggleroom.data.dataset import Dataset, data_of
-from wiggleroom.data.embedder import are_alike, inputs_only
-from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Numbers, TableRows, cell_text
-from wiggleroom.data.labelled import Embedded, Features, LabelledData
+from wiggleroom.data.labelled import MOST_SHOWN_COLUMNS, Embedded, Features, LabelledData, Numbers, TableRows, cell_text
 from wiggleroom.data.loading import read, reread
-from wiggleroom.data.provenance import Source, Transform, title_of
-from wiggleroom.data.raw import reading_as
-from wiggleroom.data.reading import Reading
-from wiggleroom.data.stored_options import options_from
+from wiggleroom.data.provenance import Source, Transform, options_from, title_of
+from wiggleroom.data.reading import Reading, are_alike, inputs_only
+from wiggleroom.formats.limits import reading_as
 from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.entry import Entry, StoredFile
 
@@ -44,7 +42,7 @@ class Description(Record):
     scale: int | float  # The fingerprint tells 16 from 16.0.
     classes: tuple[str, ...]
     numbers: tuple[int, ...] | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     transform: Transform
 
     @classmethod

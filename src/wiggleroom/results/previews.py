@@ -10,12 +10,11 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from wiggleroom._core.types import Array, Arrays
-from wiggleroom.data.images.arrays import rgb_image
-from wiggleroom.data.images.decoding import decode
-from wiggleroom.data.images.resizing import resized
-from wiggleroom.data.inputs import ImageSource, Photos, TableRows, Texts, cell_text
-from wiggleroom.data.labelled import LabelledData, is_image_shape
-from wiggleroom.data.tables.free_text import readable
+from wiggleroom.data.columns.free_text import readable
+from wiggleroom.data.labelled import LabelledData, TableRows, Texts, cell_text, is_image_shape
+from wiggleroom.formats.images.arrays import resized, rgb_image
+from wiggleroom.formats.images.decoding import decode
+from wiggleroom.formats.reading import ImageSource, Photos
 from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.results.result import Result
 

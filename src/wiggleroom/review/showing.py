@@ -9,11 +9,11 @@ import pandas as pd
 from PIL import Image
 
 from wiggleroom._core.records import Record
-from wiggleroom.data.images.arrays import rgb_image
-from wiggleroom.data.images.decoding import decode
-from wiggleroom.data.inputs import MOST_SHOWN_COLUMNS, Photos, TableRows, Texts, cell_text
-from wiggleroom.data.labelled import LabelledData, is_image_shape
-from wiggleroom.data.tables.free_text import readable
+from wiggleroom.data.columns.free_text import readable
+from wiggleroom.data.labelled import MOST_SHOWN_COLUMNS, LabelledData, TableRows, Texts, cell_text, is_image_shape
+from wiggleroom.formats.images.arrays import rgb_image
+from wiggleroom.formats.images.decoding import decode
+from wiggleroom.formats.reading import Photos
 from wiggleroom.geometry.classes import Classes
 from wiggleroom.geometry.products.points import row_chunks
 from wiggleroom.options.reading import ReadingOptions

@@ -24,7 +24,7 @@ from wiggleroom._core.types import Array
 from wiggleroom._core.version import VERSION
 from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.reading import NoSplitError
+from wiggleroom.formats.reading import NoSplitError
 from wiggleroom.options.commands import StudyOptions
 from wiggleroom.perception.observer import Observer, tabulated
 from wiggleroom.results.result import Result

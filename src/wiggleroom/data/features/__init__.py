@@ -1,1 +1,1 @@
-"""From an array of samples to the stored features, in this order: layout, missing, scaling, normalising, oddities."""
+"""The third stage: the numbers that are measured. `making` is the way in."""

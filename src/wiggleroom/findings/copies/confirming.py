@@ -12,13 +12,13 @@ import numpy as np
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.identity import Sample, identical_among, sample_at, texts_of
-from wiggleroom.data.images.whole import WholeImage, whole_image
-from wiggleroom.data.inputs import Photos, Texts
-from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.data.labelled import LabelledData, Texts, is_image_shape
 from wiggleroom.findings.copies.nominating import Pairs
 from wiggleroom.findings.copies.same_picture import same_picture
 from wiggleroom.findings.copies.same_text import same_texts
 from wiggleroom.findings.neighbors import LEAST_SIDE
+from wiggleroom.formats.images.decoding import WholeImage, whole_image
+from wiggleroom.formats.reading import Photos
 from wiggleroom.geometry.duplicates import duplicate_groups
 
 _PAIRS_PER_TASK = 16

@@ -11,8 +11,7 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.data.identity import identical_among, may_merge_samples
-from wiggleroom.data.inputs import Numbers
-from wiggleroom.data.labelled import LabelledData
+from wiggleroom.data.labelled import LabelledData, Numbers
 from wiggleroom.engine.part import Columns, positions_in
 from wiggleroom.findings.copies.confirming import are_copies
 from wiggleroom.findings.copies.nominating import Pairs, groups_of_copies

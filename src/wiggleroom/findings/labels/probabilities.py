@@ -12,12 +12,13 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import as_text, class_named
-from wiggleroom.data.raw import reading_as
-from wiggleroom.data.readers.arrays import read_npy
-from wiggleroom.data.readers.tensors import from_tensors
+from wiggleroom.data.labels import class_named
 from wiggleroom.data.reading import Reading
-from wiggleroom.data.tables.formats import read_table
+from wiggleroom.formats.arrays.reading import read_npy
+from wiggleroom.formats.cells import as_text
+from wiggleroom.formats.in_memory import from_tensors
+from wiggleroom.formats.limits import reading_as
+from wiggleroom.formats.tables import read_table
 from wiggleroom.options.reading import ReadingOptions
 
 _TOO_GOOD = 0.998

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from wiggleroom._core.errors import InputError, import_extra, listing
 from wiggleroom._core.pytorch import torch
-from wiggleroom.data.raw import reading_as
+from wiggleroom.formats.limits import reading_as
 from wiggleroom.models.loading.backend import Backend, sha256_of
 
 _USUAL_PLACES = ("state_dict", "model_state_dict", "model", "")  # of these, the first that fits as it is wins

@@ -11,9 +11,9 @@ import pandas as pd
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.inputs import TableRows
-from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import as_number, as_text
+from wiggleroom.data.labelled import LabelledData, TableRows
+from wiggleroom.data.labels import as_number
+from wiggleroom.formats.cells import as_text
 
 _NO_MEMBER = 1e-6
 _TRUTHS = {"true": True, "false": False}

@@ -13,8 +13,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.pytorch import Batch, library_of, torch
 from wiggleroom._core.types import Array
-from wiggleroom.data.features.scaling import divisor_of
-from wiggleroom.data.labelled import LabelledData, is_image_shape
+from wiggleroom.data.labelled import LabelledData, divisor_of, is_image_shape
 
 LAYOUTS = ("nchw", "nhwc", "nhw", "flat", "flat-chw")
 ModelInput: TypeAlias = Literal["audited", "raw"]

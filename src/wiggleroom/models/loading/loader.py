@@ -11,7 +11,7 @@ from pathlib import Path
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.files import import_object
 from wiggleroom._core.pytorch import is_module, require_torch
-from wiggleroom.data.raw import reading_as
+from wiggleroom.formats.limits import reading_as
 from wiggleroom.models.loading import hugging_face, onnx_models, scikit_learn, torch_models
 from wiggleroom.models.loading.backend import Backend, sha256_of
 from wiggleroom.models.loading.checkpoints import is_checkpoint, with_weights

@@ -13,7 +13,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, import_extra, listing
 from wiggleroom._core.runner import thread_count
 from wiggleroom._core.types import Array
-from wiggleroom.data.raw import reading_as
+from wiggleroom.formats.limits import reading_as
 from wiggleroom.models.loading.backend import Activation, Backend, BatchSizes, LinearPart, sha256_of
 
 _FLOATS = {"float": "float32", "double": "float64"}

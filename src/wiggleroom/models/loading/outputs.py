@@ -13,9 +13,9 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.pytorch import Batch, library_of
 from wiggleroom._core.types import Array
-from wiggleroom.data.class_names import class_names
-from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.labels import as_text, class_named
+from wiggleroom.data.labelled import LabelledData, class_names
+from wiggleroom.data.labels import class_named
+from wiggleroom.formats.cells import as_text
 from wiggleroom.models.loading.backend import Backend
 
 OutputKind: TypeAlias = Literal["logits", "probabilities", "scores", "logit", "probability", "score", "labels"]

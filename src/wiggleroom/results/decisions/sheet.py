@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 from dataclasses import dataclass, field
@@ -10,9 +9,11 @@ from pathlib import Path
 
 from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.spreadsheet import guarded
+from wiggleroom.formats.text import decoded
 
 COLUMNS = ("index", "id", "action", "label", "about")
 _SEPARATORS = ",;\t"
+_SAVED_AS = {"cp1252": "utf-8-sig"}  # It holds any label, and by its mark the same spreadsheet reads it back.
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Sheet:
     @classmethod
     def read(cls, path: Path) -> Sheet:
         try:
-            text, encoding = _decoded(path.read_bytes())
+            text, found, _ = decoded(path.read_bytes())
         except FileNotFoundError:
             return cls()
         except (OSError, UnicodeError) as error:
@@ -45,6 +46,7 @@ class Sheet:
             header, *lines = [Line(cells, reader.line_num) for cells in reader if any(map(str.strip, cells))]
         except (csv.Error, ValueError) as error:
             raise InputError(f"Line {reader.line_num} of {path} is not CSV: {error}. Mend it.") from error
+        encoding = _SAVED_AS.get(found, found)
         sheet = cls(header.cells, lines, separator, encoding)
         names = sheet.names()
         if "action" not in names or not {"index", "id"} & set(names):
@@ -88,13 +90,3 @@ class Sheet:
     def _quoted(self, cell: str) -> str:
         is_plain = not any(mark in cell for mark in (self.separator, '"', "\r", "\n"))
         return cell if is_plain else '"' + cell.replace('"', '""') + '"'
-
-
-def _decoded(content: bytes) -> tuple[str, str]:
-    """The text, and the encoding in which the program that saved it will read it back."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16"), "utf-16"
-    try:
-        return content.decode("utf-8-sig"), "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
-    except UnicodeDecodeError:
-        return content.decode("cp1252"), "utf-8-sig"

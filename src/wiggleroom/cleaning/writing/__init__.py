@@ -1,1 +1,0 @@
-"""Writes cleaned data in the form in which it came."""

@@ -1,0 +1,1 @@
+"""The second stage: `roles` takes a source apart, and `describing` says what its rows and columns hold."""

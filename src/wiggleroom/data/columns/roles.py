@@ -1,0 +1,259 @@
+"""Which part of a source is what: the labels, the ids, the text to show, and the samples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.types import Array
+from wiggleroom.data.columns.free_text import free_text_columns, is_wordy
+from wiggleroom.data.columns.ids import find_ids, id_texts
+from wiggleroom.data.columns.names import LabelDoubtError, find_column, find_columns, find_label_column, has_column
+from wiggleroom.data.labelled import TableRows
+from wiggleroom.data.phrases import itemised
+from wiggleroom.data.reading import Reading
+from wiggleroom.formats.cells import LABEL_NAMES, Table, Untyped, as_text
+from wiggleroom.formats.reading import Photos, Raw
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """A source taken apart into samples, labels and ids. The first fields are those of `Raw`."""
+
+    samples: Array | TableRows | Photos
+    labels: object  # anything that `label_texts` reads
+    ids: Sequence[str] | None
+    class_names: Sequence[str] | None
+    shown: Sequence[str] | None
+    scale: float | None
+    skipped: dict[int, str]
+    borrowed: bool
+    label_column: str | None = None  # of whichever table holds the labels
+    label_doubt: LabelDoubtError | None = None  # if that column is only the likeliest
+    text_columns: tuple[str, ...] = ()  # those that --text-column names
+    decimal: str | None = "."  # what "1.234" means in a table with no other evidence; None if unknown
+    path: Path | None = None  # of a table, for the command that a message suggests
+
+    @classmethod
+    def of(cls, raw: Raw, samples: Array | TableRows | Photos) -> Roles:
+        cells = raw.labels.cells if isinstance(raw.labels, Untyped) else raw.labels
+        name = str(cells.name) if isinstance(cells, pd.Series) else None
+        return cls(samples, raw.labels, raw.ids, raw.class_names, raw.shown, raw.scale, raw.skipped, raw.borrowed, name)
+
+    @property
+    def row_count(self) -> int:
+        return len(self.samples.frame if isinstance(self.samples, TableRows) else self.samples)
+
+
+def assign_roles(raw: Raw, reading: Reading) -> Roles:
+    if isinstance(raw.samples, np.ndarray) and raw.samples.ndim == 0:
+        raise InputError("The data is a single value, not an array of samples.")
+    if isinstance(raw.samples, Table):
+        roles = _with_images(_split_table(raw, raw.samples, reading), raw.samples, reading)
+    else:
+        roles = Roles.of(raw, raw.samples)
+    if raw.new_labels is not None:
+        reading.note("labels_replaced", "The labels given replace the data's own.")
+        roles = replace(roles, labels=raw.new_labels, class_names=None)
+    if isinstance(roles.labels, Table):
+        return _with_label_table(roles, _LabelTable.of(roles.labels, reading), reading)
+    return roles
+
+
+def _split_table(raw: Raw, table: Table, reading: Reading) -> Roles:
+    """Take the label, id and shown columns out of a table. What is left are the features."""
+    labels = _LabelTable.of(raw.labels, reading) if isinstance(raw.labels, Table) else raw.labels
+    table = table.with_text_names()
+    frame = table.frame
+    reading.applied.update(("id_column", "show_column", "ignore_columns"))
+    taken = find_columns(frame, reading.ignore_columns, "--ignore-columns")
+    if taken:
+        reading.note("left_out_columns", f"Left out the {itemised('column', taken)}.")
+
+    text_columns = list(dict.fromkeys(find_columns(frame, reading.options.text_columns, "--text-column")))
+    doubt = None
+    ignored = len(taken)
+    if labels is None:
+        label_column, doubt = _label_column(table, taken, text_columns, reading)
+        raw = replace(raw, labels=table.labels(label_column), class_names=table.class_names.get(label_column))
+        taken.append(label_column)
+    else:
+        taken += _own_labels(table, taken, labels, reading)
+
+    whole = frame.drop(columns=taken[ignored:])
+
+    def here(name: str | None) -> str | None:
+        """The name, unless only the table of labels has such a column."""
+        elsewhere = isinstance(labels, _LabelTable) and labels.has(name) and not has_column(frame, name or "")
+        return None if elsewhere else name
+
+    shown = None
+    show_column = here(reading.show_column)
+    if show_column is not None:
+        show_column = find_column(frame, show_column, "--show-column")
+        shown = [as_text(cell) for cell in frame[show_column]]
+        if reading.options.embed is None or reading.options.shape is not None:  # Else it may be the text to embed.
+            taken.append(show_column)
+
+    id_column = here(reading.id_column)
+    ids, id_columns = find_ids(table, id_column, [*taken, *text_columns, *filter(None, [show_column])], reading)
+    features = TableRows(frame.drop(columns=list({*taken, *id_columns})), whole)
+    roles = replace(
+        Roles.of(raw, features),
+        ids=ids,
+        shown=shown,
+        label_doubt=doubt,
+        text_columns=tuple(text_columns),
+        decimal=table.decimal,
+        path=table.path,
+    )
+    if isinstance(labels, _LabelTable):
+        return _with_label_table(roles, labels, reading, has_named_ids=id_column is not None)
+    return roles
+
+
+def _with_images(roles: Roles, table: Table, reading: Reading) -> Roles:
+    """A column of images is the samples. Their paths start from the table's folder, and if distinct serve as ids."""
+    assert isinstance(roles.samples, TableRows)
+    frame = roles.samples.frame
+    names = [name for name in table.image_columns if name in frame.columns]
+    if not names:
+        return roles
+    if len(names) > 1:
+        raise InputError(f"The columns {listing(names)} all hold images. Leave out all but one with --ignore-columns.")
+    if others := [name for name in frame.columns if name != names[0]]:
+        text = f"The images in {names[0]!r} are the samples. Left out the {itemised('column', others)}."
+        reading.note("left_out_columns", text)
+    folder = table.path or Path()
+    folder = folder if folder.is_dir() else folder.parent
+    images = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in frame[names[0]]]
+    paths = [image.get("path") for image in images]
+    sources = [image.get("bytes") or (path and folder / path) for image, path in zip(images, paths, strict=True)]
+    are_ids = roles.ids is None and all(paths) and len(set(paths)) == len(paths)
+    return replace(roles, samples=Photos(sources), ids=list(map(str, paths)) if are_ids else roles.ids)
+
+
+def _label_column(
+    table: Table, ignored: list[str], text_columns: list[str], reading: Reading
+) -> tuple[str, LabelDoubtError | None]:
+    """If it is in doubt, the likeliest and that doubt, so that the table's other problems are found too."""
+    # A position counts all the columns, but a guess passes over the ignored ones.
+    candidates = table if reading.label_column else replace(table, frame=table.frame.drop(columns=ignored))
+    try:
+        return find_label_column(candidates, reading), None
+    except InputError as doubt:
+        name = None if reading.label_column else _only_column_beside_text(candidates, text_columns, reading)
+        if name is not None:
+            reading.note("label_column", f"The labels are taken from column {name!r} (--label-column chooses another).")
+            return name, None
+        if not isinstance(doubt, LabelDoubtError):
+            raise
+        return doubt.likeliest, doubt
+
+
+def _only_column_beside_text(table: Table, text_columns: list[str], reading: Reading) -> str | None:
+    """In a table of free text: the one column that is neither text nor ids or, with --embed, the one that repeats."""
+    frame = table.frame
+    is_embedded = reading.options.embed is not None
+    fitted = reading.fitted.columns if reading.fitted is not None and is_embedded else None
+    texts = text_columns or list(fitted or free_text_columns(frame))
+    if not texts and is_embedded:
+        texts = [name for name in frame.columns if frame[name].dtype.kind == "O" and is_wordy(frame[name].astype(str))]
+    if not texts:
+        return None
+    id_column = reading.id_column if has_column(frame, reading.id_column or "") else None
+    ids = find_ids(table, id_column, texts, reading.silently()).columns
+    rest = [name for name in frame.columns if name not in (*texts, *ids, reading.show_column)]
+    if len(rest) > 1 and is_embedded:
+        rest = [name for name in rest if 2 <= frame[name].astype(str).nunique() <= len(frame) // 2]
+    if len(rest) > 1 and is_embedded:  # Text may repeat too, as a premise does for each of its claims.
+        rest = [name for name in rest if not is_wordy(frame[name].astype(str))]
+    return rest[0] if len(rest) == 1 else None
+
+
+def _own_labels(table: Table, taken: list[str], labels: object, reading: Reading) -> list[str]:
+    """The columns that the given labels repeat or replace."""
+    frame = table.frame
+    if isinstance(labels, _LabelTable):
+        labels = labels.table.frame[labels.label_column]
+    candidates = [name for name in frame.columns if name not in taken and name.lower() in LABEL_NAMES]
+    repeats = [name for name in candidates if np.array_equal(np.asarray(frame[name]), np.asarray(labels))]
+    if repeats:
+        reading.note(
+            "repeated_labels", f"Column {listing(repeats)} repeats the labels, and is left out of the features."
+        )
+        return repeats
+    if table.usual_label in candidates:
+        reading.note("labels_replaced", "The labels given replace the data's own.")
+        return [table.usual_label]
+    if candidates:
+        reading.note(
+            "labels_among_features",
+            f"Column {listing(candidates)} stays among the features (--ignore-columns leaves it out).",
+        )
+    return []
+
+
+@dataclass(frozen=True, eq=False)
+class _LabelTable:
+    """A table that --labels names. Options may take ids and text from it too."""
+
+    table: Table
+    label_column: str
+
+    @classmethod
+    def of(cls, table: Table, reading: Reading) -> _LabelTable:
+        frame = table.frame
+        if len(frame.columns) == 1:
+            return cls(table, frame.columns[0])
+        if reading.label_column is not None:
+            return cls(table, find_label_column(table, reading))
+        named = [name for name in (reading.id_column, reading.show_column) if name and has_column(frame, name)]
+        rest = frame.drop(columns=[find_column(frame, name, "--labels") for name in named])
+        usual_label = rest.columns[0] if len(rest.columns) == 1 else table.usual_label
+        candidates = replace(table, frame=rest if len(rest.columns) else frame, usual_label=usual_label)
+        return cls(table, find_label_column(candidates, reading))
+
+    def has(self, name: str | None) -> bool:
+        return name is not None and has_column(self.table.frame, name)
+
+
+def _with_label_table(roles: Roles, given: _LabelTable, reading: Reading, *, has_named_ids: bool = False) -> Roles:
+    """`has_named_ids` says that the samples' own table has the column that --id-column names."""
+    frame = given.table.frame
+    if len(frame) != roles.row_count:
+        raise InputError(f"The data has {counted(roles.row_count, 'sample')} but {counted(len(frame), 'label')}.")
+    roles = replace(roles, labels=given.table.labels(given.label_column), label_column=given.label_column)
+    reading.applied.update(("label_column", "id_column", "show_column"))
+
+    if reading.show_column is not None and roles.shown is None:
+        if given.has(reading.show_column):
+            column = frame[find_column(frame, reading.show_column, "--show-column")]
+            roles = replace(roles, shown=[as_text(cell) for cell in column])
+        else:
+            reading.note("unused_option", _lacks("--show-column", reading.show_column, given))
+
+    if reading.id_column is None or not given.has(reading.id_column):
+        if reading.id_column not in (None, "none") and not has_named_ids:
+            reading.note("unused_option", _lacks("--id-column", reading.id_column, given))
+        return roles
+    ids = id_texts(frame[find_column(frame, reading.id_column, "--id-column")])
+    if has_named_ids:
+        if roles.ids is not None and ids != list(roles.ids) and set(ids) == set(roles.ids):
+            raise InputError("The --labels table has the data's ids in another order. Sort both tables alike.")
+        return roles
+    if len(set(ids)) < len(ids):
+        reading.note(
+            "unused_option", f"--id-column {reading.id_column} has no effect: its ids repeat in the --labels table."
+        )
+        return roles
+    return replace(roles, ids=ids)
+
+
+def _lacks(option: str, name: str | None, given: _LabelTable) -> str:
+    return f"{option} {name} has no effect: the --labels table has only {listing(given.table.frame.columns, 20)}."

@@ -1,0 +1,1 @@
+"""Image files as pixels. `decoding` is the way in."""
