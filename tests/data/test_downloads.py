@@ -9,7 +9,6 @@ import pytest
 import wiggleroom as wr
 from tests.data import formats
 from wiggleroom.data.sources import named
-from wiggleroom.data.sources import named as downloads
 
 X = np.random.default_rng(0).integers(0, 256, (6, 5, 5), np.uint8)
 
@@ -17,7 +16,7 @@ X = np.random.default_rng(0).integers(0, 256, (6, 5, 5), np.uint8)
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     """A loopback server in the publisher's place. The checksums are those of its files."""
-    monkeypatch.setattr(downloads, "_PAUSES", (0, 0))
+    monkeypatch.setattr(named, "_PAUSES", (0, 0))
     folder = formats.idx_folder(tmp_path / "site" / "mnist", X, np.arange(6) % 2, packed=True)
     sums = {
         name: hashlib.md5((folder / name).read_bytes()).hexdigest() for name in named.REMOTES["mnist"].splits["train"]

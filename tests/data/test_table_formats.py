@@ -11,6 +11,7 @@ import wiggleroom as wr
 from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
+from wiggleroom.formats import limits
 from wiggleroom.formats import text as text_files
 from wiggleroom.formats.cells import Untyped
 from wiggleroom.formats.tables import read_table

@@ -102,7 +102,7 @@ def _confirmed_rows(listed: IdList, record: ListedSamples, rows: list[int], role
         lacking = [name for name in columns if name not in roles.samples.frame.columns]
         if lacking:
             reading.note(
-                "drop_list_checked_by_labels",
+                "drop list checked by labels",
                 f"--exclude: {listed.name} was made with the {itemised('column', lacking)}, no longer measured, "
                 "so it is checked by its labels alone.",
             )

@@ -43,7 +43,7 @@ def read_held_out(
         held_out = _loaded_alike(source, data)
         if labels is not None or split is not None:
             text = "--against-labels and --against-split have no effect on a Dataset, which has already been read."
-            held_out = replace(held_out, notes=(*held_out.notes, note("unused_option", text)))
+            held_out = replace(held_out, notes=(*held_out.notes, note("unused option", text)))
         place = held_out.source.location if held_out.source else None
         if place is not None and are_same_rows(data, data_place, held_out, place):
             raise _same_rows_error(held_out, place)
@@ -100,7 +100,7 @@ def _noting_a_copy(held_out: LabelledData, data: LabelledData) -> LabelledData:
     if not have_same_content(data, held_out):
         return held_out
     text = "The held-out samples are identical to the data's, row for row, so every one of them has a copy there."
-    return replace(held_out, notes=(*held_out.notes, note("same_content", text)))
+    return replace(held_out, notes=(*held_out.notes, note("same content", text)))
 
 
 def _transformed_alike(one: Transform, other: Transform) -> bool:

@@ -17,8 +17,8 @@ from wiggleroom._core.errors import InputError, listing
 from wiggleroom._core.notes import Note, note
 from wiggleroom._core.types import Array
 from wiggleroom.data.phrases import itemised
-from wiggleroom.data.reading import Reading
 from wiggleroom.formats.cells import MISSING, Untyped, as_text
+from wiggleroom.formats.reading import FileReading
 from wiggleroom.options.reading import ReadingOptions
 
 _MISSING_AMONG_WORDS = ("nan", "#n/a")  # "NA", "None" and "null" can be classes, but not among numbers.
@@ -77,7 +77,7 @@ def near_twins(labels: Iterable[str]) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def label_texts(labels: object, class_names: Sequence[str] | None, reading: Reading) -> Array:
+def label_texts(labels: object, class_names: Sequence[str] | None, reading: FileReading) -> Array:
     """One text for each row; "" where the label is missing."""
     codes, distinct = pd.factorize(_one_column(labels.cells if isinstance(labels, Untyped) else labels))
     spellings = [label_text(value) for value in distinct]
@@ -103,7 +103,7 @@ def renamed_classes(class_names: Sequence[str] | None, options: ReadingOptions) 
     return [new_names.get(name, name) for name in names]
 
 
-def renames(options: ReadingOptions, present: Collection[str], noted_in: Reading | None = None) -> dict[str, str]:
+def renames(options: ReadingOptions, present: Collection[str], noted_in: FileReading | None = None) -> dict[str, str]:
     """The new name of each label that is `present` and that --rename-labels names."""
     new_names: dict[str, str] = {}
     unmatched = []
@@ -117,12 +117,12 @@ def renames(options: ReadingOptions, present: Collection[str], noted_in: Reading
             raise InputError(f"--rename-labels gives {old!r} two names, {new_names[old]!r} and {new!r}. Keep one.")
     if noted_in is not None and new_names:
         noted_in.note(
-            "renamed_labels",
+            "renamed labels",
             f"Renamed the {itemised('label', (f'{old!r} to {new!r}' for old, new in new_names.items()))}.",
         )
     if noted_in is not None and unmatched and noted_in.fitted is None:
         noted_in.note(
-            "unmatched_renames",
+            "unmatched renames",
             f"--rename-labels {listing(unmatched)} matches no label of the data, so it applies only to a held-out set.",
         )
     return new_names
@@ -145,14 +145,14 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _note_merged(values: Iterable[object], texts: list[str], renamed: list[str], reading: Reading) -> None:
+def _note_merged(values: Iterable[object], texts: list[str], renamed: list[str], reading: FileReading) -> None:
     spellings = defaultdict(list)
     for value, text, new in zip(values, texts, renamed, strict=True):
         if text and isinstance(value, str):
             spellings[text, new].append(str(value))
     merged = [_told_apart(group) for group in spellings.values() if len(group) > 1]
     if merged:
-        reading.note("merged_spellings", f"These spellings are read as one label: {listing(merged)}.")
+        reading.note("merged spellings", f"These spellings are read as one label: {listing(merged)}.")
 
 
 def _told_apart(spellings: list[str]) -> str:
@@ -271,18 +271,18 @@ def check_classes(classes: Sequence[str], count: int) -> list[Note]:
     notes = []
     if mostly_distinct and count >= 20:
         text = f"There are {len(classes):,} classes for {count:,} samples. Check that the labels are classes."
-        notes.append(note("many_classes", text))
+        notes.append(note("many classes", text))
     alike = [" and ".join(map(repr, group)) for group in near_twins(classes)]
     if alike:
         text = (
             "These labels differ only in case, spaces, punctuation or the way that a letter or number is written, "
             f"and are kept apart: {listing(alike)}. --rename-labels OLD=NEW joins them."
         )
-        notes.append(note("alike_labels", text))
+        notes.append(note("alike labels", text))
     doubtful = [repr(text) for text in classes if text.lower() in MISSING]
     if doubtful:
         text = f"The label {listing(doubtful)} is taken as a class, not as a missing label."
-        notes.append(note("missing_word_as_class", text))
+        notes.append(note("missing word as class", text))
     return notes
 
 

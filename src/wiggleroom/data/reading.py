@@ -83,6 +83,6 @@ class Reading(FileReading):
         if "fit" in given and "size" not in given:
             reasons["fit"] = "images are resized only with --size"
         return [
-            note("unused_option", f"{flag_name(name)} has no effect: {reason}.", option=name)
+            note("unused option", f"{flag_name(name)} has no effect: {reason}.", option=name)
             for name, reason in reasons.items()
         ]

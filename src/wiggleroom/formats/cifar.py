@@ -96,7 +96,7 @@ def _batches_of_split(files: _Files, where: Path, reading: FileReading) -> list[
     names = splits[reading.choose_split(list(splits), where)]
     if names[0].startswith("data_batch") and len(names) != 5:
         reading.note(
-            "missing_batches", f"CIFAR-10 has five training batches, and only these were read: {listing(names)}."
+            "missing batches", f"CIFAR-10 has five training batches, and only these were read: {listing(names)}."
         )
     return names
 

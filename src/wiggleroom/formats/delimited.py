@@ -62,7 +62,7 @@ def read(path: Path, reading: FileReading) -> Table:
     dialect = Dialect(separator, " " if separator == " " else "")
     aligned = _without_alignment(text) if separator in "\t " and not declared else None
     if aligned is not None:
-        reading.note("aligned_columns", "Each run of tabs or spaces is read as one separator.")
+        reading.note("aligned columns", "Each run of tabs or spaces is read as one separator.")
         text, dialect = aligned
         separator = "\t"
         lines = _first_lines(text)
@@ -213,7 +213,7 @@ def _fitted_header(header: list[str], frame: pd.DataFrame, path: Path, reading: 
     if used == len(names):
         return names
     if used == len(names) + 1 and frame.iloc[:, 0].is_unique:
-        reading.note("row_names", "The header is one cell short, so the first column is taken as row names.")
+        reading.note("row names", "The header is one cell short, so the first column is taken as row names.")
         return ["", *names]
     raise InputError(
         f"The header of {path} has {len(names)} cells, and its rows have {used}. "

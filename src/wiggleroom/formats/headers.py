@@ -41,7 +41,7 @@ def find_start(top_rows: list[list[str]], where: object, reading: FileReading) -
     start = Start(first, _looks_like_header(rows[first], rows[first + 1 :])) if header is None else Start(header, True)
     titles = sum(any(row) for row in rows[: start.row])
     if titles:
-        reading.note("skipped_titles", f"Skipped {counted(titles, 'line')} above the table.")
+        reading.note("skipped titles", f"Skipped {counted(titles, 'line')} above the table.")
     return start
 
 
@@ -138,7 +138,7 @@ def tidied(
         repeats = _repeats_of(names, frame)
         if repeats:
             unwanted_rows[repeats] = True
-            reading.note("repeated_header", f"Skipped {counted(len(repeats), 'repeat')} of the header.")
+            reading.note("repeated header", f"Skipped {counted(len(repeats), 'repeat')} of the header.")
     rows = np.flatnonzero(~unwanted_rows)
     placement = Placement(above, rows, kept, np.flatnonzero(np.isin(filled_rows, repeats)))
     if len(rows) < len(frame):

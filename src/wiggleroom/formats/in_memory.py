@@ -176,7 +176,7 @@ def _is_data_set(source: object) -> TypeGuard[_DataSet]:
 def _table_of(source: _DataSet, reading: FileReading) -> pa.Table:
     if getattr(source, "format", {}).get("type") == "custom":
         reading.note(
-            "transform_not_applied",
+            "transform not applied",
             "The data set's transform (with_transform or set_transform) is not applied: the stored samples are read. "
             "To audit what it gives, apply it with .map().",
         )

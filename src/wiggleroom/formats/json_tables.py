@@ -115,7 +115,7 @@ def _from_object(document: _Record, path: Path, reading: FileReading) -> Table:
     if wrapping:
         others = [key for key in document if key not in wrapping]
         left_out = f", and left out {listing(map(repr, others))}" if others else ""
-        reading.note("records_key", f"Read the records under the key {wrapping[0]!r}{left_out}.")
+        reading.note("records key", f"Read the records under the key {wrapping[0]!r}{left_out}.")
         return _from_rows(lists[wrapping[0]], path)
     if len(lists) == len(document) and len(set(map(len, lists.values()))) == 1:
         return Table(pd.DataFrame({name: _column(cells) for name, cells in lists.items()}))

@@ -57,7 +57,7 @@ def quotes_enclose_cells(text: str, separator: str, width: int, path: Path, read
     misfits = (not each.is_cell or _width(text, each, separator) != width for each in stretches)
     if may_be_text and (like_rows or any(misfits)):
         reading.note(
-            "quotes_as_text", f"The quotation marks in {path.name} are read as text, so that each line is one row."
+            "quotes as text", f"The quotation marks in {path.name} are read as text, so that each line is one row."
         )
         return False
 
@@ -78,7 +78,7 @@ def quotes_enclose_cells(text: str, separator: str, width: int, path: Path, read
         )
     if is_even and long:
         reading.note(
-            "row_of_several_lines",
+            "row of several lines",
             f"The row in line {line(long[0])} of {path.name} goes on below, within a quoted cell.",
         )
     return True

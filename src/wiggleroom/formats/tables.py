@@ -99,7 +99,7 @@ def read_table(path: Path, reading: FileReading) -> Table:
     table = _format_of(path).read(path, reading)
     if not table.has_header:
         reading.note(
-            "no_header", f"{path.name} has no header: its first row is a sample, and its columns count from 0."
+            "no header", f"{path.name} has no header: its first row is a sample, and its columns count from 0."
         )
     return replace(table, path=path)
 
@@ -109,7 +109,7 @@ def read_shards(paths: list[Path], reading: FileReading) -> Table:
     count = _SHARD_COUNT.search(paths[0].name)
     if count and len(paths) < int(count[1]):
         reading.note(
-            "missing_shards", f"Read only {len(paths)} of the {int(count[1])} shards that {paths[0].name} speaks of."
+            "missing shards", f"Read only {len(paths)} of the {int(count[1])} shards that {paths[0].name} speaks of."
         )
     if len(paths) == 1:
         return read_table(paths[0], reading)

@@ -98,7 +98,7 @@ def choose_text_columns(
     note = f"The texts in {itemised('column', map(repr, names), 20)} are the samples"
     note += "." if len(names) == 1 else ", and count alike (--text-column chooses)."
     others = [column for column in frame.columns if column not in (*names, reading.show_column)]
-    reading.note("text_columns", f"{note} Left out the {itemised('column', others)}." if others else note)
+    reading.note("text columns", f"{note} Left out the {itemised('column', others)}." if others else note)
     return names
 
 
@@ -108,7 +108,7 @@ def texts_left_out(frame: pd.DataFrame, chosen: Sequence[str], labels: Array, re
     names = [name for name in names if not _follows_the_label(frame[name], labels)]
     if names:
         columns = itemised("column", map(repr, names))
-        reading.note("copies_agree_in", f"Copies must agree in the {columns} too, unless --ignore-columns names that.")
+        reading.note("copies agree in", f"Copies must agree in the {columns} too, unless --ignore-columns names that.")
     return {name: [as_text(cell).strip() for cell in frame[name]] for name in names}
 
 

@@ -47,7 +47,7 @@ def find_ids(table: Table, id_column: str | None, taken: list[str], reading: Rea
         return Ids(index, columns)
     distinct = [name for name in evident if frame[name].is_unique]
     if evident and not distinct:
-        reading.note("repeated_ids", f"Column {evident[0]!r} has repeats, so the ids are the rows' positions.")
+        reading.note("repeated ids", f"Column {evident[0]!r} has repeats, so the ids are the rows' positions.")
     return Ids(id_texts(frame[distinct[0]]) if distinct else None, columns)
 
 
@@ -65,9 +65,9 @@ def _index_ids(index: pd.Index, reading: Reading) -> list[str] | None:
     if is_unnamed and ids == [str(row) for row in range(len(ids))]:
         return None
     if len(set(ids)) < len(ids):
-        reading.note("repeated_ids", "The table's index has repeats, so it is not used for the ids.")
+        reading.note("repeated ids", "The table's index has repeats, so it is not used for the ids.")
         return None
-    reading.note("index_ids", "The ids are the table's index (--id-column chooses a column).")
+    reading.note("index ids", "The ids are the table's index (--id-column chooses a column).")
     return ids
 
 
@@ -83,7 +83,7 @@ def _evident_columns(table: Table, spoken_for: set[str], reading: Reading) -> li
     if not (evident and leaves_features):
         return []
     reading.note(
-        "id_columns",
+        "id columns",
         f"The {itemised('column', map(repr, evident))} "
         f"{agreeing(len(evident), 'looks like an id, and is', 'look like ids, and are')} left out of the features "
         "(--id-column none keeps it).",

@@ -39,7 +39,7 @@ class FeatureColumn(NamedTuple):
     """
 
     name: str
-    kind: Literal[number, list, category, text]
+    kind: Literal["number", "list", "category", "text"]
     values: Array
     categories: tuple[str, ...] = ()
 
@@ -88,7 +88,7 @@ def _like_the_training_set(frame: pd.DataFrame, reading: Reading) -> pd.DataFram
         raise InputError(f"The table lacks the {itemised('column', absent)}, which the training set has.")
     extra = frame.columns.difference(list(wanted), sort=False).tolist()
     if extra:
-        reading.note("extra_columns", f"Left out the {itemised('column', extra)}, which the training set lacks.")
+        reading.note("extra columns", f"Left out the {itemised('column', extra)}, which the training set lacks.")
     return frame[list(wanted)]
 
 
@@ -181,7 +181,7 @@ def _read_texts(
     if table_mark is None and len(shown) == 1:
         (table_mark,) = shown
     if "," in shown or table_mark == ",":
-        reading.note("decimal_comma", "Commas in numbers are read as decimal marks.")
+        reading.note("decimal comma", "Commas in numbers are read as decimal marks.")
     numbers = {}
     for column in columns:
         reading.applied.add("decimal")
@@ -195,7 +195,7 @@ def _read_texts(
             )
         if column.groups_thousands(mark):
             text = f"In column {column.name!r}, marks that group thousands were left out."
-            reading.note("grouped_thousands", text, column=column.name)
+            reading.note("grouped thousands", text, column=column.name)
         numbers[column.name] = column.read(mark)
     return numbers
 
@@ -207,7 +207,7 @@ def _categories(name: str, column: pd.Series, reading: Reading) -> FeatureColumn
     categories = seen if reading.fitted is None else (reading.fitted.categories or {})[name]
     if unseen := sorted(set(seen) - set(categories)):
         text = f"Column {name!r} has categories that the training set lacks, read as none: {listing(unseen)}."
-        reading.note("unseen_categories", text, column=name)
+        reading.note("unseen categories", text, column=name)
     positions = np.where(texts == "", np.nan, pd.Index(categories).get_indexer(pd.Index(texts)))
     return FeatureColumn(name, "category", positions[codes], categories)
 

@@ -70,7 +70,7 @@ def _guess_label_column(table: Table, reading: Reading) -> str:
     if rivals or name != "label":
         ending += " (--label-column chooses another)"
     if ending or reading.fitted is None:
-        reading.note("label_column", f"The labels are taken from column {name!r}{ending}.", column=name)
+        reading.note("label column", f"The labels are taken from column {name!r}{ending}.", column=name)
     return name
 
 

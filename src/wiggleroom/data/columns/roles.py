@@ -58,7 +58,7 @@ def assign_roles(raw: Raw, reading: Reading) -> Roles:
     else:
         roles = Roles.of(raw, raw.samples)
     if raw.new_labels is not None:
-        reading.note("labels_replaced", "The labels given replace the data's own.")
+        reading.note("labels replaced", "The labels given replace the data's own.")
         roles = replace(roles, labels=raw.new_labels, class_names=None)
     if isinstance(roles.labels, Table):
         return _with_label_table(roles, _LabelTable.of(roles.labels, reading), reading)
@@ -73,7 +73,7 @@ def _split_table(raw: Raw, table: Table, reading: Reading) -> Roles:
     reading.applied.update(("id_column", "show_column", "ignore_columns"))
     taken = find_columns(frame, reading.ignore_columns, "--ignore-columns")
     if taken:
-        reading.note("left_out_columns", f"Left out the {itemised('column', taken)}.")
+        reading.note("left out columns", f"Left out the {itemised('column', taken)}.")
 
     text_columns = list(dict.fromkeys(find_columns(frame, reading.options.text_columns, "--text-column")))
     doubt = None
@@ -128,7 +128,7 @@ def _with_images(roles: Roles, table: Table, reading: Reading) -> Roles:
         raise InputError(f"The columns {listing(names)} all hold images. Leave out all but one with --ignore-columns.")
     if others := [name for name in frame.columns if name != names[0]]:
         text = f"The images in {names[0]!r} are the samples. Left out the {itemised('column', others)}."
-        reading.note("left_out_columns", text)
+        reading.note("left out columns", text)
     folder = table.path or Path()
     folder = folder if folder.is_dir() else folder.parent
     images = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in frame[names[0]]]
@@ -149,7 +149,7 @@ def _label_column(
     except InputError as doubt:
         name = None if reading.label_column else _only_column_beside_text(candidates, text_columns, reading)
         if name is not None:
-            reading.note("label_column", f"The labels are taken from column {name!r} (--label-column chooses another).")
+            reading.note("label column", f"The labels are taken from column {name!r} (--label-column chooses another).")
             return name, None
         if not isinstance(doubt, LabelDoubtError):
             raise
@@ -185,15 +185,15 @@ def _own_labels(table: Table, taken: list[str], labels: object, reading: Reading
     repeats = [name for name in candidates if np.array_equal(np.asarray(frame[name]), np.asarray(labels))]
     if repeats:
         reading.note(
-            "repeated_labels", f"Column {listing(repeats)} repeats the labels, and is left out of the features."
+            "repeated labels", f"Column {listing(repeats)} repeats the labels, and is left out of the features."
         )
         return repeats
     if table.usual_label in candidates:
-        reading.note("labels_replaced", "The labels given replace the data's own.")
+        reading.note("labels replaced", "The labels given replace the data's own.")
         return [table.usual_label]
     if candidates:
         reading.note(
-            "labels_among_features",
+            "labels among features",
             f"Column {listing(candidates)} stays among the features (--ignore-columns leaves it out).",
         )
     return []
@@ -236,11 +236,11 @@ def _with_label_table(roles: Roles, given: _LabelTable, reading: Reading, *, has
             column = frame[find_column(frame, reading.show_column, "--show-column")]
             roles = replace(roles, shown=[as_text(cell) for cell in column])
         else:
-            reading.note("unused_option", _lacks("--show-column", reading.show_column, given))
+            reading.note("unused option", _lacks("--show-column", reading.show_column, given))
 
     if reading.id_column is None or not given.has(reading.id_column):
         if reading.id_column not in (None, "none") and not has_named_ids:
-            reading.note("unused_option", _lacks("--id-column", reading.id_column, given))
+            reading.note("unused option", _lacks("--id-column", reading.id_column, given))
         return roles
     ids = id_texts(frame[find_column(frame, reading.id_column, "--id-column")])
     if has_named_ids:
@@ -249,7 +249,7 @@ def _with_label_table(roles: Roles, given: _LabelTable, reading: Reading, *, has
         return roles
     if len(set(ids)) < len(ids):
         reading.note(
-            "unused_option", f"--id-column {reading.id_column} has no effect: its ids repeat in the --labels table."
+            "unused option", f"--id-column {reading.id_column} has no effect: its ids repeat in the --labels table."
         )
         return roles
     return replace(roles, ids=ids)

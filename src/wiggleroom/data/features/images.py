@@ -29,7 +29,7 @@ def decode_all(sources: list[ImageSource], ids: list[str], reading: Reading) -> 
         _refuse_mixed_sizes(images, ids)
     conversions = Counter(note for image in images for note in image.notes)
     for note, count in conversions.items():
-        reading.note("converted_images", f"{note} ({counted(count, 'image')}).")
+        reading.note("converted images", f"{note} ({counted(count, 'image')}).")
     problems = {position: image.problem for position, image in enumerate(images) if image.problem}
     readable = [image.pixels for image in images if image.pixels is not None]
     return _stacked(readable, reading), problems
@@ -92,7 +92,7 @@ def _stacked(images: list[Array], reading: Reading) -> Array:
         if image.dtype != dtype:
             target *= 257  # 255 becomes 65535.
     if len(types) > 1:
-        reading.note("widened_images", "8-bit images are widened to 16 bits, like the others.")
+        reading.note("widened images", "8-bit images are widened to 16 bits, like the others.")
     return out
 
 
@@ -101,10 +101,10 @@ def _common_channels(images: list[Array], reading: Reading) -> int:
     grey = sum(image.shape[2] == 1 for image in images)
     if training_set_has_colour or any(map(_has_colour, images)):
         if grey:
-            reading.note("grey_as_rgb", f"Grey images are read as RGB, like the others ({counted(grey, 'image')}).")
+            reading.note("grey as rgb", f"Grey images are read as RGB, like the others ({counted(grey, 'image')}).")
         return 3
     if grey < len(images):
-        reading.note("rgb_as_grey", "Every image is grey in effect, so they are read as one channel.")
+        reading.note("rgb as grey", "Every image is grey in effect, so they are read as one channel.")
     return 1
 
 

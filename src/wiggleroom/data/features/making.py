@@ -67,7 +67,7 @@ def make_features(described: Described, reading: Reading, problems: Problems) ->
     classes, notes = _classes(described, reading)
     if reading.fitted is None:
         notes += _scale_advice(features, feature_names)
-        notes += [note("raw_pixels", _RAW_PIXELS)] if isinstance(roles.samples, Photos) else []
+        notes += [note("raw pixels", _RAW_PIXELS)] if isinstance(roles.samples, Photos) else []
     reading.notes.extend(notes)
     data = _labelled(described, _inputs(roles, transform, rows, reading), features, transform, classes, reading)
     return replace(data, as_given=_as_given(given, np.searchsorted(rows_given, rows), rows, transform, roles))
@@ -195,7 +195,7 @@ def _out_of_range(low: float, high: float) -> list[Note]:
         return []
     advice = " If they are 8-bit levels, add --scale 255." if low >= 0 and high <= 255 else ""
     text = f"The images run from {low:g} to {high:g}, not within [0, 1], so they get no perceptual part.{advice}"
-    return [note("out_of_range", text)]
+    return [note("out of range", text)]
 
 
 def _flattened_pixels(some: Array, low: float, high: float) -> list[Note]:
@@ -207,7 +207,7 @@ def _flattened_pixels(some: Array, low: float, high: float) -> list[Note]:
         are_fractions = high <= 1 and side >= 16
         if is_square and low >= 0 and (are_levels or are_fractions):
             advice = f"--shape {side}x{side}{suffix}" + (" --scale 255" if high > 1 else "")
-            return [note("flat_pixels", f"The rows look like flattened pixels. To read them as images, add {advice}.")]
+            return [note("flat pixels", f"The rows look like flattened pixels. To read them as images, add {advice}.")]
     return []
 
 
@@ -218,5 +218,5 @@ def _dominant_column(some: Array, feature_names: list[str]) -> list[Note]:
     if len(variances) > 1 and share > 0.9:
         column = column_listing(variances.argmax(keepdims=True), feature_names)
         text = f"Column {column} has {share:.0%} of the variance and dominates the distances. Consider --standardize."
-        return [note("dominant_column", text)]
+        return [note("dominant column", text)]
     return []

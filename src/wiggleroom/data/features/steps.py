@@ -34,7 +34,7 @@ def arranged(x: Array, reading: Reading) -> Arranged:
     x = _shaped(_real_numbers(x), reading.options.sample_shape)
     channels_first = _has_channels_first(x.shape[1:])
     if channels_first:
-        reading.note("channels_first", "The images have their channels first, and are stored with them last.")
+        reading.note("channels first", "The images have their channels first, and are stored with them last.")
         x = x.transpose(0, 2, 3, 1)
     if x.ndim == 4 and x.shape[3] == 1:
         x = x[..., 0]
@@ -162,7 +162,7 @@ def _filled(x: Array, feature_names: list[str], reading: Reading) -> tuple[Array
         if np.isnan(medians).any():
             empty = column_listing(np.flatnonzero(lacking.any(axis=0) & np.isnan(medians)), feature_names)
             raise InputError(f"Column {empty} has no values to take a median of. Use --ignore-columns.")
-        reading.note("filled_gaps", f"Filled {counted(int(lacking.sum()), 'missing value')} with the column's median.")
+        reading.note("filled gaps", f"Filled {counted(int(lacking.sum()), 'missing value')} with the column's median.")
     return np.where(lacking, medians.astype(x.dtype), flat).reshape(x.shape), recorded
 
 
@@ -191,7 +191,7 @@ def scaled(x: Array, format_scale: float | None, reading: Reading) -> Scaled:
 def _narrowed(x: Array, scale: float, reading: Reading) -> Scaled:
     """Float images as integers, where that loses nothing."""
     if scale == 1 and _on_grid(x, 255) and x.max() <= 1:
-        reading.note("eight_bit", "Every value is a multiple of 1/255, so the images are measured as exactly 8-bit.")
+        reading.note("eight bit", "Every value is a multiple of 1/255, so the images are measured as exactly 8-bit.")
         levels = [np.rint(chunk * 255).astype(np.uint8) for chunk in chunks(x)]
         return Scaled(np.concatenate(levels), 255.0)
     if _on_grid(x, 1) and x.max() <= 65535:
@@ -246,7 +246,7 @@ def normalised(values: Array, scale: float, rows: Array, reading: Reading) -> No
                 f"--unit-norm: {itemised('row', zero, 5)} {agreeing(len(zero), 'is', 'are')} all zero. Use --exclude."
             )
         values /= lengths
-        reading.note("unit_norm", "Each row is scaled to length 1.")
+        reading.note("unit norm", "Each row is scaled to length 1.")
     return Normalised(values, 1.0, mean, std)
 
 

@@ -29,7 +29,7 @@ def table_features(described: Described, reading: Reading, problems: Problems) -
         return arrays[0], []
     lists = [column.name for column in columns if column.kind == "list"]
     if lists and len(arrays) > 1:
-        reading.note("joined_lists", f"The lists in {listing(lists)} and the other columns together are the features.")
+        reading.note("joined lists", f"The lists in {listing(lists)} and the other columns together are the features.")
     count = len(arrays[0])
     flat = [array.reshape(count, -1) for array in arrays]
     names = [column.name for column, array in zip(columns, flat, strict=True) for _ in range(array.shape[1])]
@@ -45,14 +45,14 @@ def _one_hot(column: FeatureColumn, reading: Reading) -> Array:
     name, _, positions, categories = column
     _check_count(name, len(positions), len(categories), reading)
     text = f"Column {name!r} is one-hot encoded as {counted(len(categories), 'feature')}."
-    reading.note("one_hot", text, column=name)
+    reading.note("one hot", text, column=name)
     features = np.zeros((len(positions), len(categories)), np.float32)
     known = np.flatnonzero(positions >= 0)
     features[known, positions[known].astype(int)] = 1
     missing = np.isnan(positions)
     if missing.any() and reading.options.missing == "median":
         text = f"Read {counted(int(missing.sum()), 'missing cell')} of column {name!r} as no category."
-        reading.note("no_category", text, column=name)
+        reading.note("no category", text, column=name)
     else:
         features[missing] = np.nan
     return features

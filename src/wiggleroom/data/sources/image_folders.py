@@ -93,13 +93,13 @@ def read_class_folders(contents: FolderContents, prefix: str, reading: Reading) 
     labels = [first_folder(name.removeprefix(prefix)) for name in contents.images]
     others = contents.other_files
     if others:
-        reading.note("ignored_files", f"Ignored {counted(len(others), 'file')} of other kinds: {listing(others, 3)}.")
+        reading.note("ignored files", f"Ignored {counted(len(others), 'file')} of other kinds: {listing(others, 3)}.")
     classes = set(labels)
     folders = dict.fromkeys(first_folder(name.removeprefix(prefix)) for name in contents.all_folders)
     empty = [folder for folder in folders if folder and folder not in classes]
     if empty:
         reading.note(
-            "empty_folders",
+            "empty folders",
             f"{agreeing(len(empty), 'This folder holds', 'These folders hold')} no images: {listing(empty)}.",
         )
     skipped = {row: "not in a class folder" for row, label in enumerate(labels) if not label}

@@ -152,12 +152,12 @@ def _shards(splits: dict[str, list[Path]], tables: dict[str, Path], root: Path, 
         raise InputError(f"{root} holds the split in several formats. Give one of {listing(files)}.")
     if len(files) > 1:
         reading.note(
-            "joined_shards", f"Joined {counted(len(files), 'file')}: {listing((path.name for path in files), 3)}."
+            "joined shards", f"Joined {counted(len(files), 'file')}: {listing((path.name for path in files), 3)}."
         )
     of_splits = {path for split, paths in splits.items() if split for path in paths} | set(files)
     unused = [name for name, path in tables.items() if path not in of_splits]
     if unused:
-        reading.note("ignored_tables", f"Ignored {counted(len(unused), 'other table')}: {listing(unused, 3)}.")
+        reading.note("ignored tables", f"Ignored {counted(len(unused), 'other table')}: {listing(unused, 3)}.")
     return Shards(files)
 
 
@@ -192,7 +192,7 @@ def _image_layout(root: Path, contents: FolderContents, tables: dict[str, Path],
             return ListedImages(lists[reading.choose_split(list(lists), root)], "")
         example = next(iter(lists.values()))
         reading.note(
-            "folders_are_classes", f"The folders are the classes. For the rows of {example.name}, give it as --labels."
+            "folders are classes", f"The folders are the classes. For the rows of {example.name}, give it as --labels."
         )
     reading.refuse_split(root)
     return _labelled(root, contents, "", metadata, reading)
@@ -230,7 +230,7 @@ def _split_folders(
                 f"or {reading.split_option} {labelled[0].lower()} to read that folder alone."
             )
         reading.note(
-            "left_out_folders",
+            "left out folders",
             f"Left out the {agreeing(len(others), 'folder', 'folders')} {listing(others)}, "
             f"{agreeing(len(others), 'which is not named as a split', 'which are not named as splits')}. "
             f"If every folder is a class, give {reading.split_option} {NO_SPLITS}.",
@@ -240,7 +240,7 @@ def _split_folders(
         return _by_lower_case(named)  # What the other split lacks is then the reason that none can be held out.
     if unlabelled:
         reading.note(
-            "left_out_folders", f"Left out {listing(unlabelled)}, with neither class folders nor a table of labels."
+            "left out folders", f"Left out {listing(unlabelled)}, with neither class folders nor a table of labels."
         )
     return _by_lower_case(labelled)
 
@@ -253,7 +253,7 @@ def _take_as_classes(root: Path, named: list[str], others: list[str], reading: R
             f"or {settle} if those folders are the classes."
         )
     reading.note(
-        "split_as_class",
+        "split as class",
         f"Read {listing(map(repr, named))} as a class, though it is named like a split. "
         f"If it is a split, move it out of the folder; if not, {settle} says so.",
     )
@@ -300,11 +300,11 @@ def _labelled(
         return listed
     if _labels_differ_from_folders(listed, ImageNames(contents.images, root, prefix), reading):
         reading.note(
-            "table_gives_labels", f"The labels in {table.name} differ from the folders, which are not taken as classes."
+            "table gives labels", f"The labels in {table.name} differ from the folders, which are not taken as classes."
         )
         return listed
     reading.note(
-        "folders_are_classes", f"The folders are the classes. For a column of {table.name}, give --label-column."
+        "folders are classes", f"The folders are the classes. For a column of {table.name}, give --label-column."
     )
     return ClassFolders(prefix)
 

@@ -39,10 +39,10 @@ def read_listed_images(root: Path, contents: FolderContents, layout: ListedImage
         raise InputError(f"Some images stand in {title} more than once: {listing(repeated, 5)}.")
     label_column = _label_column(table, file_column, title, reading)
     reading.note(
-        "image_columns", f"In {title}, {file_column!r} names the images, and {label_column!r} holds their labels."
+        "image columns", f"In {title}, {file_column!r} names the images, and {label_column!r} holds their labels."
     )
     if layout.prefix and reading.splits.chosen is None:
-        reading.note("image_folder", f"Looked for the images in {layout.prefix} first, after the table's name.")
+        reading.note("image folder", f"Looked for the images in {layout.prefix} first, after the table's name.")
     _report_unlisted(sorted(own_images.keys() - ids), title, reading)
 
     reading.applied.update(("id_column", "show_column", "ignore_columns"))
@@ -99,7 +99,7 @@ def _report_unlisted(unlisted: list[str], title: str, reading: Reading) -> None:
     images = f"{counted(len(unlisted), 'image')} that {title} does not list: {listing(unlisted, 3)}."
     if reading.options.strict:
         raise InputError(f"--strict refuses to skip {images}")
-    reading.note("unlisted_images", f"Left out {images}")
+    reading.note("unlisted images", f"Left out {images}")
 
 
 def label_table(path: Path, reading: Reading) -> Table:
