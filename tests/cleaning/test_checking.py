@@ -1,7 +1,10 @@
 """A writer is sabotaged, and nothing may appear."""
 
+import ast
 import json
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -175,3 +178,11 @@ def test_a_damaged_plain_table_never_appears(name, save, plain, tmp_path, monkey
 def test_damaged_samples_from_memory_never_appear(tmp_path, monkeypatch):
     sabotage(monkeypatch, writing, "write_samples", lambda x, y, target: np.savez(target, x=x, y=y[::-1]))
     assert_refused(decided(X, tmp_path, labels=CODES), tmp_path / "c.npz")
+
+
+def test_no_check_imports_a_writer():
+    checks = list(Path(wr.__file__).parent.glob("formats/**/*checking.py"))
+    assert len(checks) == 4
+    for path in (*checks, Path(writing.__file__).with_name("checking.py")):
+        imports = (node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom))
+        assert not [line for line in map(ast.unparse, imports) if re.search(r"writ|copying|File\b|relabelled", line)]

@@ -4,6 +4,10 @@ from scipy import sparse
 
 import wiggleroom as wr
 from tests.cases import blobs
+from wiggleroom.data.dataset import data_of
+from wiggleroom.data.held_out import read_held_out
+from wiggleroom.data.reading import Reading
+from wiggleroom.options.reading import ReadingOptions
 
 X, Y = blobs(30, 4)
 
@@ -70,10 +74,11 @@ def test_the_callers_array_stays_its_own():
 
 
 def test_transforms_are_applied_again_to_held_out_data():
-    result = wr.audit(X * [1, 1, 1, 900], Y, standardize=True, unit_norm=True, against=(X[:5] * [1, 1, 1, 900], Y[:5]))
+    data = wr.load(X * [1, 1, 1, 900], Y, standardize=True, unit_norm=True)
+    held_out = read_held_out((X[:5] * [1, 1, 1, 900], Y[:5]), data_of(data), Reading(ReadingOptions()))
     z = (X - X.mean(axis=0)) / X.std(axis=0)
-    np.testing.assert_allclose(result.data.x, z / np.linalg.norm(z, axis=1, keepdims=True))
-    assert result.summary["against"]["exact_leaks"] == 5
+    np.testing.assert_allclose(data.x, z / np.linalg.norm(z, axis=1, keepdims=True))
+    np.testing.assert_array_equal(held_out.features.values, data.x[:5])
 
 
 @pytest.mark.parametrize(
@@ -86,13 +91,13 @@ def test_transforms_are_applied_again_to_held_out_data():
     ],
 )
 def test_doubtful_data_gets_a_note(x, y, note):
-    assert any(note in line for line in wr.audit(x, y).summary["notes"])
+    assert any(note in line for line in wr.load(x, y).notes)
 
 
 def test_a_thousand_classes_and_a_single_feature():
     x, y = blobs(2000, 3, 1000)
     assert wr.audit(x, y).summary["data"]["classes"] == 1000
-    assert wr.audit([0, 1, 5, 7], ["a", "a", "b", "b"]).summary["l2"]["min_distance"] == 4
+    assert wr.audit([0, 1, 5, 7], ["a", "a", "b", "b"], only="l2").summary["l2"]["min_distance"] == 4
 
 
 def test_what_cannot_fit_is_refused_with_an_estimate(monkeypatch, tmp_path):

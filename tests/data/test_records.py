@@ -12,12 +12,15 @@ import wiggleroom as wr
 from wiggleroom._core.records import to_json
 from wiggleroom.data.dataset import data_of
 from wiggleroom.data.held_out import read_held_out
-from wiggleroom.data.labelled import Numbers
+from wiggleroom.data.labelled import Numbers, divisor_of
 from wiggleroom.data.loading import reread
 from wiggleroom.data.provenance import Source, Transform, options_from
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.reading import Photos
+from wiggleroom.options.command_line import flags
 from wiggleroom.options.reading import ReadingOptions
+from wiggleroom.results.data_sets import Description
+from wiggleroom.results.earlier_data import migrated_description
 
 FORMAT_1 = Path(__file__).parents[1] / "compatibility" / "format-1" / "wiggleroom.json"
 Y = [0, 1, 0, 1]
@@ -66,3 +69,27 @@ def test_stored_records_read_the_data_again_and_more_alike(tmp_path):
     np.testing.assert_array_equal(held_out.features.values[:3], data.features.values)
     with pytest.raises(wr.InputError, match="not transformed like"):
         read_held_out(wr.load(np.eye(4), Y), data, Reading(ReadingOptions()))
+
+
+def test_the_divisor_is_a_value_of_its_note():
+    x = np.arange(16, dtype=np.uint8).reshape(4, 2, 2)
+    assert divisor_of(data_of(wr.load(x, Y, standardize=True))) == 255
+    assert divisor_of(data_of(wr.load(x, Y, scale=1234.56789))) == 1234.56789
+    assert divisor_of(data_of(wr.load(np.eye(4), Y))) == 1
+
+
+def test_an_earlier_description_gets_records_for_its_notes():
+    stored = json.loads(FORMAT_1.read_text())["data"] | {"notes": ["Values are divided by 16.", "Excluded 1 row."]}
+    notes = Description.model_validate(migrated_description(stored)).notes
+    assert list(map(str, notes)) == stored["notes"]
+    assert [(note.code, note.values) for note in notes] == [("divided", {"divisor": 16}), ("", {})]
+
+
+def test_options_become_the_flags_that_give_them():
+    options = {"label_column": -1, "size": (4, 6), "strict": True, "unit_norm": False, "sheet": None, "categorical": []}
+    assert flags(options) == ["--label-column=-1", "--size", "4x6", "--strict"]
+    assert flags({"ignore_columns": ["a", "b"], "exclude": [3, 5]}) == ["--ignore-columns", "a,b", "--exclude", "3,5"]
+    assert flags({"categorical": ["a,b", "c"]}) == ["--categorical", "a,b", "--categorical", "c"]
+    assert flags({"exclude": ["drops.csv", 3]}) == ["--exclude", "drops.csv", "--exclude", "3"]
+    for renames in ({"a": "b", "c": 1}, ["a=b", "c=1"]):
+        assert flags({"rename_labels": renames}) == ["--rename-labels", "a=b", "--rename-labels", "c=1"]

@@ -5,8 +5,13 @@ import pandas as pd
 import pytest
 
 import wiggleroom as wr
+from wiggleroom.data import loading
+from wiggleroom.data.columns.problems import Problems
+from wiggleroom.data.columns.roles import assign_roles
 from wiggleroom.data.loading import read
 from wiggleroom.data.reading import Reading
+from wiggleroom.formats.cells import Table
+from wiggleroom.formats.reading import Raw
 from wiggleroom.options.reading import ReadingOptions
 
 FRAME = pd.DataFrame({"a": [0.5, 0, 2, 3], "b": [1.5, 0, 7, 2], "label": list("pqpq")})
@@ -122,7 +127,7 @@ def test_all_problems_come_with_a_command_that_works(name, command, tmp_path):
         assert problem in message
     line = shlex.split(message.splitlines()[-1])
     assert line[:3] == ["wiggleroom", "audit", name] and "--standardize" in line
-    assert command(*line[1:], "--out", "result", "--no-report")[0] == 0
+    assert command(*line[1:], "--out", "result", "--only", "linf", "--no-report")[0] == 0
     result = wr.open_audit(tmp_path / "result")
     assert result.summary["data"]["samples"] == 36 and result.samples["id"].iloc[7] == "N7A"
 
@@ -136,3 +141,32 @@ def test_data_in_memory_gets_keywords_that_work():
     assert typed.startswith("wiggleroom audit t.csv --out 'my result' --label-column species --id-column tag")
     data = eval(f"wr.load(frame, {str(caught.value).splitlines()[-1]})")
     assert data.x.shape == (37, 4) and set(data.y) == {"Adelie", "Gentoo"}
+
+
+def test_problems_of_every_stage_are_found_in_one_pass(monkeypatch):
+    frame = penguins().assign(serial=2**60 + np.arange(40) // 2, mass=["1,234", "2,500"] * 20)
+    frame.loc[39, "species"] = "Total"
+    calls = []
+    describe = loading.describe
+    monkeypatch.setattr(loading, "describe", lambda *given: calls.append(1) or describe(*given))
+    with pytest.raises(wr.InputError, match="The table has 8 problems") as caught:
+        wr.load(frame)
+    assert calls == [1]
+    data = eval(f"wr.load(frame, {str(caught.value).splitlines()[-1]})")
+    assert data.x.shape == (37, 5) and set(data.x[:, -1]) == {1.234, 2.5}
+
+
+def test_a_problem_that_no_option_settles_comes_last():
+    with pytest.raises(wr.InputError, match=r"(?s)one-hot encodes.*one class has no margin.*All but the last"):
+        wr.load(FRAME.assign(b=list("uvuv"), label="p"))
+
+
+def test_the_second_stage_gives_each_column_its_kind():
+    frame = FRAME.assign(b=["v", "u", None, "v"], c=[[1, 2]] * 4, d=["1,5", "2", "", "3"])
+    reading = Reading(ReadingOptions(categorical="b"))
+    roles = assign_roles(Raw(Table(frame), None), reading)
+    a, b, c, d = loading.describe(roles, reading, Problems(roles, reading)).columns
+    assert roles.label_column == "label"
+    assert [column.kind for column in (a, b, c, d)] == ["number", "category", "list", "number"]
+    assert b.categories == ("u", "v")
+    np.testing.assert_array_equal([b.values, d.values], [[1, 0, np.nan, 1], [1.5, 2, np.nan, 3]])

@@ -50,6 +50,15 @@ def test_a_table_saved_another_way_reads_the_same(way, tmp_path):
     assert_clean(load(tmp_path, SAVED[way]))
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_short_files_keep_their_letters(encoding, tmp_path):
+    for word in ("é", "ÉTÉ À", "ação não", "ß ü", "¿qué?", "Ærø", "€5 – “x”", "Ã", "a\x1b[0m", "plain"):
+        for ending in ("", "\r\n\x1a"):
+            data = load(tmp_path, f"x,label\r\n1,b\r\n2,b\r\n3,{word}{ending}".encode(encoding))
+            assert data.y.tolist() == ["b", "b", word]
+            assert ("Windows-1252" in " ".join(data.notes)) == (encoding == "cp1252" and not word.isascii())
+
+
 def test_a_careless_workbook_reads_the_same(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         pd.DataFrame({"About": ["nothing"]}).to_excel(book, sheet_name="notes", index=False)
@@ -101,7 +110,9 @@ def test_a_messy_table_loads_with_the_options_that_its_messages_suggest(command,
     options = shlex.split(message.splitlines()[-1])[3:]
     assert options[:4] == ["--ignore-columns", "remark", "--categorical", "plan"]
     assert "--missing median" in message
-    assert command("audit", "t.csv", *options, "--missing", "median", "--show-column", "remark")[0] == 0
+    assert (
+        command("audit", "t.csv", *options, "--missing", "median", "--show-column", "remark", "--only", "linf")[0] == 0
+    )
     result = wr.open_audit(tmp_path / "t-audit")
     assert result.summary["data"]["shape"] == [4] and result.summary["ceiling"]["largest_class_share"] == 0.99
     assert result.samples.loc[7, ["id", "shown"]].tolist() == ["c7", "call 7"]

@@ -48,10 +48,10 @@ def id_lists(exclude: object) -> list[IdList]:
 
 def _id_list(item: object) -> IdList | None:
     if isinstance(item, pd.DataFrame):
-        return list_in_frame(item)
+        return _list_in_frame(item)
     if isinstance(item, str) and _RANGES.fullmatch(item):
         return None
-    return list_in_file(Path(item)) if isinstance(item, str | os.PathLike) and Path(item).is_file() else None
+    return _list_in_file(Path(item)) if isinstance(item, str | os.PathLike) and Path(item).is_file() else None
 
 
 def _rows_of(item: object, ids: Array) -> list[int]:
@@ -125,7 +125,7 @@ def record_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.check")
 
 
-def list_in_frame(frame: pd.DataFrame) -> IdList:
+def _list_in_frame(frame: pd.DataFrame) -> IdList:
     if "id" not in frame.columns:
         raise InputError(f"exclude: the table needs a column 'id', and has {listing(frame.columns)}.")
     known = frame[[name for name in ("id", "index", "label") if name in frame.columns]]
@@ -133,7 +133,7 @@ def list_in_frame(frame: pd.DataFrame) -> IdList:
     return IdList(_lines(list(known.columns), rows), record=frame.attrs.get(RECORD_KEY))
 
 
-def list_in_file(path: Path) -> IdList:
+def _list_in_file(path: Path) -> IdList:
     """A table with the column `id`, or one id on each line."""
     text = exact_text(path).text.lstrip("\ufeff\r\n").rstrip("\0\x1a")  # An id may hold a carriage return.
     lines = [line for line in _one_line_end(text).split("\n") if line.strip()]

@@ -45,7 +45,7 @@ def read_held_out(
             text = "--against-labels and --against-split have no effect on a Dataset, which has already been read."
             held_out = replace(held_out, notes=(*held_out.notes, note("unused option", text)))
         place = held_out.source.location if held_out.source else None
-        if place is not None and are_same_rows(data, data_place, held_out, place):
+        if place is not None and _are_same_rows(data, data_place, held_out, place):
             raise _same_rows_error(held_out, place)
         return _noting_a_copy(held_out, data)
     if isinstance(source, tuple) and len(source) == 2:
@@ -69,7 +69,7 @@ def read_held_out(
     same_source = source is data_source if place is None else place == data_place
     held_out = read_without(data.transform.split if same_source and labels is None else None)
     other_object = place is None and not same_source and not isinstance(data_source, Dataset)
-    if other_object or not are_same_rows(data, data_place, held_out, place):
+    if other_object or not _are_same_rows(data, data_place, held_out, place):
         return _noting_a_copy(held_out, data)
     if split is None and held_out.transform.split not in (None, NO_SPLITS):
         return _noting_a_copy(read_without(held_out.transform.split), data)
@@ -97,7 +97,7 @@ def _same_rows_error(held_out: LabelledData, place: str | None) -> NoSplitError:
 
 
 def _noting_a_copy(held_out: LabelledData, data: LabelledData) -> LabelledData:
-    if not have_same_content(data, held_out):
+    if not _have_same_content(data, held_out):
         return held_out
     text = "The held-out samples are identical to the data's, row for row, so every one of them has a copy there."
     return replace(held_out, notes=(*held_out.notes, note("same content", text)))
@@ -117,11 +117,11 @@ def _transformed_alike(one: Transform, other: Transform) -> bool:
     )
 
 
-def are_same_rows(data: LabelledData, data_place: str | None, held_out: LabelledData, place: str | None) -> bool:
+def _are_same_rows(data: LabelledData, data_place: str | None, held_out: LabelledData, place: str | None) -> bool:
     """A place is the name of a data set or a resolved path, or None for memory."""
     if data_place is None and place is None:
         split = data.transform.split
-        return split is not None and split == held_out.transform.split and have_same_content(data, held_out)
+        return split is not None and split == held_out.transform.split and _have_same_content(data, held_out)
     if data_place is None or place is None:
         return False
     if data_place == place:
@@ -132,10 +132,10 @@ def are_same_rows(data: LabelledData, data_place: str | None, held_out: Labelled
     files, held_files = _image_files(data), _image_files(held_out)
     if files and held_files:
         return files <= held_files or held_files <= files
-    return related and have_same_content(data, held_out)
+    return related and _have_same_content(data, held_out)
 
 
-def have_same_content(data: LabelledData, held_out: LabelledData) -> bool:
+def _have_same_content(data: LabelledData, held_out: LabelledData) -> bool:
     """Whether the two have as many rows, and the same features in all that both use."""
     if len(data.table) != len(held_out.table) or data.features.shape != held_out.features.shape:
         return False

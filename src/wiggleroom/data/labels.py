@@ -70,7 +70,7 @@ def likeness(label: str) -> str | Decimal:
         return plain
 
 
-def near_twins(labels: Iterable[str]) -> list[list[str]]:
+def _near_twins(labels: Iterable[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for label in labels:
         groups[likeness(label)].append(label)
@@ -272,7 +272,7 @@ def check_classes(classes: Sequence[str], count: int) -> list[Note]:
     if mostly_distinct and count >= 20:
         text = f"There are {len(classes):,} classes for {count:,} samples. Check that the labels are classes."
         notes.append(note("many classes", text))
-    alike = [" and ".join(map(repr, group)) for group in near_twins(classes)]
+    alike = [" and ".join(map(repr, group)) for group in _near_twins(classes)]
     if alike:
         text = (
             "These labels differ only in case, spaces, punctuation or the way that a letter or number is written, "

@@ -1,9 +1,7 @@
 """CIFAR-10 and CIFAR-100: the Python batches and the binary batches, unpacked or in their archive.
 
-A pickle is read without running anything.
-
-NumPy's own constructors are never called with what the file says: stand-ins collect the arguments, and the
-array is then a view of bytes that the file really holds.
+A pickle is read without running anything. NumPy's own constructors are never called with what the file says:
+stand-ins collect the arguments, and the array is then a view of bytes that the file really holds.
 """
 
 from __future__ import annotations
@@ -127,7 +125,7 @@ def _parse_binary(data: bytes, is_cifar10: bool, grain: str) -> _Batch:
 
 
 def _parse_pickle(data: bytes, path: Path, grain: str) -> _Batch:
-    batch = cast(dict[str, Array], load_dict(data, path))  # Anything else fails as damage.
+    batch = cast(dict[str, Array], _load_dict(data, path))  # Anything else fails as damage.
     labels = batch["labels" if "labels" in batch else f"{grain}_labels"]
     return _Batch(batch["data"], np.fromiter(labels, np.int64))
 
@@ -140,7 +138,7 @@ def _class_names(files: _Files, where: Path, grain: str) -> list[str] | None:
             data = _content(files[name])
             if name.endswith(".txt"):
                 return data.decode().split()
-            meta = cast(dict[str, list[str | bytes]], load_dict(data, where / name))
+            meta = cast(dict[str, list[str | bytes]], _load_dict(data, where / name))
             names = meta.get("label_names") or meta[f"{grain}_label_names"]
             return [as_text(text.strip()) for text in names]
     return None
@@ -193,7 +191,7 @@ class _Unpickler(pickle.Unpickler):
         return stand_ins[key]
 
 
-def load_dict(data: bytes, where: object) -> dict[str, object]:
+def _load_dict(data: bytes, where: object) -> dict[str, object]:
     _check_claims(data)
     unpickler = _Unpickler(io.BytesIO(data), encoding="latin1")
     unpickler.where = where

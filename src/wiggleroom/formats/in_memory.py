@@ -78,7 +78,7 @@ def _from_arrays(source: object, labels: object) -> Raw:
 def from_tensors(value: object) -> object:
     """A tensor, or a list of them, as NumPy. Anything else is returned as it is."""
     if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
-        return [from_tensor_item(item) for item in value]
+        return [_from_tensor_item(item) for item in value]
     if not hasattr(value, "detach"):
         return value
     tensor = value.detach().cpu()
@@ -87,7 +87,7 @@ def from_tensors(value: object) -> object:
     return tensor.numpy()
 
 
-def from_tensor_item(item: object) -> object:
+def _from_tensor_item(item: object) -> object:
     """As `from_tensors`, but a tensor with no axes becomes a number."""
     converted = from_tensors(item)
     return converted[()] if isinstance(converted, np.ndarray) else converted
@@ -105,7 +105,7 @@ def _from_items(source: object, given: object, reading: FileReading) -> Raw:
             if not samples and isinstance(sample, np.ndarray):
                 check_size(count, sample.shape, 2 * sample.itemsize)  # Once in the list, and once stacked.
             samples.append(sample)
-            labels.append(from_tensor_item(label) if hasattr(label, "detach") else label)
+            labels.append(_from_tensor_item(label) if hasattr(label, "detach") else label)
             advance(1)
     if given is not None:
         return _from_arrays(samples, given)

@@ -24,7 +24,7 @@ from wiggleroom.formats.reading import FileReading
 from wiggleroom.formats.text import Span, TextFile, read_text
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
-MOST_NESTING = 32
+_MOST_NESTING = 32
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
 _SPACE = re.compile(r"\s*")
 _Record = dict[str, object]
@@ -38,7 +38,7 @@ def read(path: Path, reading: FileReading) -> Table:
     _check_nesting(text, path)
     with reading_as("a JSON table", path):
         values = _values(text)
-        if is_line_by_line(values, path):
+        if _is_line_by_line(values, path):
             return _from_rows(values, path)
         (document,) = values
         if isinstance(document, dict):
@@ -46,7 +46,7 @@ def read(path: Path, reading: FileReading) -> Table:
         return _from_rows(document if isinstance(document, list) else values, path)
 
 
-def is_line_by_line(values: Sequence[object], path: Path) -> bool:
+def _is_line_by_line(values: Sequence[object], path: Path) -> bool:
     """Whether the file's values are its rows, and not one document."""
     return len(values) != 1 or (isinstance(values[0], dict) and ".json" not in path.suffixes)
 
@@ -55,8 +55,10 @@ def _check_nesting(text: str, path: Path) -> None:
     brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), np.uint8)
     steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
     depth = steps.cumsum(dtype=np.int32).max(initial=0)
-    if depth > MOST_NESTING:
-        raise InputError(f"{path} is nested {depth:,} levels deep, and the limit is {MOST_NESTING}. Save flat records.")
+    if depth > _MOST_NESTING:
+        raise InputError(
+            f"{path} is nested {depth:,} levels deep, and the limit is {_MOST_NESTING}. Save flat records."
+        )
 
 
 def _values(text: str) -> list[object]:
@@ -177,7 +179,7 @@ class JsonFile(TextFile):
         self._series: list[_Series] = []
         self._label_spans: dict[int, Span] | None = None  # where the document goes column by column
         top = self._sequence(0, len(self.text), keyed=False)
-        if is_line_by_line([{} if self._kind(value) == "{" else [] for _, _, value in top], path):
+        if _is_line_by_line([{} if self._kind(value) == "{" else [] for _, _, value in top], path):
             self.rows = [self._whole_line(value) for _, _, value in top]
             self._records = [value for _, _, value in top]
         else:

@@ -22,10 +22,8 @@ from wiggleroom.formats.limits import packing_by_suffix, pieces, reading_as
 from wiggleroom.formats.reading import FileReading
 
 _MEMORY_PER_BYTE = 12  # what reading a table takes, for each byte of its text
-
-
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_CONTROLS_AS_SPACES = bytes(32 if 0 < byte < 32 and byte not in b"\t\n\r" else byte for byte in range(256))
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_CONTROLS_AS_TABS = bytes(9 if 0 < byte < 32 and byte not in b"\n\r" else byte for byte in range(256))
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]++")
 
 
@@ -47,13 +45,14 @@ def decoded(data: bytes | bytearray) -> Text:
     """Raises a UnicodeError for what is no text in any of the encodings."""
     import chardet
 
-    # Cells may hold control codes and a file may end in padding, or in any letter. chardet would take the first two
-    # for binary data, and the last for UTF-8 that was cut short.
-    sample = data.translate(_CONTROLS_AS_SPACES).rstrip(b"\0") + b"\n"
-    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)["encoding"]
+    # chardet would take control codes in cells and padding at the end for binary data, and a last letter such as é
+    # for UTF-8 that was cut short. So it is shown none of these, and told that the text goes on.
+    shown = data.translate(_CONTROLS_AS_TABS).rstrip(b"\0") + b"\n\n"
+    found = chardet.detect(shown, max_bytes=len(shown) - 1, include_encodings=_ENCODINGS)["encoding"]
     if found is None:
         raise UnicodeError("it holds binary data")
-    return Text(data.decode(found), codecs.lookup(found).name, not data.startswith(codecs.BOM_LE))
+    encoding = codecs.lookup(found).name.replace("ascii", "utf-8")  # A new label may need more than ASCII.
+    return Text(data.decode(encoding), encoding, not data.startswith(codecs.BOM_LE))
 
 
 def exact_text(path: Path) -> Text:

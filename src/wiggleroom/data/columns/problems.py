@@ -88,6 +88,8 @@ def combined(fix: Json, later: Json) -> Json:
 
 def _fixed(options: ReadingOptions, fix: Json) -> Json:
     """Those that are given, in the order of their declaration."""
-    lists = {name: items_of(getattr(options, name)) + value for name, value in fix.items() if isinstance(value, list)}
+    lists: Json = {
+        name: items_of(getattr(options, name)) + value for name, value in fix.items() if isinstance(value, list)
+    }
     options = replace(options, **(fix | lists))
     return {name: getattr(options, name) for name in options.given()}

@@ -54,7 +54,7 @@ def first_folder(path: str) -> str:
     return folder if slash else ""
 
 
-def portable_name(name: str) -> str:
+def _portable_name(name: str) -> str:
     """A file name as the same valid text on every system."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
@@ -70,7 +70,7 @@ def _collect(folder: Path, prefix: str, contents: FolderContents, ancestors: tup
         return
     contents.all_folders.append(prefix)
     for entry in _visible_entries(folder):
-        name = prefix + portable_name(entry.name)
+        name = prefix + _portable_name(entry.name)
         suffix = "." + name.rpartition(".")[2].lower()
         if entry.is_dir():
             _collect(Path(entry), f"{name}/", contents, (*ancestors, resolved))
@@ -121,7 +121,7 @@ class ImageNames:
 
     def ids_in(self, column: pd.Series) -> list[str]:
         """A cell that names no image stays as it is."""
-        paths = [portable_name(as_text(cell)).replace("\\", "/").removeprefix("./") for cell in column]
+        paths = [_portable_name(as_text(cell)).replace("\\", "/").removeprefix("./") for cell in column]
         lead = "" if self._id_of.keys() & paths else self._former_place(paths)
         return [self._id_of.get(path.removeprefix(lead), path) for path in paths]
 

@@ -74,7 +74,7 @@ def read_named(name: str, reading: Reading) -> Raw:
     if name == "fashion-mnist" and all((_DEBIAN_FASHION / file).is_file() for file in wanted):
         folder = _DEBIAN_FASHION
     else:
-        folder = fetch(name, REMOTES[name].address, wanted, reading.progress)
+        folder = _fetch(name, REMOTES[name].address, wanted, reading.progress)
     options = replace(reading.options, split=split if name == "cifar10" else None)  # One file holds both there.
     inner = replace(reading, options=options, notes=[], splits=SplitChoice())
     return read_path(folder / next(iter(wanted)), inner)
@@ -86,7 +86,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("WIGGLEROOM_CACHE") or pooch.os_cache("wiggleroom"))
 
 
-def fetch(name: str, address: str, checksums: dict[str, str], progress: Progress) -> Path:
+def _fetch(name: str, address: str, checksums: dict[str, str], progress: Progress) -> Path:
     """The folder that holds these files. Any that is absent, or has another MD5 sum, is downloaded."""
     import pooch
 

@@ -69,7 +69,7 @@ def _read_sparse(archive: zipfile.ZipFile, keys: list[str], path: Path) -> Array
     from scipy.sparse import load_npz
 
     shape = tuple(_read_member(archive, "shape", path).tolist())
-    check_dense_size(shape, itemsize=1)  # Not even its indices are read if no type of value could fit.
+    _check_dense_size(shape, itemsize=1)  # Not even its indices are read if no type of value could fit.
     for key in (MATRIX_KEYS | {"format", "_is_array"}).intersection(keys):
         _check_member(archive, key, path)
     matrix = load_npz(path)
@@ -159,11 +159,11 @@ class SparseMatrix(Protocol):
 
 def densified(matrix: SparseMatrix) -> Array:
     """The matrix with its zeros filled in, unless that is too large."""
-    check_dense_size(matrix.shape, matrix.dtype.itemsize)
+    _check_dense_size(matrix.shape, matrix.dtype.itemsize)
     return matrix.toarray()
 
 
-def check_dense_size(shape: tuple[int, ...], itemsize: int) -> None:
+def _check_dense_size(shape: tuple[int, ...], itemsize: int) -> None:
     values = math.prod(shape)
     free = free_memory()
     if math.prod(shape[1:]) > MOST_FEATURES:

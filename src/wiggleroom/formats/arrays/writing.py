@@ -1,4 +1,4 @@
-"""NumPy's files, sparse matrices and IDX."""
+"""Writes NumPy's files and sparse matrices, and has `idx` write its own."""
 
 from __future__ import annotations
 

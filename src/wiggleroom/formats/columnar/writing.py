@@ -16,7 +16,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.formats.columnar.reading import column_number, is_parquet, read_columnar, saved_range
 
 
-def has_int96(path: Path) -> bool:
+def _has_int96(path: Path) -> bool:
     """Whether this is a Parquet file with times as Spark and Impala write them."""
     return is_parquet(path) and any(column.physical_type == "INT96" for column in pq.read_metadata(path).schema)
 
@@ -24,7 +24,7 @@ def has_int96(path: Path) -> bool:
 def whole_table(path: Path) -> pa.Table:
     """Arrow holds an INT96 time in nanoseconds, which end in 2262, or in microseconds. This takes the one that fits."""
     table = read_columnar(path)
-    if has_int96(path):
+    if _has_int96(path):
         with pq.ParquetFile(path) as file:
             for number, field in enumerate(file.schema_arrow):
                 if pa.types.is_timestamp(field.type) and field.type != table.field(number).type:
@@ -111,7 +111,7 @@ class ColumnarFile:
         group = metadata.row_group(0) if metadata.num_rows else None
         codec = group.column(0).compression if group else "SNAPPY"
         codec = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(codec, codec)
-        int96 = has_int96(self._path)
+        int96 = _has_int96(self._path)
         with pq.ParquetWriter(target, table.schema, compression=codec, use_deprecated_int96_timestamps=int96) as writer:
             if group and table.num_rows:  # `datasets` cannot load an empty row group.
                 writer.write_table(table, group.num_rows or None)

@@ -13,7 +13,7 @@ from wiggleroom._core.types import Array
 WHITE = {"uint8": 255.0, "uint16": 65535.0}  # the brightest level of each type of pixel
 
 
-def image_of(pixels: Array, white: float) -> Image.Image:
+def _image_of(pixels: Array, white: float) -> Image.Image:
     """An 8-bit image from (height, width), or from that with up to four channels."""
     if pixels.dtype != np.uint8 or white != 255:
         pixels = np.rint(255 * np.nan_to_num(pixels / np.float32(white)).clip(0, 1)).astype(np.uint8)
@@ -23,10 +23,10 @@ def image_of(pixels: Array, white: float) -> Image.Image:
 def rgb_image(pixels: Array) -> Image.Image:
     """From what a decoder gives. Floats beyond [0, 1] have no white of their own, and are stretched to that range."""
     if pixels.dtype.kind != "f":
-        return image_of(pixels, WHITE[pixels.dtype.name]).convert("RGB")
+        return _image_of(pixels, WHITE[pixels.dtype.name]).convert("RGB")
     finite = np.nan_to_num(pixels, posinf=0, neginf=0)
     shifted = finite - min(finite.min(), 0)
-    return image_of(shifted, max(shifted.max(), 1)).convert("RGB")
+    return _image_of(shifted, max(shifted.max(), 1)).convert("RGB")
 
 
 class ArrayImages(Sequence[Image.Image]):
@@ -52,7 +52,7 @@ class ArrayImages(Sequence[Image.Image]):
     def __getitem__(self, row: int | slice) -> Image.Image | ArrayImages:
         if isinstance(row, slice):
             return ArrayImages(self._pixels[row], self._white)
-        return image_of(self._pixels[row], self._white)
+        return _image_of(self._pixels[row], self._white)
 
 
 def resize_note(size: tuple[int, ...], fit: str) -> str:

@@ -50,7 +50,7 @@ def decode(
     wanted_size = options.image_size
     notes: list[str] = []
     try:
-        with open_picture(source) as picture:
+        with _open_picture(source) as picture:
             if math.prod(picture.size) > MOST_PIXELS:
                 raise Image.DecompressionBombError
             if room_for:
@@ -90,7 +90,7 @@ class Picture:
 
 
 @contextmanager
-def open_picture(source: Path | bytes | Image.Image) -> Iterator[Picture]:
+def _open_picture(source: Path | bytes | Image.Image) -> Iterator[Picture]:
     with ExitStack() as stack:
         yield _picture(file_behind(source), stack)
 

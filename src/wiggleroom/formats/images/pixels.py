@@ -79,7 +79,7 @@ def has_deep_planes(image: Image.Image) -> bool:
     return is_planar and len(image.getbands()) > 1
 
 
-def has_deep_white_at_zero(image: Image.Image) -> bool:
+def _has_deep_white_at_zero(image: Image.Image) -> bool:
     """Pillow inverts such a TIFF at 8 bits, but not at 16."""
     return _deep_tiff_tag(image, TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
 
@@ -104,7 +104,7 @@ def _deep_grey(image: Image.Image, raw_mode: str, transparent_level: object, not
     if image.mode == "I" and image.format not in ("PNG", "PPM"):  # These two hold 16 unsigned bits at most.
         notes.append("Signed and 32-bit integers are read as they are, with no scaling")
         return pixels.astype(np.float32)
-    if has_deep_white_at_zero(image):
+    if _has_deep_white_at_zero(image):
         pixels = 65535 - pixels
     if "I;12" in raw_mode:
         pixels = np.rint(pixels * (65535 / 4095))
