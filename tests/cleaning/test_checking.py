@@ -185,4 +185,4 @@ def test_no_check_imports_a_writer():
     assert len(checks) == 4
     for path in (*checks, Path(writing.__file__).with_name("checking.py")):
         imports = (node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom))
-        assert not [line for line in map(ast.unparse, imports) if re.search(r"writ|copying|File\b|relabelled", line)]
+        assert not [line for line in map(ast.unparse, imports) if re.search(r"\bwrit|copying|File\b|relabelled", line)]

@@ -97,7 +97,7 @@ def test_doubtful_data_gets_a_note(x, y, note):
 def test_a_thousand_classes_and_a_single_feature():
     x, y = blobs(2000, 3, 1000)
     assert wr.audit(x, y).summary["data"]["classes"] == 1000
-    assert wr.audit([0, 1, 5, 7], ["a", "a", "b", "b"], only="l2").summary["l2"]["min_distance"] == 4
+    assert wr.audit([0, 1, 5, 7], ["a", "a", "b", "b"], only="hull").summary["l2"]["min_distance"] == 4
 
 
 def test_what_cannot_fit_is_refused_with_an_estimate(monkeypatch, tmp_path):

@@ -76,7 +76,7 @@ def test_broken_images_are_skipped_and_ids_stay_right(root, tmp_path):
     (root / "a" / "0000a.png").write_bytes(formats.png(PIXELS[0])[:90])
     (root / "a" / "0000b.jpg").touch()
     (tmp_path / "drop.txt").write_text("a/0000.png\n")
-    result = wr.audit(root, exclude=tmp_path / "drop.txt", only="linf")
+    result = wr.audit(root, exclude=tmp_path / "drop.txt", only="hull")
     assert result.samples["status"].tolist() == ["excluded", "skipped", "skipped", "used", "used", "used"]
     assert result.samples["id"][result.samples["l2_neighbor"][4]] == "a/0001.png"
     assert result.summary["data"]["skipped"] == 2 and "a/0000b.jpg" in " ".join(result.summary["notes"])

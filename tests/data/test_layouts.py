@@ -57,7 +57,7 @@ def ids(data):
 
 
 def notes(dataset):
-    return " ".join(data_of(dataset).notes)
+    return " ".join(dataset.notes)
 
 
 @pytest.mark.parametrize("other", ["val", "Validation", "dev"])
@@ -65,7 +65,7 @@ def test_the_only_other_split_is_held_out(other, tmp_path):
     images(tmp_path, "train/a", "train/b", f"{other}/a", f"{other}/b")
     held = held_out(wr.load(tmp_path), tmp_path)
     assert ids(held)[0] == f"{other}/a/0.png"
-    assert f"Read the split '{other.lower()}', since 'train' is the data." in held.notes
+    assert f"Read the split '{other.lower()}', since 'train' is the data." in map(str, held.notes)
     assert reread(held.source, Reading(ReadingOptions(), fitted=held.transform)).fingerprint == held.fingerprint
 
 
@@ -94,7 +94,7 @@ def test_a_source_without_splits_is_not_its_own_held_out_set(tmp_path):
         with pytest.raises(wr.InputError, match=r"same rows.*--against-split"):
             held_out(wr.load(source, exclude=[0]), source)
     copy = shutil.copy(table, tmp_path / "copy.csv")
-    assert "identical" in held_out(wr.load(table), copy).notes[-1]
+    assert "identical" in held_out(wr.load(table), copy).notes[-1].text
     assert "identical" in held_out(wr.load(X, Y), (X, Y)).notes[-1]
 
 

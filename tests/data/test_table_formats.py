@@ -156,3 +156,8 @@ def test_compressed_files_are_measured_by_what_they_unpack_to(tmp_path, monkeypa
     for name, content in files.items():
         with pytest.raises(wr.InputError, match="memory"):
             wr.load(saved(tmp_path, name, content))
+
+
+def test_parquet_that_is_named_for_its_codec_is_read(tmp_path):
+    pd.DataFrame({"a": [1, 5, 2], "label": list("ppq")}).to_parquet(tmp_path / "t.parquet.gz", compression="gzip")
+    assert wr.load(tmp_path / "t.parquet.gz").x.ravel().tolist() == [1, 5, 2]

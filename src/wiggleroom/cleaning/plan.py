@@ -1,4 +1,4 @@
-"""What becomes of each file of a source. `writing` carries a plan out, and `checking` holds the outcome against it."""
+"""What becomes of each file of a source. `writing` carries a plan out, and has the outcome checked against it."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ from wiggleroom.data.sources.listed_images import label_table, listed_rows
 from wiggleroom.formats.arrays.reading import keys_by_row
 from wiggleroom.formats.cells import LABEL_NAMES, as_text
 from wiggleroom.formats.edits import ArrayRewrite, Edit, NotIntactError, TableRewrite
+from wiggleroom.formats.limits import format_suffix
 from wiggleroom.formats.reading import kind_of, split_word
-from wiggleroom.formats.tables import format_suffix, is_table_file, read_table
+from wiggleroom.formats.tables import is_table_file, read_table
 
 _CHECKSUMS = re.compile(r".*\.(crc|md5|sha\d+)(sum)?|(md5|sha\d+|check)sums?(\.txt)?", re.IGNORECASE)
 

@@ -23,8 +23,9 @@ from wiggleroom.formats.arrays.writing import stacked, write_arrays, write_sampl
 from wiggleroom.formats.columnar.reading import is_columnar
 from wiggleroom.formats.edits import Edit, NotIntactError
 from wiggleroom.formats.hugging_face import check_description, new_descriptions
+from wiggleroom.formats.limits import format_suffix
 from wiggleroom.formats.table_checking import check_frame, check_table
-from wiggleroom.formats.tables import format_suffix, is_table_file, is_workbook, write_frame, write_table
+from wiggleroom.formats.tables import is_table_file, is_workbook, write_frame, write_table
 
 _OTHER_SUFFIXES = (".npy", ".npz", ".mat", ".zip", ".tar", ".tgz", ".xls", ".pkl", ".pt", ".h5", ".hdf5")
 _PACKED = (".gz", ".bz2")

@@ -80,6 +80,11 @@ class Piece(NamedTuple):
     expected_bytes: int  # of the whole file, if the rest unpacks like the part so far; 0 while that is too little
 
 
+def format_suffix(path: Path) -> str:
+    """In lower case, and without that of gzip or bzip2."""
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
+
+
 def packing_by_suffix(path: Path) -> Packing:
     packings: dict[str, Packing] = {".gz": "gzip", ".bz2": "bzip2"}
     return packings.get(path.suffix.lower())

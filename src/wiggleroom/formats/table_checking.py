@@ -22,8 +22,9 @@ from wiggleroom.formats.columnar.checking import check_columnar, check_rows
 from wiggleroom.formats.columnar.reading import column_number, is_columnar, read_columnar
 from wiggleroom.formats.edits import TableRewrite, reading_back, require
 from wiggleroom.formats.excel.checking import check_workbook
+from wiggleroom.formats.limits import format_suffix
 from wiggleroom.formats.reading import FileReading
-from wiggleroom.formats.tables import format_suffix, read_table
+from wiggleroom.formats.tables import read_table
 from wiggleroom.formats.text import exact_text
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]++")

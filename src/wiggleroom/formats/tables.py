@@ -28,6 +28,7 @@ from wiggleroom.formats.excel.reading import SUFFIXES as WORKBOOK_SUFFIXES
 from wiggleroom.formats.excel.reading import read as read_workbook
 from wiggleroom.formats.excel.writing import WorkbookFile
 from wiggleroom.formats.json_tables import JsonFile
+from wiggleroom.formats.limits import format_suffix
 from wiggleroom.formats.reading import FileReading
 
 _SHARD_COUNT = re.compile(r"-\d{5}-of-(\d{5})")
@@ -64,19 +65,13 @@ _FORMATS = (
 )
 
 
-def format_suffix(path: Path) -> str:
-    """In lower case, and without that of gzip or bzip2."""
-    return Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
-
-
 def is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in WORKBOOK_SUFFIXES
+    return format_suffix(path) in WORKBOOK_SUFFIXES
 
 
 def is_table_file(path: Path) -> bool:
-    """Whether the suffix is that of a table. Only text may be compressed."""
-    is_text = any(format_suffix(path) in each.suffixes for each in _FORMATS if each.suffixes != WORKBOOK_SUFFIXES)
-    return is_text or is_columnar(path) or is_workbook(path)
+    """Whether the suffix is that of a table."""
+    return is_columnar(path) or any(format_suffix(path) in each.suffixes for each in _FORMATS)
 
 
 def _format_of(path: Path) -> _Format:

@@ -59,7 +59,7 @@ def assign_roles(raw: Raw, reading: Reading) -> Roles:
         roles = Roles.of(raw, raw.samples)
     if raw.new_labels is not None:
         reading.note("labels replaced", "The labels given replace the data's own.")
-        roles = replace(roles, labels=raw.new_labels, class_names=None)
+        roles = replace(roles, labels=raw.new_labels, class_names=None, label_column=None)
     if isinstance(roles.labels, Table):
         return _with_label_table(roles, _LabelTable.of(roles.labels, reading), reading)
     return roles

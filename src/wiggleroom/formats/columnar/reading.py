@@ -16,7 +16,7 @@ from pyarrow import feather
 
 from wiggleroom._core.errors import InputError
 from wiggleroom.formats.cells import Table
-from wiggleroom.formats.limits import check_bytes, check_size, reading_as
+from wiggleroom.formats.limits import check_bytes, check_size, format_suffix, reading_as
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 SUFFIXES = (*_PARQUET_SUFFIXES, ".arrow", ".feather", ".ipc")
@@ -26,11 +26,11 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in _PARQUET_SUFFIXES
+    return format_suffix(path) in _PARQUET_SUFFIXES
 
 
 def is_columnar(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+    return format_suffix(path) in SUFFIXES
 
 
 def read_columnar(path: Path) -> pa.Table:
