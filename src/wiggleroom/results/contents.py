@@ -16,7 +16,7 @@ from wiggleroom.results.data_sets import DATA, HELD_OUT
 from wiggleroom.results.earlier_data import migrated_description
 from wiggleroom.results.entry import MANIFEST, Entry, Manifest, StoredFile
 from wiggleroom.results.folder import PLAIN_NAME, Folder, checksum
-from wiggleroom.results.migrations import from_format_1
+from wiggleroom.results.migrations import migrated_manifest
 from wiggleroom.results.result import FORMAT_VERSION
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ def read_manifest(folder: Folder) -> Manifest | None:
             raise InputError(f"{folder.path} has format version {version}: upgrade wiggleroom to use it.")
         if not all(map(PLAIN_NAME.fullmatch, stored["files"])):
             raise damaged
-        manifest = from_format_1(stored, folder) if version == 1 else Manifest.model_validate(stored)
+        manifest = migrated_manifest(stored, folder)
         earlier = {
             name: listing.changed(details=migrated_description(listing.details))
             for name, listing in manifest.entries.items()
