@@ -95,7 +95,7 @@ def test_a_source_without_splits_is_not_its_own_held_out_set(tmp_path):
             held_out(wr.load(source, exclude=[0]), source)
     copy = shutil.copy(table, tmp_path / "copy.csv")
     assert "identical" in held_out(wr.load(table), copy).notes[-1].text
-    assert "identical" in held_out(wr.load(X, Y), (X, Y)).notes[-1]
+    assert "identical" in held_out(wr.load(X, Y), (X, Y)).notes[-1].text
 
 
 def test_a_mapping_in_memory_holds_out_its_other_split():

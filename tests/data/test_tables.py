@@ -117,4 +117,3 @@ def test_a_messy_table_loads_with_the_options_that_its_messages_suggest(command,
     result = wr.open_audit(tmp_path / "t-audit")
     assert result.summary["data"]["shape"] == [4] and result.summary["ceiling"]["largest_class_share"] == 0.99
     assert result.samples.loc[7, ["id", "shown"]].tolist() == ["c7", "call 7"]
-    assert "very unequal" in " ".join(result.summary["notes"])

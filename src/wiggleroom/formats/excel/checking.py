@@ -63,15 +63,15 @@ def _moved(row: int, gone: Array) -> int | None:
 def _cells(sheet: Any, gone: Array, styles: dict[object, int]) -> Iterator[tuple[Any, ...]]:
     """Each filled cell, with the place that it must have afterwards, its style and its value."""
     sheet.reset_dimensions()
-    style_of: dict[int, int] = {}
+    style_of: dict[object, int] = {}
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if cells and (row := _moved(number, gone)):
             for cell in cells:
                 if cell.value not in (None, ""):
-                    if cell._style_id not in style_of:
+                    if cell.style_array not in style_of:
                         style = tuple(getattr(cell, name) for name in _STYLE)
-                        style_of[cell._style_id] = styles.setdefault(style, len(styles))
-                    yield cell, row, cell.column, style_of[cell._style_id], (cell.data_type, cell.value)
+                        style_of[cell.style_array] = styles.setdefault(style, len(styles))
+                    yield cell, row, cell.column, style_of[cell.style_array], (cell.data_type, cell.value)
 
 
 def _outline(sheet: Any, gone: Array) -> list[tuple[object, ...]]:
