@@ -110,10 +110,8 @@ def test_a_messy_table_loads_with_the_options_that_its_messages_suggest(command,
     options = shlex.split(message.splitlines()[-1])[3:]
     assert options[:4] == ["--ignore-columns", "remark", "--categorical", "plan"]
     assert "--missing median" in message
-    assert (
-        command("audit", "t.csv", *options, "--missing", "median", "--show-column", "remark", "--only", "ceiling")[0]
-        == 0
-    )
+    options += ["--missing", "median", "--show-column", "remark", "--only", "ceiling"]
+    assert command("audit", "t.csv", *options)[0] == 0
     result = wr.open_audit(tmp_path / "t-audit")
     assert result.summary["data"]["shape"] == [4] and result.summary["ceiling"]["largest_class_share"] == 0.99
     assert result.samples.loc[7, ["id", "shown"]].tolist() == ["c7", "call 7"]
