@@ -9,12 +9,12 @@ import pandas as pd
 from wiggleroom._core.errors import InputError, counted, listing
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.terminal import command, nearby
+from wiggleroom.cleaning.destination import checked_destination
 from wiggleroom.cleaning.drops import choose_drops, wanted_rules
 from wiggleroom.cleaning.in_memory import Cleaned, cleaned_data
 from wiggleroom.cleaning.original import read_original
 from wiggleroom.cleaning.summary import DropSummary
-from wiggleroom.cleaning.writing.destination import checked_destination
-from wiggleroom.cleaning.writing.sources import write_cleaned
+from wiggleroom.cleaning.writing import write_cleaned
 from wiggleroom.options.commands import CleanOptions
 from wiggleroom.results.decisions.file import DecisionFile
 from wiggleroom.results.decisions.matching import Asked, Decision, samples_of

@@ -17,8 +17,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError, import_extra
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.types import Array
-from wiggleroom.data.raw import reading_as
-from wiggleroom.data.tables.free_text import encodable
+from wiggleroom.data.columns.free_text import encodable
 from wiggleroom.embedding.encoders import Encoded, Sample
 from wiggleroom.embedding.pretrained import ModelFiles, Pretrained, Running, projected
 
