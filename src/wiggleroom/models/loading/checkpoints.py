@@ -20,7 +20,7 @@ from typing import NamedTuple
 from wiggleroom._core.errors import InputError, import_extra, listing
 from wiggleroom._core.pytorch import torch
 from wiggleroom._core.terminal import quoted
-from wiggleroom.data.raw import reading_as
+from wiggleroom.formats.limits import reading_as
 from wiggleroom.models.loading.backend import Backend, sha256_of
 from wiggleroom.models.loading.calling import last_line
 

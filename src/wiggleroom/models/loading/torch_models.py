@@ -20,7 +20,7 @@ import numpy as np
 from wiggleroom._core.errors import InputError
 from wiggleroom._core.pytorch import require_torch, scores_in, torch
 from wiggleroom._core.terminal import quoted
-from wiggleroom.data.raw import reading_as
+from wiggleroom.formats.limits import reading_as
 from wiggleroom.models.loading.backend import Activation, Affine, Backend, BatchSizes
 from wiggleroom.models.loading.calling import Caller, as_array
 from wiggleroom.models.loading.checkpoints import is_checkpoint
