@@ -20,6 +20,7 @@ from wiggleroom._core.types import Array
 from wiggleroom.data.columns.free_text import encodable
 from wiggleroom.embedding.encoders import Encoded, Sample
 from wiggleroom.embedding.pretrained import ModelFiles, Pretrained, Running, projected
+from wiggleroom.formats.limits import reading_as
 
 # Each way of pooling with its switch in older files, in the order in which their results are joined.
 _POOLINGS = {
