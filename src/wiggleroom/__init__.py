@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wiggleroom._core.errors import InputError, RequirementError, WiggleroomError
     from wiggleroom.api.classifier import HullClassifier
     from wiggleroom.api.cleaning import clean, cleaned
-    from wiggleroom.api.functions import audit, figures, load, open_audit, write_report
+    from wiggleroom.api.functions import audit, decide, figures, load, open_audit, write_report
     from wiggleroom.api.result import AuditResult
     from wiggleroom.data.dataset import Dataset
     from wiggleroom.geometry.l2.projection import Projection, project
@@ -35,6 +35,7 @@ __all__ = [
     "audit",
     "clean",
     "cleaned",
+    "decide",
     "figures",
     "load",
     "open_audit",
@@ -47,7 +48,7 @@ _HOMES = {
     "_core.errors": ("InputError", "RequirementError", "WiggleroomError"),
     "api.classifier": ("HullClassifier",),
     "api.cleaning": ("clean", "cleaned"),
-    "api.functions": ("audit", "figures", "load", "open_audit", "write_report"),
+    "api.functions": ("audit", "decide", "figures", "load", "open_audit", "write_report"),
     "api.result": ("AuditResult",),
     "data.dataset": ("Dataset",),
     "geometry.l2.projection": ("Projection", "project"),

@@ -8,7 +8,9 @@ from wiggleroom.findings import leaks, outliers
 from wiggleroom.findings.copies import finding as copies
 from wiggleroom.findings.kind import Kind, topic_of
 from wiggleroom.findings.labels import finding as labels
+from wiggleroom.results.decisions.answers import follow
 from wiggleroom.results.probes import Probes
+from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary, Section
 from wiggleroom.results.store import View
 from wiggleroom.results.studies import Studies
@@ -35,3 +37,8 @@ def sections() -> list[type[Section]]:
 
 def views() -> dict[str, View]:
     return {name: view for part in parts() for name, view in part.views.items()}
+
+
+def follow_decisions(result: Result) -> None:
+    """Bring a result up to date with the decisions in its folder. That is quick if they have not changed."""
+    follow(result, lambda decided: [section for kind in KINDS if (section := kind.tally(decided))])

@@ -50,7 +50,7 @@ def test_the_verdict_names_what_was_planted_in_plain_words(command):
     status, out, err = command(*audit)
     words = one_line(out)
     assert status == 0 and printed_lines(out) <= 30 and not re.search(r"[ε∞*]|r'|k =|hull|rule out", out)
-    assert re.search(r"Wrong labels One label is probably wrong[^-]*- pet-3: labelled dog, looks like cat", words)
+    assert re.search(r"Wrong labels One label disagrees with the rest[^-]*- pet-3: labelled dog, looks like cat", words)
     assert "1 sample is an exact copy of another. - pet-6 and pet-9" in words
     assert "1 of 1 test sample is in the training set too" in words and "seen is the same as pet-20" in words
     topics = re.findall(r"^(\w[\w ]+?)  ", out, re.M)

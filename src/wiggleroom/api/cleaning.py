@@ -19,7 +19,8 @@ def clean(result: AuditResult, options: CleanOptions) -> pd.DataFrame:
     `decisions` applies the decisions.csv of the result's folder, whose answers outrank the rules of their question.
     `duplicates` drops repeats and every conflicting copy; `near_duplicates` all but one of each group of copies;
     `leaks` the training copies of held-out samples; `outliers` the flagged ones; `suspects` that many of the most
-    doubtful labels. `drop` takes rules by their names.
+    doubtful labels. `drop` takes rules by their names. `relabel_above` first gives the likely label to each
+    undecided sample with a doubt over it, which shows in the cleaned data and not in the list.
     `epsilon` ("l2:0.5") and `steps` drop a small set that leaves no conflict at that radius, or a conceptual
     margin of at least that. Classes weigh alike in that choice unless `balance` is false. The classes to
     `protect` lose nothing. Rows that the audit excluded are listed too, so the list replaces the earlier one.

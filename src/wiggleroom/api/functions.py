@@ -1,4 +1,4 @@
-"""The public functions that read, audit and report."""
+"""The public functions that read, audit, decide and report."""
 
 from __future__ import annotations
 
@@ -18,12 +18,15 @@ from wiggleroom.engine.pipeline import run_audit
 from wiggleroom.options.commands import AuditOptions
 from wiggleroom.options.declaring import PathLike, keywords_of
 from wiggleroom.options.reading import LoadOptions
+from wiggleroom.results.decisions.answers import changes_in
+from wiggleroom.results.decisions.matching import samples_of
 from wiggleroom.results.gates import enforce, parse_gates
 from wiggleroom.results.result import Result, result_of
 from wiggleroom.results.store import Store, source_paths
-from wiggleroom.topics import parts, sections
+from wiggleroom.topics import follow_decisions, parts, sections, views
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 
@@ -67,7 +70,31 @@ def open_audit(path: PathLike, *, data: object = None) -> AuditResult:
     """Open a result folder. `data` says where the audited data is, if it has moved."""
     result = Store(path).open()
     result.sets.moved = data
+    follow_decisions(result)
     return AuditResult(result)
+
+
+def decide(result: AuditResult, decisions: pd.DataFrame) -> None:
+    """Record decisions in the result's folder, as the review page does: all of them, or none if one is unclear.
+
+    Each row names a sample by `index` or `id`, and has an `action`: "keep", "drop", or "relabel" with a `label`.
+    A row with no action is passed over. The rows answer whether the label is right, unless a column `about` names
+    their questions, as in decisions.csv. The summary and the suspects follow at once.
+    """
+    plain = result_of(result)
+    if plain.folder is None:
+        raise InputError("Decisions are kept in a result's folder, and this result has none. Save it first.")
+    store = Store(plain.folder)
+    stored = store.open()
+    store.check_same_data(plain)
+    check_writable(store.path, "decisions")
+    samples = samples_of(plain)
+    if changes := changes_in(decisions, samples, store.decisions.read(samples).answers):
+        store.decisions.change(samples, changes, {})
+        stored.sets = plain.sets
+        follow_decisions(stored)
+        store.renew(stored, views())
+        follow_decisions(plain)
 
 
 def figures(result: AuditResult) -> dict[str, Figure]:
@@ -86,6 +113,7 @@ def write_report(result: AuditResult, path: PathLike, *, samples: bool = True) -
     from wiggleroom.report.page import render
 
     plain = result_of(result)
+    follow_decisions(plain)
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the report a file name, such as {target / REPORT}.")

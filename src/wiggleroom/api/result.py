@@ -22,7 +22,7 @@ from wiggleroom.results.result import Result, ResultHandle
 from wiggleroom.results.store import Store
 from wiggleroom.robustness.ceiling import ceiling_table
 from wiggleroom.robustness.hull import critical_points
-from wiggleroom.topics import views
+from wiggleroom.topics import follow_decisions, views
 
 REPORT = "report.html"
 
@@ -41,16 +41,15 @@ def save(result: Result, store: Store, *, overwrite: bool = False, report: bool)
     """The result is safe before the report is drawn. Without `report`, an outdated one is removed."""
     origin = result.folder
     with store.locked():
-        store.save(result, views(), overwrite=overwrite)
-        if origin is not None and origin != store.path:
+        store.save(result, views(), follow_decisions, overwrite=overwrite)
+        if origin is not None and origin != store.path and Store(origin).decisions.has_lines():
             _bring_decisions(result, Store(origin), store)
+            store.save(result, views(), follow_decisions)
         if report and not store.has_intact(REPORT):
             draw_report(result, store)
 
 
 def _bring_decisions(result: Result, origin: Store, store: Store) -> None:
-    if not origin.decisions.has_lines():
-        return
     try:
         samples = samples_of(result)
         # The folder may have been audited again since, and then its lines speak of that audit's rows.
@@ -75,18 +74,22 @@ def draw_report(result: Result, store: Store) -> None:
 
 
 class AuditResult(ResultHandle):
-    """What `audit` and `open_audit` return."""
+    """What `audit` and `open_audit` return. It follows the decisions in its folder."""
+
+    def _current(self) -> Result:
+        follow_decisions(self._result)
+        return self._result
 
     def __repr__(self) -> str:
-        return "\n".join(line.plain for line in verdict_lines(verdict(self._result)))
+        return "\n".join(line.plain for line in verdict_lines(verdict(self._current())))
 
     def _repr_html_(self) -> str:
-        return notebook_html(verdict(self._result), details(self._result))
+        return notebook_html(verdict(self._current()), details(self._result))
 
     @property
     def summary(self) -> Json:
         """summary.json as a dict."""
-        return self._result.summary
+        return self._current().summary
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -106,8 +109,8 @@ class AuditResult(ResultHandle):
 
     @property
     def suspects(self) -> pd.DataFrame:
-        """The table of suspects.csv: conflicting duplicates, then the most doubtful labels."""
-        return suspects(self._result)
+        """The table of suspects.csv: conflicting duplicates, the most doubtful labels, and last what is decided."""
+        return suspects(self._current())
 
     @property
     def data(self) -> Dataset:

@@ -47,8 +47,11 @@ def wanted_rules(result: Result, options: CleanOptions) -> list[Wanted]:
     """In the order in which they apply."""
     rules = {rule.name: (kind, rule) for kind in KINDS for rule in kind.rules}
     named = [name.replace("-", "_") for name in ([options.drop] if isinstance(options.drop, str) else options.drop)]
-    if unknown := [repr(name) for name in named if name not in rules]:
-        raise InputError(f"--drop takes {listing(name.replace('_', '-') for name in rules)}, not {listing(unknown)}.")
+    dropping = [name for name, (_, rule) in rules.items() if rule.drops]
+    if unknown := [repr(name) for name in named if name not in dropping]:
+        raise InputError(
+            f"--drop takes {listing(name.replace('_', '-') for name in dropping)}, not {listing(unknown)}."
+        )
     values = {name: name in named or getattr(options, name, None) for name in rules}
     wanted = [Wanted(*rules[name], value) for name, value in values.items() if value is not None and value is not False]
     if not (wanted or options.decisions or Epsilon.parse_all(options.epsilon)) and options.steps is None:
@@ -77,8 +80,9 @@ def choose_drops(
 ) -> Drops:
     runner = Runner(thread_count(options.threads), budget(options.memory), Progress(options.quiet))
     wanted = wanted_rules(result, options)
-    for kind, *_ in wanted:
+    for kind, rule, _ in wanted:
         result = kind.confirmed(result, runner)
+        warnings += filter(None, [rule.caveat(result)])
     data = result[DataSummary]
     samples = result.samples
     rows = np.flatnonzero(samples["status"] == "used")
@@ -92,7 +96,8 @@ def choose_drops(
         about: np.isin(rows, [row for row, asked in decisions if asked == about])
         for about in (kind.question for kind in KINDS)
     }
-    choice = Choice(used, np.full(len(used), "", object), protected, answered, suspicion(result, KINDS)[rows], warnings)
+    reasons, by_rule = np.full(len(used), "", object), np.zeros(len(used), bool)
+    choice = Choice(used, reasons, protected, answered, suspicion(result, KINDS)[rows], warnings, by_rule)
     dropped = [row for (row, _), (action, _) in decisions.items() if action == "drop"]
     choice.reasons[np.isin(rows, dropped)] = "decision"
     for kind, rule, value in (one for one in wanted if one.rule.rank <= 0):
@@ -102,10 +107,11 @@ def choose_drops(
         rule.drop(choice, kind.cases(result), value)
 
     kept[rows] = choice.left
+    relabels |= zip(rows[by_rule].tolist(), used["label"][by_rule], strict=True)
     edit = Edit(kept, labels, {row: new for row, new in relabels.items() if kept[row]})
     table = _table(samples, rows, choice.reasons)
     _record_samples(table, result)
-    return Drops(table, summarise(labels[rows], edit.new_labels[rows], choice.reasons, data, margins, warnings), edit)
+    return Drops(table, summarise(labels[rows], edit.new_labels[rows], choice, data, margins), edit)
 
 
 def _reach_margins(result: Result, options: CleanOptions, choice: Choice, runner: Runner) -> list[MarginReached]:

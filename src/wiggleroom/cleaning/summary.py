@@ -8,6 +8,7 @@ from wiggleroom._core.errors import counted
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
 from wiggleroom.cleaning.margins import MarginReached
+from wiggleroom.findings.kind import Choice
 from wiggleroom.results.schema import DataSummary
 
 _GUTTED = 0.25  # Losing more than this share of a class gets a warning.
@@ -32,16 +33,15 @@ class DropSummary(Record):
     warnings: tuple[str, ...]
     by_reason: dict[str, int]
     relabelled: int
+    relabelled_by_rule: int
     relabels: tuple[Relabels, ...]
     written: tuple[str, ...] | None = None  # the paths of the cleaned data
     notes: tuple[str, ...] | None = None  # on how it was written
 
 
-def summarise(
-    old: Array, new: Array, reasons: Array, data: DataSummary, margins: list[MarginReached], warnings: list[str]
-) -> DropSummary:
+def summarise(old: Array, new: Array, choice: Choice, data: DataSummary, margins: list[MarginReached]) -> DropSummary:
     """`old` and `new` are the labels of the samples in use."""
-    dropped = reasons != ""
+    dropped = ~choice.left
     lost = Counter(old[dropped])
     moves = Counter(zip(old[old != new], new[old != new], strict=True))
     by_class = {name: ClassLoss(dropped=lost[name], samples=size) for name, size in data.class_sizes.items()}
@@ -50,9 +50,10 @@ def summarise(
         samples=sum(data.class_sizes.values()),
         margins=tuple(margins),
         by_class=by_class,
-        warnings=(*warnings, *_class_warnings(by_class, Counter(new[~dropped]), data)),
-        by_reason=dict(Counter(reasons[dropped]).most_common()),
+        warnings=(*choice.warnings, *_class_warnings(by_class, Counter(new[~dropped]), data)),
+        by_reason=dict(Counter(choice.reasons[dropped]).most_common()),
         relabelled=moves.total(),
+        relabelled_by_rule=int((choice.relabelled & choice.left).sum()),
         relabels=tuple(Relabels(old=one, new=other, samples=count) for (one, other), count in moves.most_common()),
     )
 

@@ -2,6 +2,7 @@
 
 import threading
 import webbrowser
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -86,6 +87,9 @@ def review(result: ResultFolder, options: ReviewOptions, data: Moved = None) -> 
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
     server.serve_forever()  # It returns at Ctrl-C.
     made = counted(len({row for (row, _), _ in desk.decisions().made}), "sample")
+    with suppress(InputError):  # The folder has been audited again.
+        for outcome in filter(None, desk.learn().outcomes.values()):
+            progress.say(f"\n{outcome}")
     progress.say(f"\n{made} decided. To get the cleaned data:\n  {desk.next_command}")
 
 
@@ -171,8 +175,11 @@ def report(
     from wiggleroom.report.page import save_figures
     from wiggleroom.report.verdict import details as full_figures
     from wiggleroom.report.verdict import verdict
+    from wiggleroom.results.gates import enforce, parse_gates
     from wiggleroom.results.store import Store
+    from wiggleroom.topics import sections
 
+    gates = parse_gates(options.require, sections())
     if options.format not in ("pdf", "svg", "png"):
         raise InputError(f"--format is pdf, svg or png, not {options.format!r}.")
     if options.figures is not None:
@@ -188,3 +195,4 @@ def report(
         save_figures(audited, Path(options.figures), options.format)
     figures = full_figures(audited) if details else None
     end(audited.summary, verdict(audited), [f"Report: {nearby(page)}"], figures, as_json=as_json, quiet=options.quiet)
+    enforce(gates, audited.summary, None)

@@ -19,6 +19,7 @@ from wiggleroom.options.reading import ReadingOptions
 from wiggleroom.report.terminal import USUAL_WIDTH, verdict_lines
 from wiggleroom.results.result import Result
 from wiggleroom.results.store import Store
+from wiggleroom.topics import follow_decisions
 
 _NARROWEST = 50
 _WIDEST = 100
@@ -30,6 +31,7 @@ def opened(store: Store, moved: str | None, threads: int | None, quiet: bool, *,
     result.sets.reading = Reading(ReadingOptions(), Progress(quiet), thread_count(threads))
     if moved is not None:
         _ = result.data  # Check it now, even if this command would not need it.
+    follow_decisions(result)
     return result
 
 

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ from wiggleroom.engine.part import Part, Shown
 from wiggleroom.engine.topic import Topic
 from wiggleroom.results.entry import CASES
 from wiggleroom.results.result import Result
+from wiggleroom.results.schema import Section
 
 MOST_IN_VIEW = 12  # cards
 _TYPES = {"case": "int64", "row": "int64", "score": "float64", "suggestion": "string", "held_out": "Int64"}
@@ -47,6 +48,7 @@ class Choice:
     answered: Mapping[str, Array]  # for each question, by a decision
     suspicion: Array  # higher for a more doubtful label
     warnings: list[str]
+    relabelled: Array  # by a rule
 
     @property
     def left(self) -> Array:
@@ -57,6 +59,11 @@ class Choice:
 
     def drop(self, chosen: Array, question: str, reason: str) -> None:
         self.reasons[chosen & self.left & ~self.spared(question)] = reason
+
+    def relabel(self, chosen: Array, labels: Array) -> None:
+        chosen = chosen & self.left & ~self.spared("label")
+        self.samples.loc[chosen, "label"] = labels[chosen]
+        self.relabelled[chosen] = True
 
     def among(self, rows: pd.Series[int]) -> Array:
         return self.samples["index"].isin(rows).to_numpy(bool)
@@ -69,6 +76,8 @@ class Rule(NamedTuple):
     drop: Callable[[Choice, pd.DataFrame, Any], None]  # is given the cases, and the option's value
     part: str  # that it needs
     rank: int = -2  # Lower ranks go first, and margins are reached after 0.
+    drops: bool = True  # or else it gives new labels
+    caveat: Callable[[Result], str] = lambda _: ""  # a warning, where the rule is not to be trusted
 
 
 class Queue(NamedTuple):
@@ -79,11 +88,23 @@ class Queue(NamedTuple):
     score_name: str = "score"
     shown: int = 24  # cases in the report
     shown_members: int = 1  # of each
+    shows_score: Callable[[Result], bool] = lambda _: True
+
+
+class BlindQueue(NamedTuple):
+    """Samples that are no cases. The review page shows them in their order, with nothing that could sway the answer."""
+
+    id: str
+    title: str
+    prompt: str
+    rows: Callable[[Result], Sequence[int]]
+    outcome: Callable[[Result], str]  # of the answers so far, in words
 
 
 class Words(NamedTuple):
     text: str  # It must make sense without the examples.
     examples: Sequence[str] = ()
+    tone: Literal["problem", "fine", "plain"] = "problem"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,11 +118,16 @@ class Kind:
 
     arrange: Callable[[Result, pd.DataFrame], pd.DataFrame] = lambda _, cases: cases  # found or migrated ones alike
     words: Callable[[Result, pd.DataFrame], Words | None] | None = None  # None if there is no sign of any
+    # Why the check could have missed what it looks for in this data, as a sentence. It replaces "No sign of".
+    cannot_tell: Callable[[Result], str] = lambda _: ""
     evidence: Callable[[Result, pd.DataFrame, SampleCards], list[Block]] | None = None
     shown: Callable[[Result, pd.DataFrame], Shown] | None = None  # the samples that its `evidence` shows
     statements: Callable[[Result], Iterator[Statement]] = lambda _: iter(())  # figures beyond its words
     confirmed: Callable[[Result, Runner], Result] = lambda result, _: result  # before anything is dropped
     queues: tuple[Queue, ...] = ()
+    blind_queues: tuple[BlindQueue, ...] = ()
+    learnt: Callable[[Result], pd.DataFrame] | None = None  # the cases, as `result.answers` order and queue them
+    tally: Callable[[Result], Section | None] = lambda _: None  # what `result.answers` add to the summary
     rules: tuple[Rule, ...] = ()
     chapter: str = ""  # its id on the page
     dropped_as: str = ""  # follows "dropped"
@@ -135,14 +161,17 @@ class Kind:
     def cases(self, result: Result) -> pd.DataFrame:
         return self.arrange(result, self.found(result))
 
+    def reviewed(self, result: Result) -> pd.DataFrame:
+        """The cases as a review meets them now."""
+        learnt = self.learnt
+        return self.cases(result) if learnt is None else result.derived(self.name, lambda: learnt(result))
+
     def said(self, result: Result, cases: pd.DataFrame) -> Words | None:
-        if self.words is not None:
-            return self.words(result, cases)
-        if cases.empty:
-            return None
-        count = cases["row"].nunique()
-        worst = sample_called(result.samples, cases["row"].iloc[0])
-        return Words(f"{counted(count, 'sample')} {agreeing(count, 'is', 'are')} flagged.", [worst])
+        """None only if there is no sign of any, and the check could have seen one."""
+        words = (self.words or _flagged)(result, cases)
+        if words is None and self.name in result.entries and (reason := self.cannot_tell(result)):
+            return Words(reason, tone="plain")
+        return words
 
     def first_cases(self, cases: pd.DataFrame, queue: Queue) -> list[pd.DataFrame]:
         """Those of this queue that the report shows."""
@@ -169,6 +198,14 @@ class Kind:
         return [*first_and_folded(Groups(shown), MOST_IN_VIEW)]
 
 
+def _flagged(result: Result, cases: pd.DataFrame) -> Words | None:
+    if cases.empty:
+        return None
+    count = cases["row"].nunique()
+    worst = sample_called(result.samples, cases["row"].iloc[0])
+    return Words(f"{counted(count, 'sample')} {agreeing(count, 'is', 'are')} flagged.", [worst])
+
+
 def suspicion(result: Result, kinds: Sequence[Kind]) -> Array:
     """For each input row: higher for a more doubtful label, and 0 where nothing is known."""
     ranks = np.zeros(len(result.samples), np.int64)
@@ -186,7 +223,7 @@ def topic_of(kinds: Sequence[Kind]) -> Topic:
         said = {kind.name: kind.said(result, kind.cases(result)) for kind in kinds if kind.is_in(result)}
         for kind in kinds:
             if words := said.get(kind.name):
-                yield Finding(kind.title, words.text, [kind.chapter], words.examples, "problem")
+                yield Finding(kind.title, words.text, [kind.chapter], words.examples, words.tone)
         if passed := [kind for kind in kinds if kind.name in result.entries and not said[kind.name]]:
             topic = "Fine" if any(said.values()) else "Looks clean"
             yield Finding(topic, _no_sign(passed), [kind.chapter for kind in passed], tone="fine")

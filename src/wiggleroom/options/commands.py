@@ -92,6 +92,10 @@ class CleanOptions:
     suspects: Annotated[int | None, Flag("Drop this many of the most suspect labels.", "N", "whole", panel=_RULES)] = (
         None
     )
+    relabel_above: Annotated[
+        float | str | None,
+        Flag("Give the likely label to each undecided sample with a doubt over this.", "P", panel=_RULES),
+    ] = None
     drop: Annotated[
         Names, Flag("Apply the rule of this name, such as outliers. Repeatable.", "RULE", "repeated", panel=_RULES)
     ] = ()
@@ -205,5 +209,6 @@ class ReportOptions:
     ] = True
     figures: Annotated[str | None, Flag("Also write each figure into this folder.", "DIR", panel=_FIGURES)] = None
     format: Annotated[str, Flag("Of the figures: pdf (the default), svg or png.", "TYPE", panel=_FIGURES)] = "pdf"
+    require: Require = ()
     threads: Threads = None
     quiet: Quiet = False

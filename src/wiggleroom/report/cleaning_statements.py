@@ -34,7 +34,7 @@ def cleaning_verdict(summary: DropSummary, result: Result, drop_list: Path, move
             f"{class_called(move.old, data)} to {class_called(move.new, data)}: {move.samples:,}"
             for move in summary.relabels
         ]
-        text = f"{counted(summary.relabelled, 'sample')}, as you decided."
+        text = _relabelled(summary)
         if not is_done:
             text += " The list holds only drops: to apply new labels, add --write DEST."
         findings.append(
@@ -68,13 +68,22 @@ def drop_statements(summary: DropSummary, data: DataSummary) -> list[Statement]:
         lines.append(Statement(margin.reason.capitalize(), text, "lower bound"))
     if summary.relabelled:
         moves = [f"{data.called(move.old)} to {data.called(move.new)}: {move.samples:,}" for move in summary.relabels]
-        text = f"{counted(summary.relabelled, 'sample')}, by decision. {listing(moves, 12)}."
+        text = f"{_relabelled(summary)} {listing(moves, 12)}."
         if not is_done:
             text += " The list holds only drops: to apply the new labels, add --write DEST."
         lines.append(Statement("Relabelled" if is_done else "To relabel", text))
     if summary.notes:
         lines.append(Statement("Notes", "\n".join(summary.notes)))
     return lines
+
+
+def _relabelled(summary: DropSummary) -> str:
+    samples, by_rule = counted(summary.relabelled, "sample"), summary.relabelled_by_rule
+    if not by_rule:
+        return f"{samples}, as you decided."
+    if decided := summary.relabelled - by_rule:
+        return f"{samples}: {decided:,} as you decided, and {by_rule:,} by doubt alone."
+    return f"{samples}, by doubt alone."
 
 
 def _hardest_hit(summary: DropSummary) -> list[tuple[str, ClassLoss]]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import pandas as pd
 
@@ -22,6 +22,7 @@ FORMAT_VERSION = 3
 _LAST_COLUMNS = ("reason", "shown")
 
 S = TypeVar("S", bound=Section)
+T = TypeVar("T")
 
 
 class Result:
@@ -31,8 +32,11 @@ class Result:
         self.format_version = format_version
         self.unsaved: set[str] = set()  # the entries added since then
         self.summary: Json = {}
+        self.answers: Mapping[tuple[int, str], tuple[str, str]] = {}  # by row and question: the action, and the label
+        self.answers_version: str | None = None  # of the folder's decisions, when those were read
         self._entries: dict[str, Entry] = {}
         self._tables: dict[str, pd.DataFrame] = {}
+        self._derived: dict[str, object] = {}
         self.adopt(entries or {})
 
     @property
@@ -51,6 +55,7 @@ class Result:
         sets_first = {name: entries[name] for name in (DATA, HELD_OUT) if name in entries}
         self._entries = sets_first | dict(entries)
         self._tables.clear()
+        self._derived.clear()
         self.summary.clear()
         self.summary["format_version"] = self.format_version
         for entry in self._entries.values():
@@ -87,6 +92,12 @@ class Result:
             last = {column: columns.pop(column) for column in _LAST_COLUMNS if column in columns}
             self._tables[name] = pd.DataFrame(columns | last)
         return self._tables[name]
+
+    def derived(self, name: str, build: Callable[[], T]) -> T:
+        """Built once for these entries and answers."""
+        if name not in self._derived:
+            self._derived[name] = build()
+        return cast(T, self._derived[name])
 
     def arrays(self, name: str) -> Arrays:
         """The members from all entries; empty if there are none."""

@@ -14,14 +14,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from wiggleroom._core.errors import InputError, listing
-from wiggleroom._core.files import audience_of, check_writable, write_arrays
+from wiggleroom._core.files import audience_of, check_writable, replacing, write_arrays
 from wiggleroom._core.records import to_json
 from wiggleroom._core.types import Json
 from wiggleroom._core.version import VERSION
 from wiggleroom.results.contents import Contents, read_manifest
 from wiggleroom.results.data_sets import DATA, HELD_OUT, Description
+from wiggleroom.results.decisions.answers import LASTING
 from wiggleroom.results.decisions.file import DecisionFile
-from wiggleroom.results.decisions.matching import Samples, samples_of
+from wiggleroom.results.decisions.matching import DIGESTS, Samples, samples_of
 from wiggleroom.results.entry import MANIFEST, SUMMARY, Content, Entry, Listing, Manifest, StoredFile
 from wiggleroom.results.folder import Checkpoints, Folder, checksum
 from wiggleroom.results.migrations import migrated_entries
@@ -154,10 +155,13 @@ class Store:
             )
         return result
 
-    def save(self, result: Result, views: Mapping[str, View], *, overwrite: bool = False) -> None:
+    def save(
+        self, result: Result, views: Mapping[str, View], follow: Callable[[Result], None], *, overwrite: bool = False
+    ) -> None:
         """Write a result, whole or not at all. Unless told to overwrite, it takes on what else the folder holds.
 
         Once anything has changed, views that are not among `views` are out of date, and are removed.
+        `follow` brings a result up to date with its folder's decisions.
         """
         with self.locked():
             contents = self._contents()
@@ -167,12 +171,26 @@ class Store:
                 self._pin_decisions()
             keeping = None if overwrite else contents
             entries = result.entries if keeping is None else merged(result, keeping, self.path)
-            whole = Result(migrated_entries(entries))
+            whole = Result(migrated_entries({**entries, **self._lasting(result, contents)}))
+            whole.folder, whole.sets = self.path, result.sets
+            follow(whole)
             files = self._write(whole, views, contents, keeping)
         result.format_version = FORMAT_VERSION
         result.adopt({name: self._stored(entry, files) for name, entry in whole.entries.items()})
-        result.folder = self.path
+        result.folder, result.answers, result.answers_version = self.path, whole.answers, whole.answers_version
         result.unsaved.clear()
+
+    def renew(self, result: Result, views: Mapping[str, View]) -> None:
+        """After a decision: write the summary and the views again, for the result that the folder holds.
+
+        They are never read back, so this takes no lock, and a file that cannot be written waits for the next save.
+        """
+        manifest = read_manifest(self._folder)
+        own = {SUMMARY: _summary} if result.format_version == FORMAT_VERSION else {}  # Format 1 does read it back.
+        for name, view in {**own, **views}.items():
+            if manifest and name in manifest.files and (text := view(result)) is not None:
+                with suppress(OSError), replacing(self.path / name) as scratch:
+                    scratch.write_bytes(text.encode())
 
     def attach(self, name: str, text: str) -> None:
         """Add a view of the result that has just been saved. The caller has held the lock since."""
@@ -183,6 +201,17 @@ class Store:
             (staging / name).write_bytes(text.encode())
             manifest = manifest.changed(files=manifest.files | {name: checksum(staging / name)})
             (staging / MANIFEST).write_text(to_json(manifest), "utf-8")
+
+    def _lasting(self, result: Result, contents: Contents | None) -> dict[str, Entry]:
+        """What decisions on these very samples rest on: the folder's, or else the result's, whose own come along."""
+        if contents is None or not self.decisions.has_lines():
+            return {name: entry for name, entry in result.entries.items() if LASTING in entry.details}
+        listings = contents.manifest.entries
+        names = [name for name, listed in listings.items() if LASTING in listed.details]
+        if all(name in result.entries and is_same(result.entries[name], listings[name]) for name in names):
+            return {}
+        earlier = self.salvage().result
+        return {name: earlier.entries[name] for name in names} if _have_same_samples(earlier, result) else {}
 
     def _pin_decisions(self) -> None:
         """Before a result is replaced: tie the lines that people added to the samples that they were written for."""
@@ -252,6 +281,14 @@ def source_paths(result: Result) -> list[Path]:
         if name in result.entries and (source := Description.in_entry(result.entries[name]).source):
             paths += [Path(path) for path in (source.path, source.options.get("labels")) if path]
     return paths
+
+
+def _have_same_samples(one: Result, other: Result) -> bool:
+    """In the same rows and with the same labels, though maybe with other features."""
+    ours, theirs = (result.arrays(DIGESTS).get("input") for result in (one, other))
+    if ours is None or theirs is None or DATA not in one.entries or ours.shape != theirs.shape:
+        return False
+    return bool((ours == theirs).any(axis=1).all()) and one.samples["label"].equals(other.samples["label"])
 
 
 def _summary(result: Result) -> str:

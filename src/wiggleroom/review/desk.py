@@ -7,6 +7,7 @@ from bisect import insort
 from contextlib import suppress
 from typing import Annotated, NamedTuple
 
+import pandas as pd
 from pydantic import Field
 
 from wiggleroom._core.errors import InputError
@@ -22,7 +23,7 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.results.store import Store
 from wiggleroom.review.showing import Gallery, Shown
-from wiggleroom.topics import KINDS
+from wiggleroom.topics import KINDS, follow_decisions, views
 
 _NEIGHBORS = 4
 _PLACE = ".review-place.json"
@@ -42,6 +43,7 @@ class Queue(NamedTuple):
     prompt: str
     has_groups: bool
     score_name: str
+    is_blind: bool  # Nothing may be shown that could sway the answer.
     cases: list[Case]
 
 
@@ -64,6 +66,13 @@ class DecisionList(Record):
     problems: list[str]
 
 
+class Learnt(Record):
+    """What the decisions so far make of the queues, by their ids."""
+
+    cases: dict[str, list[Case]]
+    outcomes: dict[str, str]
+
+
 class Change(Record):
     row: Annotated[int, Field(strict=True)]
     about: Question
@@ -84,6 +93,10 @@ class Desk:
         self._samples = samples_of(result)
         self.next_command = quoted(*next_command)
         self._writing = threading.Lock()
+        self._learning = threading.Lock()
+        self._latest = Result(result.entries, result.format_version)  # as the folder is now, decisions and all
+        self._latest.folder, self._latest.sets = store.path, result.sets
+        self._renewed: str | None = None  # the version of the decisions that the folder's views show
         self._applied: set[str] = set()
         self._earlier_place = b""
         with suppress(OSError):
@@ -123,12 +136,34 @@ class Desk:
         version = self._manifest_version()
         if version == self._checked:
             return
-        if _shown_of(self._store.open()) != _shown_of(self._result):
+        latest = self._store.open()
+        if _shown_of(latest) != _shown_of(self._result):
             raise InputError(
                 "The folder has been audited again, and this page shows the old audit. Your earlier decisions are "
                 "safe. Stop wiggleroom review, start it again, and open the address that it prints."
             )
-        self._checked = version
+        latest.sets = self._result.sets
+        self._latest, self._checked = latest, version
+
+    def learn(self) -> Learnt:
+        """The folder's summary and lists follow too."""
+        with self._learning:
+            self.check_audit()
+            result = self._latest
+            follow_decisions(result)
+            if result.answers_version and result.answers_version != self._renewed:
+                self._store.renew(result, views())
+                self._renewed = result.answers_version
+            kinds = [kind for kind in KINDS if kind.is_in(result)]
+            return Learnt(
+                cases={
+                    queue.id: _cases(kind.reviewed(result), queue.id, queue.shows_score(result))
+                    for kind in kinds
+                    for queue in kind.queues
+                    if kind.learnt
+                },
+                outcomes={queue.id: queue.outcome(result) for kind in kinds for queue in kind.blind_queues},
+            )
 
     def keep_place(self, place: bytes) -> None:
         """Each start has a new token, and so a new tab. What the page leaves here lets that one carry on."""
@@ -206,19 +241,28 @@ def _shown_of(result: Result) -> str:
 
 
 def queues_of(result: Result) -> list[Queue]:
-    """Those of each kind of finding that the audit looked for."""
+    """Those of each kind of finding that the audit looked for, before any decision. The blind ones come last."""
+    kinds = [kind for kind in KINDS if kind.is_in(result)]
     queues = []
-    for kind in (kind for kind in KINDS if kind.is_in(result)):
+    for kind in kinds:
         table = kind.cases(result)
-        for queue in kind.queues:
-            lines = table[table["queue"] == queue.id].astype(object).where(table.notna(), None)
-            cases: dict[int, Case] = {}
-            for line in lines.to_dict("records"):
-                case = cases.setdefault(line["case"], Case([], line["score"], line["suggestion"], line["held_out"]))
-                insort(case.rows, line["row"])
+        for one in kind.queues:
+            cases = _cases(table, one.id, one.shows_score(result))
             if cases or kind.name in result.entries:
-                found = list(cases.values())
                 queues.append(
-                    Queue(queue.id, queue.title, kind.question, queue.prompt, queue.has_groups, queue.score_name, found)
+                    Queue(one.id, one.title, kind.question, one.prompt, one.has_groups, one.score_name, False, cases)
                 )
+    for kind in kinds:
+        for blind in kind.blind_queues:
+            if cases := [Case([row], None, None, None) for row in blind.rows(result)]:
+                queues.append(Queue(blind.id, blind.title, kind.question, blind.prompt, False, "", True, cases))
     return queues
+
+
+def _cases(table: pd.DataFrame, queue: str, with_score: bool) -> list[Case]:
+    lines = table[table["queue"] == queue]
+    cases: dict[int, Case] = {}
+    for line in lines.astype(object).where(lines.notna(), None).to_dict("records"):
+        first = Case([], line["score"] if with_score else None, line["suggestion"], line["held_out"])
+        insort(cases.setdefault(line["case"], first).rows, line["row"])
+    return list(cases.values())

@@ -79,6 +79,10 @@ def application(desk: Desk, token: str) -> Flask:
         desk.decide(asked.name, asked.changes)
         return Response(status=204)
 
+    @app.get(f"/{token}/api/learnt")
+    def learnt() -> Response:
+        return _json(desk.learn())
+
     @app.put(f"/{token}/api/place")
     def keep_place() -> Response:
         desk.keep_place(request.get_data())

@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import InputError, counted, whole_number
+from wiggleroom._core.exact import typed
 from wiggleroom._core.notes import Note, note
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.spreadsheet import to_csv
 from wiggleroom._core.types import Json
 from wiggleroom.data.labelled import is_image_shape
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Block, Card, Cards
 from wiggleroom.display.cards import SampleCards, first_and_folded
-from wiggleroom.display.wording import class_called, rough_percent, sample_called
+from wiggleroom.display.wording import Statement, class_called, rough_percent, sample_called
 from wiggleroom.engine.part import Audit, Columns, Output, Part, Shown
 from wiggleroom.findings.copies.finding import copy_groups, in_conflict, indistinct
-from wiggleroom.findings.kind import MOST_IN_VIEW, Choice, Kind, Queue, Rule, Words
+from wiggleroom.findings.kind import MOST_IN_VIEW, BlindQueue, Choice, Kind, Queue, Rule, Words
+from wiggleroom.findings.labels import spot_check
 from wiggleroom.findings.labels.doubt import label_doubts
 from wiggleroom.findings.labels.kernel_ridge import block_size
+from wiggleroom.findings.labels.learning import learned_doubt
 from wiggleroom.findings.labels.probabilities import Probabilities, read_probabilities
 from wiggleroom.findings.neighbors import neighbor_lists
+from wiggleroom.geometry.neighbors.lists import NeighborLists
+from wiggleroom.results.decisions.answers import true_labels
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary, Section
 
@@ -37,14 +42,16 @@ _LEAST_QUEUED = 500  # or a tenth of the samples, if that is less
 _LEAST_LISTED = 100
 _EXAMPLES = 3  # in the verdict, and cards in a row
 _WITH_PROBABILITIES = 1 << 32
-_QUEUE = Queue("labels", "Doubtful labels", "Is this label right?", score_name="doubt")
+_PROMPT = "Is this label right?"
 _COLUMNS = ("index", "id", "label", "rank_in_class", "reason", "neighbor_id", "shown", "doubt", "likely_label")
 _NAME_COLUMNS = {"label": "label_name", "likely_label": "likely_name"}
 
 
 class LabelErrors(Section):
     place = "labels"
-    estimated_errors: Annotated[int | None, "How many labels are probably wrong: the sum of doubt."] = None
+    estimated_errors: Annotated[
+        int | None, "About how many labels disagree with the rest: the sum of doubt. It is no count of wrong labels."
+    ] = None
 
 
 def _probabilities(audit: Audit) -> Probabilities | None:
@@ -92,15 +99,45 @@ def _cases(result: Result) -> pd.DataFrame:
     return pd.DataFrame({"row": scored["index"], "score": scored["doubt"], "suggestion": scored["likely_label"]})
 
 
-def _queued(result: Result, cases: pd.DataFrame) -> pd.DataFrame:
+def _queued(result: Result, cases: pd.DataFrame, done: int = 0) -> pd.DataFrame:
+    """`done` samples of the queue are decided, and no longer among these cases."""
     least = _LIKELY if result[LabelErrors].estimated_errors is None else _WORTH_A_LOOK
-    count = max((cases["score"] >= least).sum(), min(_LEAST_QUEUED, math.ceil(len(cases) / 10)))
-    return cases.assign(queue=cases["queue"].where(cases.index < count, ""))
+    count = max((cases["score"] >= least).sum(), min(_LEAST_QUEUED, math.ceil((len(cases) + done) / 10)) - done)
+    return cases.assign(queue=np.where(np.arange(len(cases)) < count, _QUEUE.id, ""))
 
 
-def _undisputed(result: Result, cases: pd.DataFrame) -> pd.DataFrame:
-    """Conflicting duplicates stand under copies."""
-    return cases[~in_conflict(result.samples).to_numpy()[cases["row"]]]
+def _learnt(result: Result) -> pd.DataFrame:
+    """The decided cases in the order of their decisions, and then the others by what those have taught."""
+    cases = KIND.cases(result).set_index("row", drop=False).rename_axis(None)
+    truths = {row: label for row, label in true_labels(result).items() if row in cases.index}
+    decided = cases.loc[list(truths)]
+    is_queued = (decided["queue"] != "") | ~decided["row"].isin(spot_check.rows_to_check(result))
+    left = cases.assign(score=_learnt_doubts(result, truths) if truths and _can_learn(result) else cases["score"])
+    left = left.drop(decided.index).sort_values("score", ascending=False, kind="stable")
+    left = _queued(result, left, is_queued.sum()).assign(score=cases["score"][left.index], learnt=left["score"])
+    return pd.concat([decided.assign(queue=np.where(is_queued, _QUEUE.id, "")), left], ignore_index=True)
+
+
+def _can_learn(result: Result) -> bool:
+    return result[LabelErrors].estimated_errors is not None and bool(result.arrays("neighbors"))
+
+
+def _learnt_doubts(result: Result, truths: dict[int, str | None]) -> pd.Series[float]:
+    """By row."""
+    used = result.samples[result.samples["status"] == "used"]
+    rows = used["index"].to_numpy(np.int64)
+    numbered = pd.Index(list(result[DataSummary].class_sizes)).get_indexer
+    stored = result.arrays("neighbors")
+    lists = NeighborLists(np.where(stored["row"] < 0, -1, np.searchsorted(rows, stored["row"])), stored["distance"])
+    doubts = learned_doubt(
+        used["doubt"].to_numpy(np.float64),
+        numbered(pd.Index(used["label"])),
+        numbered(pd.Index(used["likely_label"])),
+        lists,
+        np.searchsorted(rows, list(truths)),
+        numbered(pd.Index(list(truths.values()), object)),
+    )
+    return pd.Series(doubts, rows)
 
 
 def classes_overlap(result: Result) -> bool:
@@ -111,49 +148,100 @@ def classes_overlap(result: Result) -> bool:
     return bool(beyond >= _OVERLAPPING * result[DataSummary].samples)
 
 
+def _is_raw_pixels(data: DataSummary) -> bool:
+    return data.embedding is None and is_image_shape(data.shape)
+
+
 def wants_embedding(result: Result) -> bool:
-    data = result[DataSummary]
-    return classes_overlap(result) and data.embedding is None and is_image_shape(data.shape)
+    return classes_overlap(result) and _is_raw_pixels(result[DataSummary])
+
+
+def _has_chances(result: Result) -> bool:
+    """Whether a doubt can be read as the chance that the label is wrong. Otherwise it only ranks."""
+    is_rough = classes_overlap(result) or _is_raw_pixels(result[DataSummary])
+    return result[LabelErrors].estimated_errors is not None and not is_rough
 
 
 def _count(result: Result, cases: pd.DataFrame) -> int:
-    """Where less than one label is expected to be wrong, one that stands out must be named all the same."""
+    """Where the doubts add up to less than one, a label that stands out must be named all the same."""
     errors = result[LabelErrors].estimated_errors
-    return errors or int((_undisputed(result, cases)["score"] > (_LIKELY if errors is None else _WORTH_A_LOOK)).sum())
+    return errors or int((cases["score"] > (_LIKELY if errors is None else _WORTH_A_LOOK)).sum())
 
 
 def _words(result: Result, cases: pd.DataFrame) -> Words | None:
-    if cases.empty:
-        return Words("There are too few samples of each class to tell.")
-    data = result[DataSummary]
     count = _count(result, cases)
-    if result[LabelErrors].estimated_errors:
-        verb = f"{agreeing(count, 'is', 'are')} probably" if cases["score"].iloc[0] >= _LIKELY else "may be"
-        labels = "One label" if count == 1 else f"About {count:,} labels ({rough_percent(count / data.samples)})"
-        text = f"{labels} {verb} wrong."
-    else:
-        text = f"{counted(count, 'sample')} may fit another class better."
-    if classes_overlap(result):
-        remedy = "--embed auto does better" if wants_embedding(result) else "better features would help"
-        caveat = f"{text} That is rough" if count else "It is hard to say"
-        text = f"{caveat}, as the classes overlap: {remedy}."
-    elif not count:
-        return None
-    first = _undisputed(result, cases).head(min(count, _EXAMPLES))
+    outcome = spot_check.in_words(result)
+    checked = result.find(spot_check.Checked)
+    if not count:
+        return checked and Words(outcome, tone="problem" if checked.errors else "plain")
+    shown = _shown_by_the_data(result, cases, count)
+    first = cases.head(min(count, _EXAMPLES))
     examples = []
     for place, (row, score, likely) in enumerate(zip(first["row"], first["score"], first["suggestion"], strict=True)):
         if not place or score >= _LIKELY:
-            labelled = class_called(result.samples["label"].iloc[row], data)
+            labelled = class_called(result.samples["label"].iloc[row], result[DataSummary])
             examples.append(
                 f"{sample_called(result.samples, row)}: labelled {labelled}, {_looks(result, score, likely)}"
             )
-    return Words(text, examples)
+    return Words(f"{outcome} {shown}" if outcome else f"{shown} {_offer(result)}", examples)
+
+
+def _shown_by_the_data(result: Result, cases: pd.DataFrame, count: int) -> str:
+    if classes_overlap(result):
+        return _overlap(result)
+    if cases["score"].iloc[0] < _LIKELY:
+        return "No label clearly disagrees with the rest of the data, but some are doubtful."
+    if not result[LabelErrors].estimated_errors:
+        return f"{counted(count, 'sample')} may fit another class better."
+    share = rough_percent(count / result[DataSummary].samples)
+    labels = "One label disagrees" if count == 1 else f"About {count:,} labels ({share}) disagree"
+    return f"{labels} with the rest of the data."
+
+
+def _overlap(result: Result) -> str:
+    remedy = "--embed auto does better" if wants_embedding(result) else "better features would help"
+    return f"The classes overlap, so a wrong label looks like a hard sample: {remedy}."
+
+
+def _offer(result: Result) -> str:
+    if looks := len(spot_check.rows_to_check(result)):
+        return f"To learn how many are wrong, do the review's spot check of {counted(looks, 'sample')}."
+    return "To learn how many are wrong, audit again, which draws a spot check."
+
+
+def _cannot_tell(result: Result) -> str:
+    if KIND.found(result).empty:
+        return f"There are too few samples of each class to tell. {_offer(result)}"
+    if classes_overlap(result):
+        return f"{_overlap(result)} {_offer(result)}"
+    if mixed := _mixed_classes(result):
+        first = class_called(mixed[0], result[DataSummary])
+        which = f"class {first}, which does" if len(mixed) == 1 else f"{len(mixed):,} classes, such as {first}, that do"
+        return f"No label stands out, but wrong ones could hide in {which} not stand apart. {_offer(result)}"
+    return ""
+
+
+def _mixed_classes(result: Result) -> list[str]:
+    """Those in which most samples are nearest to one of another class, the worst first."""
+    lists = result.arrays("neighbors").get("row")
+    if lists is None or not lists.shape[1]:
+        return []
+    labels = result.samples["label"]
+    own = labels[result.samples["status"] == "used"]
+    shares = (own == labels.iloc[lists[:, 0]].to_numpy()).groupby(own).mean().sort_values(kind="stable")
+    return list(shares.index[shares < 0.5])
+
+
+def _statements(result: Result) -> Iterator[Statement]:
+    if outcome := spot_check.in_words(result):
+        is_whole = result[spot_check.Checked].samples == result[DataSummary].samples
+        yield Statement("Spot check", outcome, "" if is_whole else "estimate")
 
 
 def _looks(result: Result, score: float, likely: str) -> str:
     """A score is given as a chance only where it is one."""
     text = f"looks like {class_called(likely, result[DataSummary])}"
-    if result[LabelErrors].estimated_errors is None or classes_overlap(result):
+    if not _has_chances(result):
         return text
     if score < _LEAST_TELLING:
         return f"under {_LEAST_TELLING:.0%} likely wrong"
@@ -182,7 +270,7 @@ def _beside(result: Result, cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first(result: Result, cases: pd.DataFrame) -> pd.DataFrame:
-    return _beside(result, _undisputed(result, cases).head(_QUEUE.shown))
+    return _beside(result, cases.head(_QUEUE.shown))
 
 
 def _shown(result: Result, cases: pd.DataFrame) -> Shown:
@@ -203,36 +291,61 @@ def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[B
 
 
 def suspects(result: Result) -> pd.DataFrame:
-    """The conflicting duplicates, and then the most doubtful labels."""
-    samples = result.samples
-    cases = KIND.cases(result) if KIND.is_in(result) else pd.DataFrame({"row": [], "score": []}).astype({"row": int})
-    cases = _undisputed(result, cases)
-    ranks = cases.groupby(samples["label"].to_numpy(object)[cases["row"]]).cumcount() + 1
-    is_listed = (cases["score"] > _LIKELY) | (np.arange(len(cases)) < _LEAST_LISTED) | (ranks == 1)
+    """The conflicting duplicates, then the most doubtful labels, and last the samples that are decided."""
+    dropped = {row: action for (row, _), (action, _) in result.answers.items() if action == "drop"}
+    on_label = {row: action for (row, about), (action, _) in result.answers.items() if about == "label"}
+    samples = result.samples.assign(decided=pd.Series(on_label | dropped, dtype="string"))
+    cases = KIND.reviewed(result) if KIND.is_in(result) else pd.DataFrame({"row": [], "learnt": []}, dtype=int)
+    cases = cases[~in_conflict(samples).to_numpy()[cases["row"]]]
+    doubted = samples.iloc[cases["row"]].assign(reason="doubt")
+    is_open = doubted["decided"].isna()
+    ranks = doubted[is_open].groupby("label").cumcount().reindex(doubted.index) + 1
+    is_listed = (is_open & (is_open.cumsum() <= _LEAST_LISTED)) | (ranks == 1) | doubted["index"].isin(on_label)
+    is_listed |= (cases.filter(["score", "learnt"]) > _LIKELY).any(axis=1).to_numpy()
     conflicts = samples[in_conflict(samples)].sort_values("duplicate_of", kind="stable")
-    doubted = samples.iloc[cases["row"][is_listed]].assign(rank_in_class=ranks[is_listed].to_numpy(), reason="doubt")
-    table = pd.concat([conflicts.assign(reason="conflicting duplicate"), doubted], ignore_index=True)
+    table = pd.concat(
+        [conflicts.assign(reason="conflicting duplicate"), doubted.assign(rank_in_class=ranks)[is_listed]]
+    )
+    table = table.sort_values("decided", key=pd.Series.notna, kind="stable", ignore_index=True)
     other = table["l2_neighbor"].fillna(_nearest(result, table["index"], table["label"], same=False))
     table = table.assign(neighbor_id=samples["id"].reindex(other).to_numpy()).astype({"rank_in_class": "Int64"})
-    table = table.filter(_COLUMNS)
-    names = result[DataSummary].class_names
-    if names is None:
-        return table
-    return table.assign(**{name: table[label].map(names) for label, name in _NAME_COLUMNS.items() if label in table})
+    if names := result[DataSummary].class_names:
+        table = table.assign(
+            **{name: table[label].map(names) for label, name in _NAME_COLUMNS.items() if label in table}
+        )
+    return table.filter([*_COLUMNS, *_NAME_COLUMNS.values(), "decided"])
 
 
 def _drop_suspects(choice: Choice, cases: pd.DataFrame, count: object) -> None:
     if count is True:
         raise InputError("Say how many of the most doubtful labels to drop, with --suspects N.")
-    candidates = choice.samples["index"][choice.left & ~choice.spared("label")]
+    candidates = choice.samples["index"][choice.left & ~choice.spared("label") & ~choice.relabelled]
     worst = cases["row"][cases["row"].isin(candidates)].head(whole_number(count, "--suspects", 0))
     choice.drop(choice.among(worst), "label", "suspect label")
 
 
+def _relabel_above(choice: Choice, _: pd.DataFrame, value: object) -> None:
+    least = typed(value, "--relabel-above")
+    if isinstance(value, bool) or not 0 <= least <= 1:
+        raise InputError(f"--relabel-above is a doubt from 0 to 1, such as 0.9, not {value}.")
+    samples = choice.samples
+    if "doubt" not in samples:
+        raise InputError("--relabel-above needs each label's doubt, and this result has none. Audit the data again.")
+    chosen = (samples["doubt"] > float(least)) & samples["likely_label"].notna()
+    choice.relabel(chosen.to_numpy(bool), samples["likely_label"].to_numpy(object))
+
+
+def _relabelling_caveat(result: Result) -> str:
+    if _has_chances(result):
+        return ""
+    return "On raw pixels, or where classes overlap, a high doubt is no high chance. Many new labels may be wrong."
+
+
+_QUEUE = Queue("labels", "Doubtful labels", _PROMPT, score_name="doubt", shows_score=_has_chances)
 _PART = Part(
     name="labels",
     compute=_compute,
-    sections=(LabelErrors,),
+    sections=(LabelErrors, spot_check.Checked),
     columns={"doubt": "float64", "likely_label": "string"},
     views={"suspects.csv": lambda result: to_csv(suspects(result)) if KIND.is_in(result) else None},
     needs=("copies",),
@@ -245,20 +358,29 @@ _PART = Part(
 KIND = Kind(
     name="labels",
     title="Wrong labels",
-    parts=(_PART,),
+    parts=(_PART, spot_check.PART),
     question="label",
     find=_cases,
     about=(
         "Each label is judged by the other samples, with the sample and its copies left out. That is a reason to "
-        "look, not proof. suspects.csv has the list, and wiggleroom review takes you through it. Beside each sample "
-        "stand a near one with another label, and one with the same."
+        "look, not proof: a mistake that was made consistently agrees with the rest, and a hard sample does not. Only "
+        "the spot check in wiggleroom review counts wrong labels. suspects.csv lists the most doubtful. Beside each "
+        "sample stand a near one with another label, and one with the same."
     ),
     arrange=_queued,
     words=_words,
+    cannot_tell=_cannot_tell,
+    statements=_statements,
     evidence=_evidence,
     shown=_shown,
     queues=(_QUEUE,),
-    rules=(Rule("suspects", _drop_suspects, "labels", rank=0),),
+    blind_queues=(BlindQueue("spot-check", "Spot check", _PROMPT, spot_check.rows_to_check, spot_check.in_words),),
+    learnt=_learnt,
+    tally=spot_check.checked,
+    rules=(
+        Rule("suspects", _drop_suspects, "labels", rank=0),
+        Rule("relabel_above", _relabel_above, "labels", rank=-3, drops=False, caveat=_relabelling_caveat),
+    ),
     chapter="suspects",
     dropped_as="for its label",
 )

@@ -14,6 +14,7 @@ import {
   labelOf,
   moveTo,
   moveToUndecided,
+  pageStart,
   showQueue,
   state,
 } from "./state.js";
@@ -77,8 +78,6 @@ export function toggleSelected(item) {
   if (!state.selected.delete(item)) state.selected.add(item);
 }
 
-export const pageStart = () => state.position - (state.position % PAGE);
-
 export const toggleGrid = {
   run() {
     state.grid = !state.grid;
@@ -129,8 +128,8 @@ export function commands() {
     { key: "ArrowLeft", run: () => moveTo(state.position - 1) },
     { key: "ArrowRight", run: () => moveTo(state.position + 1) },
     { key: "n", run: () => moveToUndecided(state.position + 1) },
-    { key: "f", ...filterByLabel },
-    { key: "p", ...filterByPair },
+    !state.queue.isBlind && { key: "f", ...filterByLabel },
+    !state.queue.isBlind && { key: "p", ...filterByPair },
     { key: "h", ...toggleUndecided },
     { key: "g", ...toggleGrid },
     { key: "?", ...showHelp },

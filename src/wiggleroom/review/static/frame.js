@@ -7,6 +7,7 @@ import { called, isSettled, latestVerdicts, showQueue, state } from "./state.js"
 
 const LATEST = 20;
 const LISTED_PROBLEMS = 50;
+const BEFORE_ANY_ANSWER = "A random sample, with no hints. Answer in order: what comes after a gap does not count.";
 
 const keyCap = (key) => el("kbd", {}, key.toUpperCase());
 
@@ -30,6 +31,7 @@ function drawFilters() {
   const { label, other, undecided } = state.filter;
   fill("filter-label", `Class: ${label === null ? "any" : called(label)} `, keyCap("f"));
   fill("filter-other", `Confused with: ${other === null ? "any" : called(other)} `, keyCap("p"));
+  for (const id of ["filter-label", "filter-other"]) byId(id).hidden = state.queue.isBlind;
   const pressed = {
     "filter-label": label !== null,
     "filter-other": other !== null,
@@ -39,7 +41,8 @@ function drawFilters() {
   for (const [id, isOn] of Object.entries(pressed)) byId(id).setAttribute("aria-pressed", isOn);
 }
 
-function drawYield() {
+export function drawYield() {
+  if (state.queue.isBlind) return fill("yield", state.outcomes[state.queue.id] || BEFORE_ANY_ANSWER);
   const verdicts = state.queue.hasGroups ? [] : latestVerdicts(LATEST);
   const wrong = verdicts.filter(Boolean).length;
   const advice = verdicts.length === LATEST && wrong <= LATEST / 10 ? " Few are left: you might stop." : "";

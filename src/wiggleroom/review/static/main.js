@@ -5,11 +5,11 @@
 import { commands, filterByLabel, filterByPair, showHelp, toggleGrid, toggleUndecided } from "./commands.js";
 import { NotSaved, hasArrivedAfterAll, refresh } from "./deciding.js";
 import { byId, el, fill } from "./dom.js";
-import { drawFrame } from "./frame.js";
+import { drawFrame, drawYield } from "./frame.js";
 import { keepPlace, resume } from "./place.js";
-import { NoAnswer, getFindings } from "./server.js";
+import { NoAnswer, getFindings, getLearnt } from "./server.js";
 import { picturesLoaded, stage } from "./stage.js";
-import { current, differsOn, state, takeFindings } from "./state.js";
+import { current, differsOn, state, takeFindings, takeLearnt } from "./state.js";
 
 const POLL_MILLISECONDS = 3000;
 const GLANCE_MILLISECONDS = 200; // Nobody reacts faster, so an earlier key was meant for what came before.
@@ -21,6 +21,7 @@ let sight = "loading"; // of the case in hand: loading, failed, new (for a glanc
 let hasChanged = false; // by a save or by news, since the last glance
 let isSaving = false;
 let isPolling = false;
+let lessons = 0; // that are under way or wanted
 let lastFailure = null;
 
 function showFailure(error) {
@@ -37,7 +38,7 @@ function showHint(words) {
 function showProgress() {
   document.body.dataset.sight = sight;
   document.body.classList.toggle("saving", isSaving);
-  document.body.setAttribute("aria-busy", isSaving || sight === "loading" || sight === "new");
+  document.body.setAttribute("aria-busy", isSaving || lessons > 0 || sight === "loading" || sight === "new");
 }
 
 // Drawing replaces the buttons, and one that the Tab key reached must keep the focus.
@@ -78,6 +79,20 @@ async function draw() {
   reach("seen");
 }
 
+// Takes in what the decisions have taught. No command waits for it, and if it fails the order stays as it is.
+async function learn() {
+  if (lessons++) return;
+  while (lessons) {
+    const wanted = lessons;
+    showProgress();
+    await getLearnt().then(takeLearnt, () => {});
+    lessons -= wanted;
+    if (current()) drawYield();
+    else draw();
+  }
+  showProgress();
+}
+
 // Runs a command that returns what it saved, in words.
 async function save(run) {
   isSaving = true;
@@ -93,6 +108,7 @@ async function save(run) {
   }
   isSaving = false;
   hasChanged = true;
+  learn();
 }
 
 // A command that `saves` waits for the last one to be saved, and one that `needsSight` for its samples to be seen.
@@ -149,6 +165,7 @@ async function look() {
     } else if (failure === lastFailure && (!isUnsaved || failure.cause instanceof NoAnswer)) {
       showFailure(isUnsaved ? new NotSaved("The server answers again, so make your last decision once more.") : null);
     }
+    if (hasNews) learn();
     if (hasNews || sight === "failed") draw();
   } catch (error) {
     if (failure === lastFailure) showFailure(isUnsaved ? new NotSaved(error.message, { cause: error }) : error);
@@ -165,6 +182,7 @@ async function poll() {
 async function start() {
   takeFindings(await getFindings());
   await refresh();
+  await getLearnt().then(takeLearnt, () => {});
   const { name, file, next_command: nextCommand } = state.findings;
   document.title = `Review ${name}`;
   fill("name", name);

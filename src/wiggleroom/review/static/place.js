@@ -1,16 +1,14 @@
 // Remembers the user's place, filter and undo: in the tab for a reload, and in the folder for the server's next start.
 
 import { putPlace, takePlace } from "./server.js";
-import { current, isSettled, moveTo, showQueue, state } from "./state.js";
+import { current, isSettled, moveTo, nameOfCase, showQueue, state } from "./state.js";
 
 let sending = Promise.resolve();
 let unsent = null;
 
-const nameOf = (item) => item && `${item.rows[0]} ${item.heldOut}`;
-
 function keepInTab() {
   const { findings, queue, filter, grid, member, history } = state;
-  const item = nameOf(current());
+  const item = nameOfCase(current());
   const place = JSON.stringify({ data: findings.data, queue: queue.id, filter, grid, item, member, history });
   try {
     sessionStorage.setItem(location.pathname, place);
@@ -48,7 +46,7 @@ export async function resume() {
   if (isOurs && queue) {
     state.grid = place.grid;
     showQueue(queue, place.filter);
-    const position = state.cases.findIndex((item) => nameOf(item) === place.item);
+    const position = state.cases.findIndex((item) => nameOfCase(item) === place.item);
     if (position >= 0) {
       moveTo(position);
       state.member = Math.min(place.member, current().rows.length - 1);

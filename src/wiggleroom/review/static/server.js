@@ -37,6 +37,8 @@ function remembered(address) {
 
 export const getFindings = () => call("api/findings");
 
+export const getLearnt = () => call("api/learnt");
+
 // Gives null if they are still at the known version.
 export const getDecisions = (known) => call(`api/decisions?${new URLSearchParams(known === null ? {} : { known })}`);
 

@@ -1,10 +1,22 @@
 // Draws the case in hand: one suspect with its evidence, a group, the grid, or the end of the queue.
 
-import { pageStart, toggleSelected } from "./commands.js";
+import { toggleSelected } from "./commands.js";
 import { counted, el, number } from "./dom.js";
 import { card, chip, comparison, content, nameOf, verdict } from "./samples.js";
 import { getNearest, getSamples, pictureAddress, reach } from "./server.js";
-import { MEMBERS, PAGE, bestOf, called, current, isSettled, labelNow, labelOf, moveTo, state } from "./state.js";
+import {
+  MEMBERS,
+  PAGE,
+  bestOf,
+  called,
+  current,
+  isSettled,
+  labelNow,
+  labelOf,
+  moveTo,
+  pageStart,
+  state,
+} from "./state.js";
 
 const OTHER_LABELS = 5;
 const loaded = new Set(); // the addresses of pictures
@@ -14,6 +26,7 @@ export function stage(act) {
   const item = current();
   if (!item) return end();
   if (state.grid) return grid(act);
+  item.wasShown = true;
   return state.queue.hasGroups ? group(item, act) : suspect(item, act);
 }
 
@@ -54,7 +67,7 @@ const scoreOf = (item) =>
   state.queue.scoreName === "doubt" ? `${Math.min(Math.round(100 * item.score), 99)}%` : item.score.toFixed(2);
 
 function evidenceFor({ rows: [row], likely }) {
-  const labels = likely === null ? [null] : [labelOf(row), likely];
+  const labels = state.queue.isBlind ? [] : likely === null ? [null] : [labelOf(row), likely];
   const near = labels.map(async (label) => ({ label, samples: await getNearest(row, label) }));
   return Promise.all([getSamples([row]), ...near]);
 }
@@ -76,13 +89,13 @@ async function suspect(item, act) {
     { className: "facts" },
     fact("labelled", chip(sample.label)),
     item.likely !== null && fact("looks like", chip(item.likely, "likely")),
-    fact(state.queue.scoreName, el("b", {}, scoreOf(item))),
+    item.score !== null && fact(state.queue.scoreName, el("b", {}, scoreOf(item))),
     verdict(sample.row),
   );
   const top = heading(state.queue.prompt, number(state.position + 1), 1, act);
   const name = el("div", { className: "id", id: "sample-name" }, nameOf(sample));
   if (sample.cells.length) {
-    const note = el("h3", {}, "This row, beside its nearest rows");
+    const note = near.length > 0 && el("h3", {}, "This row, beside its nearest rows");
     return [
       top,
       el("div", { className: "subject" }, facts, name),
@@ -108,7 +121,7 @@ async function suspect(item, act) {
     top,
     el(
       "div",
-      { className: `suspect ${sample.has_picture ? "pictures" : "words"}` },
+      { className: `suspect ${near.length ? "" : "alone"} ${sample.has_picture ? "pictures" : "words"}` },
       subject,
       el("div", { className: "evidence" }, evidence),
     ),

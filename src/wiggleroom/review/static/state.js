@@ -11,6 +11,7 @@ export const state = {
   history: [], // of steps to undo
   problems: [],
   version: null,
+  outcomes: {}, // of the blind queues, in words
   queue: null,
   filter: { label: null, other: null, undecided: false },
   cases: [], // of the queue, filtered
@@ -20,13 +21,37 @@ export const state = {
   selected: new Set(), // of cases
 };
 
+const asCase = ([rows, score, likely, heldOut]) => ({ rows, score, likely, heldOut });
+
+export const nameOfCase = (item) => item && `${item.rows[0]} ${item.heldOut}`;
+
 export function takeFindings(findings) {
-  const asCase = ([rows, score, likely, heldOut]) => ({ rows, score, likely, heldOut });
-  const asQueue = ([id, title, about, prompt, hasGroups, scoreName, cases]) => {
-    return { id, title, about, prompt, hasGroups, scoreName, cases: cases.map(asCase) };
+  const asQueue = ([id, title, about, prompt, hasGroups, scoreName, isBlind, cases]) => {
+    return { id, title, about, prompt, hasGroups, scoreName, isBlind, cases: cases.map(asCase) };
   };
   state.findings = { ...findings, queues: findings.queues.map(asQueue) };
   state.names = new Map(findings.classes);
+}
+
+export function takeLearnt({ cases, outcomes }) {
+  state.outcomes = outcomes;
+  for (const queue of state.findings.queues.filter(({ id }) => id in cases)) {
+    const known = new Map([...queue.cases, ...(queue === state.queue ? state.cases : [])].map(named));
+    queue.cases = cases[queue.id].map(asCase).map((item) => known.get(nameOfCase(item)) ?? item);
+    if (queue === state.queue) reorderWhatIsLeft();
+  }
+}
+
+const named = (item) => [nameOfCase(item), item];
+
+// What is on screen stays, and so does the way back from it. A selection may reach beyond the screen.
+function reorderWhatIsLeft() {
+  const item = current();
+  const end = state.grid ? pageStart() + PAGE : state.position + 1;
+  if (state.selected.size || (state.grid && state.cases.length < end)) return;
+  const stays = (one) => state.grid || one === item || one.wasShown || isSettled(one);
+  state.cases = [...new Set([...state.cases.slice(0, end).filter(stays), ...state.queue.cases.filter(passes)])];
+  state.position = item ? state.cases.indexOf(item) : state.cases.length;
 }
 
 const keyOf = ({ row, about }) => `${row} ${about}`;
@@ -72,8 +97,8 @@ export function labelNow(row) {
 
 export const called = (label) => state.names.get(label) ?? label;
 
-// Once a sample is dropped, the other questions about it no longer matter.
-const isOpen = (row, queue = state.queue) => !answer(row, queue.about) && !dropsOf(row).length;
+// Once a sample is dropped, the other questions about it no longer matter. But a blind queue needs every answer.
+const isOpen = (row, queue = state.queue) => !answer(row, queue.about) && (queue.isBlind || !dropsOf(row).length);
 
 export const isSettled = (item, queue = state.queue) => !item.rows.some((row) => isOpen(row, queue));
 
@@ -88,10 +113,13 @@ export function bestOf(item) {
 
 export const current = () => state.cases[state.position];
 
+export const pageStart = () => state.position - (state.position % PAGE);
+
 // A pair of classes matches either way round.
 function passes(item) {
   const { label, other, undecided } = state.filter;
   if (undecided && isSettled(item)) return false;
+  if (state.queue.isBlind) return true; // Its answers count only in their order.
   const labels = item.rows.map(labelOf);
   if (other === null) return label === null || labels.includes(label);
   if (item.likely !== null) labels.push(item.likely);
@@ -120,10 +148,10 @@ export function showQueue(queue, filter = state.filter) {
 
 // Whether each of the latest decided suspects was really wrong, oldest first.
 export function latestVerdicts(count) {
-  state.queue.rows ??= new Set(state.queue.cases.flatMap((item) => item.rows));
+  const rows = new Set(state.queue.cases.flatMap((item) => item.rows));
   const verdicts = [];
   for (const { row, about, after } of state.answers.values()) {
-    if (about === state.queue.about && state.queue.rows.has(row)) verdicts.push(after[0] !== "keep");
+    if (about === state.queue.about && rows.has(row)) verdicts.push(after[0] !== "keep");
   }
   return verdicts.slice(-count);
 }
