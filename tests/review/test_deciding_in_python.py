@@ -82,7 +82,9 @@ def test_the_suspects_learn_and_put_the_decided_last(folder):
     result = wr.open_audit(folder)
     before = result.suspects
     assert before["decided"].isna().all() and before["doubt"].is_monotonic_decreasing
-    wr.decide(result, table((1, "keep", None), (2, "drop", None), *((row, "relabel", "dog") for row in range(300, 315))))
+    wr.decide(
+        result, table((1, "keep", None), (2, "drop", None), *((row, "relabel", "dog") for row in range(300, 315)))
+    )
     after = result.suspects
     assert after["decided"].fillna("").tolist() == [""] * (len(after) - 17) + ["keep", "drop", *["relabel"] * 15]
     found = [order["index"][~order["index"].between(300, 314)].head(20).ge(315).sum() for order in (before, after)]
