@@ -23,7 +23,7 @@ def audited_pets(tmp_path_factory):
     table = table.assign(id=[f"pet-{row}" for row in range(330)])
     root = tmp_path_factory.mktemp("pets")
     table.to_csv(root / "pets.csv", index=False)
-    return wr.audit(root / "pets.csv", only="labels", exclude="pet-0", out=root / "out", quiet=True).save(root / "out")
+    return wr.audit(root / "pets.csv", only="labels", exclude=[0], out=root / "out", quiet=True).save(root / "out")
 
 
 @pytest.fixture

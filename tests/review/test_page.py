@@ -1,10 +1,12 @@
 """The page in a real browser."""
 
 import errno
+import json
 import os
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import wiggleroom as wr
 from tests.cases import blobs
@@ -140,3 +142,51 @@ def test_embedded_texts_are_shown_as_texts(serve, visit, tmp_path):
     page = visit(serve(tmp_path / "out")[1])
     expect(page.locator(".subject .text")).to_have_text(texts[0])
     expect(page.locator(".evidence .text")).to_have_count(8)
+
+
+def test_the_spot_check_gives_no_hint_and_counts_as_it_goes(photos, serve, visit):
+    drawn = pd.read_csv(photos / "spot-check.csv")
+    wr.decide(wr.open_audit(photos), drawn[1:2].assign(action="drop", about="outlier"))
+    page = visit(serve(photos)[1])
+    assert "%" not in page.inner_text(".facts") and "looks like" in page.inner_text(".facts").lower()  # raw pixels
+    press(page, "6")
+    for number, key in enumerate("kkd"):
+        expect(page.locator("#sample-name")).to_have_text(drawn["id"][number])
+        assert page.locator(".chip").count() == page.locator("#stage img").count() == 1
+        assert page.locator("#key-l, .facts b").count() == 0
+        press(page, key)
+    press(page, "g")
+    assert page.locator(".likely").count() == 0
+    low, high = json.loads((photos / "summary.json").read_text())["labels"]["checked"]["interval"]
+    expect(page.locator("#yield")).to_contain_text(f"counts 3 of its {len(drawn)} answers: {low} to {high} ")
+    press(page, "u", "u", "u")
+    expect(page.locator("#yield")).to_contain_text("Answer in order")
+
+
+@pytest.mark.parametrize("view", [(), ("g",)])
+def test_what_is_left_is_reordered_and_the_screen_is_not(serve, connect, visit, tmp_path, view):
+    random = np.random.default_rng(0)
+    y = np.arange(900) % 2
+    result = wr.audit(random.normal(size=(900, 3)) + y[:, None], y, only="labels", out=tmp_path, quiet=True)
+    before = result.suspects["index"].tolist()
+    link = connect(serve(tmp_path)[1])
+    page = visit(link.address)
+    press(page, *view)
+    link.stall("learnt")
+    wr.decide(result, pd.DataFrame({"index": range(0, 300, 2), "action": "drop"}).query("index not in @before"))
+    page.keyboard.press("d")
+    expect(page.locator("#status")).to_have_text("Saved: dropped")
+    page.wait_for_selector("body[data-sight=seen]")
+    shown = page.locator("#stage .id").all_inner_texts()
+    link.flow()
+    settled(page)
+    assert page.locator("#stage .id").all_inner_texts() == shown
+    on_screen = before[: 48 if view else 2]
+    following = [row for row in result.suspects["index"] if row not in on_screen][:3]
+    assert following != before[len(on_screen) :][:3] and pd.read_csv(tmp_path / "suspects.csv")["decided"].count() > 99
+    link.stall("learnt")
+    page.keyboard.press("k")
+    expect(page.locator("#status")).to_have_text("Saved: kept")
+    assert on_disk(tmp_path)[before[1]] == ("keep", "")
+    if not view:
+        expect(page.locator("#sample-name")).to_have_text(f"row {following[0]}")

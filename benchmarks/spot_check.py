@@ -1,0 +1,64 @@
+"""How often the spot check's interval holds the truth, with the original labels standing in for the reviewer.
+
+    WIGGLEROOM_TEST_DATA=FOLDER python benchmarks/spot_check.py
+
+The strata, the looks and the interval were chosen on other rows: the last 3,000 texts, and rows 14,000 to 20,000 of
+CIFAR-10N.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import wiggleroom as wr
+from wiggleroom.findings.labels.spot_check import count, draw
+
+DRAWS = 200
+
+
+def shared(name: str) -> Path:
+    return Path(os.environ["WIGGLEROOM_TEST_DATA"], name)
+
+
+def trials() -> Iterator[tuple[str, np.ndarray, pd.Series, pd.Series]]:
+    """Each with its name, its features, and its given and original labels."""
+    news = pd.read_csv(shared("noisy-ag-news.csv.gz")).head(3000)
+    texts = wr.load(news["text"].tolist(), news["label"], embed="sentence-transformers/all-MiniLM-L6-v2", quiet=True)
+    yield "NoisyAG-News", texts.x, news["label"], news["original"]
+    yield "AG News, clean", texts.x, news["original"], news["original"]
+    photos = pd.read_csv(shared("cifar10n.csv.gz")).head(6000)
+    classes = np.unique(photos["original"], return_inverse=True)[1]
+    x = np.load(shared("cifar10-embeddings.npz"))["x"][5000 * classes + photos["file"].str[-8:-4].astype(int)]
+    for kind in ("aggregate", "random1", "worst"):
+        yield f"CIFAR-10N, `{kind}`", x.astype(np.float32), photos[kind], photos["original"]
+    yield "CIFAR-10, clean", x.astype(np.float32), photos["original"], photos["original"]
+
+
+def main() -> None:
+    print("| data | wrong labels | `estimated_errors` | mean `errors` | held | held, half done | mean width | widest |")
+    print("|" + " --- |" * 8)
+    for name, x, given, original in trials():
+        result = wr.audit(x, given.to_numpy(str), only="labels", quiet=True)
+        wrong = (given != original).to_numpy()
+        truth = wrong.sum()
+        random = np.random.default_rng(0)
+        draws = [draw(result.samples["doubt"].to_numpy(), np.arange(len(x)), random) for _ in range(DRAWS)]
+        whole, half = (
+            [count(one, {row: wrong[row] for row in one.rows[: len(one.rows) // part]}) for one in draws]
+            for part in (1, 2)
+        )
+        held = [np.mean([one.interval[0] <= truth <= one.interval[1] for one in found]) for found in (whole, half)]
+        widths = np.array([one.interval[1] - one.interval[0] for one in whole])
+        cells = [name, f"{truth:,}", f"{result.summary['labels']['estimated_errors']:,}"]
+        cells += [f"{np.mean([one.errors for one in whole]):,.0f}", *(f"{share:.1%}" for share in held)]
+        cells += [
+            f"{width:,.0f}" + (f" ({width / truth:.2f})" if truth else "") for width in (widths.mean(), max(widths))
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
