@@ -99,27 +99,28 @@ def _cases(result: Result) -> pd.DataFrame:
     return pd.DataFrame({"row": scored["index"], "score": scored["doubt"], "suggestion": scored["likely_label"]})
 
 
-def _queued(result: Result, cases: pd.DataFrame, done: int = 0) -> pd.DataFrame:
-    """`done` samples of the queue are decided, and no longer among these cases."""
+def _queued(result: Result, cases: pd.DataFrame) -> pd.DataFrame:
     least = _LIKELY if result[LabelErrors].estimated_errors is None else _WORTH_A_LOOK
-    count = max((cases["score"] >= least).sum(), min(_LEAST_QUEUED, math.ceil((len(cases) + done) / 10)) - done)
-    return cases.assign(queue=np.where(np.arange(len(cases)) < count, _QUEUE.id, ""))
+    count = max((cases["score"] >= least).sum(), min(_LEAST_QUEUED, math.ceil(len(cases) / 10)))
+    return cases.assign(queue=cases["queue"].where(cases.index < count, ""))
 
 
 def _learnt(result: Result) -> pd.DataFrame:
-    """The decided cases in the order of their decisions, and then the others by what those have taught."""
+    """The decided cases in the order of their decisions, and then the others by what those have taught.
+
+    The queue keeps its length, but does not run out while samples are worth a look. The spot check is no part of it.
+    """
     cases = KIND.cases(result).set_index("row", drop=False).rename_axis(None)
     truths = {row: label for row, label in true_labels(result).items() if row in cases.index}
+    learns = bool(truths) and result[LabelErrors].estimated_errors is not None and bool(result.arrays("neighbors"))
+    learnt = _learnt_doubts(result, truths)[cases.index] if learns else cases["score"]
     decided = cases.loc[list(truths)]
-    is_queued = (decided["queue"] != "") | ~decided["row"].isin(spot_check.rows_to_check(result))
-    left = cases.assign(score=_learnt_doubts(result, truths) if truths and _can_learn(result) else cases["score"])
-    left = left.drop(decided.index).sort_values("score", ascending=False, kind="stable")
-    left = _queued(result, left, is_queued.sum()).assign(score=cases["score"][left.index], learnt=left["score"])
-    return pd.concat([decided.assign(queue=np.where(is_queued, _QUEUE.id, "")), left], ignore_index=True)
-
-
-def _can_learn(result: Result) -> bool:
-    return result[LabelErrors].estimated_errors is not None and bool(result.arrays("neighbors"))
+    left = cases.assign(learnt=learnt).drop(decided.index).sort_values("learnt", ascending=False, kind="stable")
+    was_queued = (decided["queue"] != "") | ~decided["row"].isin(spot_check.rows_to_check(result))
+    worth_a_look = (left["learnt"].head(_LEAST_LISTED) >= _WORTH_A_LOOK).sum() if learns else 0
+    count = max((cases["queue"] != "").sum() - was_queued.sum(), worth_a_look)
+    is_queued = np.append(was_queued, np.arange(len(left)) < count)
+    return pd.concat([decided, left], ignore_index=True).assign(queue=np.where(is_queued, _QUEUE.id, ""))
 
 
 def _learnt_doubts(result: Result, truths: dict[int, str | None]) -> pd.Series[float]:
