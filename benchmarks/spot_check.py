@@ -38,25 +38,26 @@ def trials() -> Iterator[tuple[str, np.ndarray, pd.Series, pd.Series]]:
 
 
 def main() -> None:
-    print("| data | wrong labels | `estimated_errors` | mean `errors` | held | held, half done | mean width | widest |")
-    print("|" + " --- |" * 8)
+    held = "held | half done | half done, after the queue"
+    print(f"| data | wrong labels | `estimated_errors` | mean `errors` | {held} | mean width | widest |")
+    print("|" + " --- |" * 9)
     for name, x, given, original in trials():
         result = wr.audit(x, given.to_numpy(str), only="labels", quiet=True)
-        wrong = (given != original).to_numpy()
+        doubt, wrong = result.samples["doubt"], (given != original).to_numpy()
         truth = wrong.sum()
         random = np.random.default_rng(0)
-        draws = [draw(result.samples["doubt"].to_numpy(), np.arange(len(x)), random) for _ in range(DRAWS)]
-        whole, half = (
-            [count(one, {row: wrong[row] for row in one.rows[: len(one.rows) // part]}) for one in draws]
-            for part in (1, 2)
-        )
-        held = [np.mean([one.interval[0] <= truth <= one.interval[1] for one in found]) for found in (whole, half)]
-        widths = np.array([one.interval[1] - one.interval[0] for one in whole])
-        cells = [name, f"{truth:,}", f"{result.summary['labels']['estimated_errors']:,}"]
-        cells += [f"{np.mean([one.errors for one in whole]):,.0f}", *(f"{share:.1%}" for share in held)]
-        cells += [
-            f"{width:,.0f}" + (f" ({width / truth:.2f})" if truth else "") for width in (widths.mean(), max(widths))
+        draws = [draw(doubt.to_numpy(), np.arange(len(x)), random) for _ in range(DRAWS)]
+        queue = doubt.nlargest(len(x) // 10).index.tolist()
+        ways = [
+            [count(one, {row: wrong[row] for row in before + one.rows[: len(one.rows) // part]}) for one in draws]
+            for before, part in (([], 1), ([], 2), (queue, 2))
         ]
+        cells = [name, f"{truth:,}", f"{result.summary['labels']['estimated_errors']:,}"]
+        cells.append(f"{np.mean([one.errors for one in ways[0]]):,.0f}")
+        cells += [f"{np.mean([one.interval[0] <= truth <= one.interval[1] for one in way]):.1%}" for way in ways]
+        widths = [one.interval[1] - one.interval[0] for one in ways[0]]
+        for width in (np.mean(widths), max(widths)):
+            cells.append(f"{width:,.0f} ({width / truth:.2f})" if truth else f"{width:,.0f}")
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -3,7 +3,7 @@
 import { commands } from "./commands.js";
 import { decide } from "./deciding.js";
 import { byId, counted, el, fill, number } from "./dom.js";
-import { called, isSettled, latestVerdicts, showQueue, state } from "./state.js";
+import { called, current, isSettled, latestVerdicts, showQueue, state } from "./state.js";
 
 const LATEST = 20;
 const LISTED_PROBLEMS = 50;
@@ -42,7 +42,7 @@ function drawFilters() {
 }
 
 export function drawYield() {
-  if (state.queue.isBlind) return fill("yield", state.outcomes[state.queue.id] || BEFORE_ANY_ANSWER);
+  if (state.queue.isBlind) return fill("yield", current() && (state.outcomes[state.queue.id] || BEFORE_ANY_ANSWER));
   const verdicts = state.queue.hasGroups ? [] : latestVerdicts(LATEST);
   const wrong = verdicts.filter(Boolean).length;
   const advice = verdicts.length === LATEST && wrong <= LATEST / 10 ? " Few are left: you might stop." : "";

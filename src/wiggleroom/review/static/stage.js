@@ -206,6 +206,7 @@ function end() {
     "div",
     { className: "end" },
     el("h2", {}, words),
+    state.outcomes[state.queue.id] && el("p", {}, el("b", {}, state.outcomes[state.queue.id])),
     decided > 0 && [
       el("p", {}, `${counted(decided, "sample")} decided. When you are done, this writes the cleaned data:`),
       el("pre", {}, state.findings.next_command),
