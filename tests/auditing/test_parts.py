@@ -67,7 +67,15 @@ def test_a_registered_kind_reaches_verdict_report_review_clean_and_gates(registe
 
 def test_wrong_labels_need_no_search_for_hulls(computed):
     wr.audit(X, Y, only="labels")
-    assert set(computed) == {"duplicates", "neighbors", "copies", "labels", "without_conflicts", "digests"}
+    assert set(computed) == {
+        "duplicates",
+        "neighbors",
+        "copies",
+        "labels",
+        "spot_check",
+        "without_conflicts",
+        "digests",
+    }
 
 
 def test_asking_for_more_computes_only_what_is_new(computed, tmp_path, monkeypatch):

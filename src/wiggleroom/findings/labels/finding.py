@@ -136,7 +136,7 @@ def _learnt_doubts(result: Result, truths: dict[int, str | None]) -> pd.Series[f
         numbered(pd.Index(used["likely_label"])),
         lists,
         np.searchsorted(rows, list(truths)),
-        numbered(pd.Index(list(truths.values()), object)),
+        numbered(pd.Index(list(truths.values()), dtype="string")),
     )
     return pd.Series(doubts, rows)
 
@@ -174,7 +174,7 @@ def _words(result: Result, cases: pd.DataFrame) -> Words | None:
     outcome = spot_check.in_words(result)
     checked = result.find(spot_check.Checked)
     if not count:
-        return checked and Words(outcome, tone="problem" if checked.errors else "plain")
+        return None if checked is None else Words(outcome, tone="problem" if checked.errors else "plain")
     shown = _shown_by_the_data(result, cases, count)
     first = cases.head(min(count, _EXAMPLES))
     examples = []
@@ -201,7 +201,7 @@ def _shown_by_the_data(result: Result, cases: pd.DataFrame, count: int) -> str:
 
 def _overlap(result: Result) -> str:
     remedy = "--embed auto does better" if wants_embedding(result) else "better features would help"
-    return f"The classes overlap, so a wrong label looks like a hard sample: {remedy}."
+    return f"A wrong label looks like a hard sample here, as the classes overlap: {remedy}."
 
 
 def _offer(result: Result) -> str:
@@ -356,7 +356,7 @@ _PART = Part(
     warnings=_warnings,
     options=("probabilities",),
 )
-KIND = Kind(
+KIND: Kind = Kind(
     name="labels",
     title="Wrong labels",
     parts=(_PART, spot_check.PART),

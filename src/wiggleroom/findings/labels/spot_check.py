@@ -103,8 +103,10 @@ def rows_to_check(result: Result) -> list[int]:
 
 def checked(result: Result) -> Checked | None:
     drawn = drawn_in(result)
+    if drawn is None:
+        return None
     labels = result.samples["label"]
-    return drawn and count(drawn, {row: label != labels.iat[row] for row, label in true_labels(result).items()})
+    return count(drawn, {row: label != labels.iat[row] for row, label in true_labels(result).items()})
 
 
 def in_words(result: Result) -> str:
