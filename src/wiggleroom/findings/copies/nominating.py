@@ -17,7 +17,7 @@ import numpy as np
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.findings.copies.signatures import ALIGNMENTS, aligned_distances, signatures
-from wiggleroom.findings.neighbors import Images
+from wiggleroom.findings.neighbors import Images, dimension_of
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
 
 _CHANCE = 0.1  # t^m times the number of samples
@@ -106,7 +106,7 @@ class _View:
         if filled:
             own = _reaches(lists, labels, members, queries)
             reach[queries] = np.minimum(own, np.quantile(own, _WIDEST_REACH, method="lower"))
-        return cls(values, queries, lists, reach, _dimension(lists.distance))
+        return cls(values, queries, lists, reach, dimension_of(lists.distance))
 
     def limit(self, highest: float, *, tries: int = 1, dimensions: float = np.inf) -> float:
         dimension = min(self.dimension, dimensions)
@@ -145,18 +145,6 @@ def _reaches(lists: NeighborLists, labels: Array, members: Array, queries: Array
     size = np.bincount(labels[members])[label]
     small = (size > 2) & (seen >= _SMALL_CLASS_SHARE * size)
     return np.where(small, np.where(alike, lists.distance, 0).max(axis=1), lists.distance[:, -1])
-
-
-def _dimension(distances: Array) -> float:
-    """Levina and Bickel's estimate, from the last quarter of the lists, which copies seldom reach. 0 if unknown."""
-    last = distances.shape[1]
-    first = last * 3 // 4
-    if first < 2 or not (distances[:, first - 1] > 0).any():
-        return 0.0
-    usable = distances[distances[:, first - 1] > 0]
-    growth = np.log(usable[:, -1]) - np.log(usable[:, first - 1])
-    mean = float(np.minimum(growth, np.quantile(growth, 0.9)).mean())
-    return float(np.sum(1 / np.arange(first, last))) / mean if mean else np.inf
 
 
 def _feature_limit(features: _View) -> float:
