@@ -125,7 +125,9 @@ def _tight_sets(tree: sparse.coo_array, tightness: float, most: float) -> Iterat
         small, large = sorted((home[one], home[other]), key=lambda name: len(sets[name]))
         for name in (small, large):
             size = len(sets[name])
-            if _LEAST_SIZE <= size <= most and length > max(tightness * total[name] / (size - 1), _APART * longest[name]):
+            if _LEAST_SIZE <= size <= most and length > max(
+                tightness * total[name] / (size - 1), _APART * longest[name]
+            ):
                 yield np.array(sets[name]), length
         for sample in sets[small]:
             home[sample] = large
