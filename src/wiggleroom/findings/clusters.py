@@ -31,6 +31,7 @@ _DATA_SHARE = 0.2  # Nor is more of all the data.
 
 _FEW_VALUES = 20  # A column with no more is taken for a category.
 _MOST_COLUMNS = 100  # More measurements than these are taken for a vector, such as an embedding.
+_LEAST_COLUMNS = 3  # In fewer, only the very tightest clusters stand out.
 _ROWS_LOOKED_AT = 1000
 
 _Links: TypeAlias = tuple[Array, NeighborLists]  # some samples, and a list for each
@@ -41,6 +42,7 @@ class Clusters(NamedTuple):
 
     training: Array
     held_out: Array
+    could_be_seen: bool
 
 
 def measured_columns(values: Array) -> Array:
@@ -57,7 +59,7 @@ def ranked_columns(values: Array) -> Array | None:
     columns = measured_columns(values)
     if len(columns) > _MOST_COLUMNS:
         return None
-    ranked = np.random.default_rng(0).random((len(values), len(columns)), np.float32)
+    ranked = np.random.default_rng(0).random((len(values), max(len(columns), 1)), np.float32)  # or mere noise
     for place, column in enumerate(columns):
         levels, ranks = np.unique(values[:, column], return_inverse=True)
         ranked[:, place] = (ranked[:, place] + ranks) / len(levels)
@@ -95,7 +97,8 @@ def clusters_across(
     for cluster, gap in found:
         first[cluster], gaps[cluster] = cluster.min(), gap
     nearest = held.index[:, 0]
-    return Clusters(first, np.where(held.distance[:, 0] < gaps[nearest] / tightness, first[nearest], -1))
+    held_out = np.where(held.distance[:, 0] < gaps[nearest] / tightness, first[nearest], -1)
+    return Clusters(first, held_out, _DATA_SHARE * len(members) >= _LEAST_SIZE and values.shape[1] >= _LEAST_COLUMNS)
 
 
 def _is_a_class(labels: Array, class_sizes: Array) -> bool:

@@ -1,8 +1,9 @@
-"""Held-out samples that the training set has too, or nearly so."""
+"""Held-out samples that the training set has too, or nearly so, and those that lie in tight clusters with it."""
 
 from __future__ import annotations
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,20 +11,28 @@ import pandas as pd
 from wiggleroom._core.errors import counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
+from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.phrases import agreeing
-from wiggleroom.display.blocks import Block, Card, Groups
+from wiggleroom.display.blocks import Block, Card, Groups, Text
 from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.wording import sample_called
-from wiggleroom.engine.part import Audit, Output, Part, Stacked, stacked
+from wiggleroom.engine.part import Audit, Columns, Output, Part, Shown, Stacked, stacked
+from wiggleroom.findings.clusters import Clusters, clusters_across, ranked_columns
 from wiggleroom.findings.copies.confirming import confirmed, identical_inputs
 from wiggleroom.findings.copies.earlier_results import with_confirmed_groups, with_confirmed_leaks
-from wiggleroom.findings.copies.finding import group_rows
-from wiggleroom.findings.copies.nominating import Search, close_pairs
+from wiggleroom.findings.copies.finding import BY_CHANCE, SEES_NEAR, group_rows
+from wiggleroom.findings.copies.nominating import Pairs, Search, close_pairs, sees_near_copies
 from wiggleroom.findings.kind import Kind, Queue, Words
-from wiggleroom.findings.neighbors import LIST_LENGTH, Images, images_of
-from wiggleroom.geometry.neighbors.lists import nearest_lists
+from wiggleroom.findings.neighbors import LIST_LENGTH, Images, images_of, neighbor_lists
+from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
+from wiggleroom.results.previews import spaced_links
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
+
+_SEES_CLUSTERS = "sees_clusters"  # a detail of the entry
+_WORTH_SPLITTING = 0.01  # the clustered share from which the verdict gives advice
+_SHOWN_CLUSTERS = 6
+_SHOWN_MEMBERS = 3
 
 
 class Leaks(Section):
@@ -31,6 +40,9 @@ class Leaks(Section):
     exact_leaks: Annotated[int, "Held-out samples that are identical to a training sample."]
     conflicting_leaks: Annotated[int, "Those whose label differs from that sample's."]
     near_leaks: Annotated[int, "Further ones that are copies of one."]
+    clustered_share: Annotated[
+        float | None, "The share of held-out samples that lie in one tight cluster with training samples."
+    ] = None
 
 
 def _stacked_images(both: Stacked) -> Images | None:
@@ -42,18 +54,21 @@ def _stacked_images(both: Stacked) -> Images | None:
     return Images(both.values.reshape(-1, *training.pixels.shape[1:]), embedded=False)
 
 
-def _likeliest_originals(both: Stacked, identical: Array, runner: Runner) -> tuple[Array, Array]:
+def _search(both: Stacked, identical: Array) -> Search:
+    count = len(both.data)
+    labels = np.concatenate([both.data.labels, np.full(len(both.held_out), -1)])
+    return Search(
+        both.values, labels, _stacked_images(both), np.unique(identical[:count]), np.arange(count, len(labels))
+    )
+
+
+def _likeliest_originals(both: Stacked, identical: Array, close: Pairs, runner: Runner) -> tuple[Array, Array]:
     """For each held-out sample the position of a training sample, and the remoteness of that pair; inf for none."""
     count = len(both.data)
-    members = np.unique(identical[:count])
-    queries = np.arange(count, len(both.values))
-    lists = nearest_lists(both.values, members, queries, LIST_LENGTH, runner.step("lists", "Leaks"))
-    labels = np.concatenate([both.data.labels, np.full(len(queries), -1)])
-    close = close_pairs(Search(both.values, labels, _stacked_images(both), members, queries), lists, runner)
     close.remoteness[identical[close.positions[:, 0]] < count] = np.inf  # An exact leak needs no confirming.
     pairs = confirmed(close, [both.data, both.held_out], runner)
     held, best = np.unique(pairs.positions[:, 0] - count, return_index=True)
-    originals, remoteness = np.zeros(len(queries), np.int64), np.full(len(queries), np.inf)
+    originals, remoteness = np.zeros(len(both.held_out), np.int64), np.full(len(both.held_out), np.inf)
     originals[held], remoteness[held] = pairs.positions[best, 1], pairs.remoteness[best]
     return originals, remoteness
 
@@ -70,12 +85,34 @@ def _twins(both: Stacked, identical: Array) -> tuple[Array, Array]:
     return twins, labels[twins] != theirs
 
 
+def _clusters(audit: Audit, members: Array, held: NeighborLists, runner: Runner) -> Clusters:
+    """A table is searched afresh, without its categories. For other data the lists are at hand."""
+    both = stacked(audit)
+    count = len(both.data)
+    ranked = ranked_columns(both.values) if _may_have_categories(both.data) else None
+    if ranked is None:
+        index, distance = neighbor_lists(audit)
+        own = NeighborLists(index[members], distance[members] * both.scale)
+        return clusters_across(both.values, both.data.labels, members, own, held, runner)
+    queries = np.concatenate([members, np.arange(count, len(ranked))])
+    lists = nearest_lists(ranked, members, queries, LIST_LENGTH, runner.step("ranked", "Clusters"))
+    own, held = map(NeighborLists, *(np.split(array, [len(members)]) for array in lists))
+    return clusters_across(ranked, both.data.labels, members, own, held, runner)
+
+
+def _may_have_categories(data: LabelledData) -> bool:
+    return data.embedded is None and images_of(data) is None
+
+
 def _compute(audit: Audit, runner: Runner) -> Output:
     both = stacked(audit)
     count = len(both.data)
     identical = identical_inputs([both.data, both.held_out], both.values, runner)
     exact = identical[count:] < count
-    originals, remoteness = _likeliest_originals(both, identical, runner)
+    search = _search(both, identical)
+    lists = nearest_lists(both.values, search.members, search.queries, LIST_LENGTH, runner.step("lists", "Leaks"))
+    originals, remoteness = _likeliest_originals(both, identical, close_pairs(search, lists, runner), runner)
+    clusters = _clusters(audit, search.members, lists, runner)
     twins, conflicts = _twins(both, identical)
     near = ~exact & (remoteness < 1)
 
@@ -83,10 +120,17 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     columns.add("leak", np.array([None, "near", "exact"])[2 * exact + near], "string")
     columns.add("leak_score", 1 / (1 + np.where(exact, 0, remoteness)))
     columns.add_rows("leak_of", np.where(exact, twins, originals))
+    columns.add_rows("cluster", clusters.held_out)
+    training = Columns(both.data)
+    training.add_rows("cluster", clusters.training[identical[:count]])
     record = Leaks(
-        exact_leaks=int(exact.sum()), conflicting_leaks=int(np.sum(exact & conflicts)), near_leaks=int(near.sum())
+        exact_leaks=int(exact.sum()),
+        conflicting_leaks=int(np.sum(exact & conflicts)),
+        near_leaks=int(near.sum()),
+        clustered_share=float(np.mean(clusters.held_out >= 0)),
     )
-    return Output(sections=[record], held_out_columns=columns)
+    details = {SEES_NEAR: sees_near_copies(search, lists), _SEES_CLUSTERS: clusters.could_be_seen}
+    return Output(sections=[record], columns=training, held_out_columns=columns, details=details)
 
 
 def _pairs(result: Result) -> pd.DataFrame:
@@ -107,13 +151,78 @@ def _confirmed(result: Result, runner: Runner) -> Result:
     return with_confirmed_leaks(with_confirmed_groups(result, runner), KIND.found(result), runner)
 
 
+class _Straddling(NamedTuple):
+    """The rows of one cluster."""
+
+    held_out: Array
+    training: Array
+
+
+def _straddling(result: Result) -> list[_Straddling]:
+    """Those with the most held-out samples first. They are no cases: nothing is dropped for lying in one."""
+    if not result[Leaks].clustered_share:
+        return []
+    held_out, training = (result.table(name).groupby("cluster").indices for name in ("against", "samples"))
+    found = [_Straddling(rows, training[cluster]) for cluster, rows in held_out.items()]
+    return sorted(found, key=lambda cluster: -len(cluster.held_out))
+
+
+def _shown_clusters(result: Result) -> Iterator[tuple[_Straddling, _Straddling]]:
+    """Each, and the few of its rows that stand for it."""
+    for cluster in _straddling(result)[:_SHOWN_CLUSTERS]:
+        spaced = spaced_links(len(cluster.training) - 1, _SHOWN_MEMBERS)
+        yield cluster, _Straddling(cluster.held_out[[len(cluster.held_out) // 2]], cluster.training[spaced])
+
+
 def _words(result: Result, cases: pd.DataFrame) -> Words | None:
-    if cases.empty:
-        return None
-    leaks, table = result[Leaks], result.table("against")
+    said = [] if cases.empty else [_of_copies(result, cases)]
+    if clusters := _straddling(result):
+        said.append(_of_clusters(result, clusters))
+    examples = [example for words in said for example in words.examples]
+    return Words(" ".join(words.text for words in said), examples) if said else None
+
+
+def _cannot_tell(result: Result) -> str:
+    details = result.entries["leaks"].details
+    if not details.get(SEES_NEAR, True):
+        return f"No test sample is identical to a training sample. {BY_CHANCE}"
+    if not details.get(_SEES_CLUSTERS, True):
+        return (
+            "No test sample is a copy of a training sample. With so few samples or measured features, clusters such "
+            "as one patient's visits cannot be seen."
+        )
+    return ""
+
+
+def _tested(result: Result) -> str:
+    return counted(int((result.table("against")["status"] == "used").sum()), "test sample")
+
+
+def _example(result: Result, held: int, verb: str, training: int) -> str:
+    """Each sample with its side of the split, unless its name shows that."""
+    tested = sample_called(result.table("against"), held)
+    original = sample_called(result.samples, training, with_text=False)
+    side = "" if tested.startswith(("test", "val")) else "held-out "
+    return f"{side}{tested} {verb} {original}{'' if original.startswith('train') else ' in training'}"
+
+
+def _of_clusters(result: Result, clusters: list[_Straddling]) -> Words:
+    count = sum(len(cluster.held_out) for cluster in clusters)
+    where = "a tight cluster" if len(clusters) == 1 else f"{len(clusters):,} tight clusters"
+    text = f"{count:,} of {_tested(result)} {agreeing(count, 'lies', 'lie')} in {where} with training samples."
+    if (result[Leaks].clustered_share or 0) >= _WORTH_SPLITTING:
+        text += (
+            " If a cluster is one clip, patient or the like, and no true sub-class, test accuracy is too high: "
+            "split by group."
+        )
+    held, training = clusters[0]
+    return Words(text, [_example(result, held[0], "is in one cluster with", training[0])])
+
+
+def _of_copies(result: Result, cases: pd.DataFrame) -> Words:
+    leaks = result[Leaks]
     count = leaks.exact_leaks + leaks.near_leaks
-    tested = counted(int((table["status"] == "used").sum()), "test sample")
-    text = f"{count:,} of {tested} {agreeing(count, 'is', 'are')} in the training set too"
+    text = f"{count:,} of {_tested(result)} {agreeing(count, 'is', 'are')} in the training set too"
     if leaks.exact_leaks and leaks.near_leaks:
         text += f" ({leaks.exact_leaks:,} exactly, about {leaks.near_leaks:,} nearly)"
     elif leaks.near_leaks:
@@ -122,10 +231,17 @@ def _words(result: Result, cases: pd.DataFrame) -> Words | None:
     if leaks.conflicting_leaks:
         text += f" The labels differ for {leaks.conflicting_leaks:,} of the exact ones."
     held, training = cases["held_out"].iloc[0], cases["row"].iloc[0]
-    verb = "is the same as" if table["leak"].iloc[held] == "exact" else "resembles"
-    original = sample_called(result.samples, training, with_text=False)
-    where = "" if original.startswith("train") else " in training"
-    return Words(text, [f"{sample_called(table, held)} {verb} {original}{where}"])
+    verb = "is the same as" if result.table("against")["leak"].iloc[held] == "exact" else "resembles"
+    return Words(text, [_example(result, held, verb, training)])
+
+
+def _shown(result: Result, cases: pd.DataFrame) -> Shown:
+    first = pd.concat([cases[:0], *KIND.first_cases(cases, KIND.queues[0])])
+    clusters = [some for _, some in _shown_clusters(result)]
+    return Shown(
+        np.concatenate([first["row"], *(some.training for some in clusters)]).tolist(),
+        np.concatenate([first["held_out"].to_numpy(np.int64), *(some.held_out for some in clusters)]).tolist(),
+    )
 
 
 def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[Block]:
@@ -134,9 +250,26 @@ def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[B
         held, training = case["held_out"].iloc[0], case["row"].iloc[0]
         caption = "identical" if result.table("against")["leak"].iloc[held] == "exact" else "a near-copy"
         shown.append(Card([cards.item("held out", held, held_out=True), cards.item("training", training)], caption))
-    return [Groups(shown, "The clearest leaks")]
+    clusters = [
+        Card(
+            [
+                cards.item("held out", some.held_out[0], held_out=True),
+                *(cards.item("training", row) for row in some.training),
+            ],
+            f"a cluster of {len(cluster.held_out):,} held-out and {len(cluster.training):,} training samples",
+        )
+        for cluster, some in _shown_clusters(result)
+    ]
+    about_clusters = [Text(_ABOUT_CLUSTERS, "Clusters on both sides of the split"), Groups(clusters)]
+    return [Groups(shown, "The clearest leaks"), *(about_clusters if clusters else ())]
 
 
+_ABOUT_CLUSTERS = (
+    "The samples of a cluster are much nearer to each other than to any other (an estimate). Frames of one clip and "
+    "visits of one patient look like that, and so do true sub-classes: the data cannot tell which these are. If new "
+    "data will come from other clips or patients, split again so that each lies wholly on one side. No rule drops a "
+    "sample for lying in a cluster. The column cluster in against.parquet and samples.parquet has them all."
+)
 _PROMPT = "The training set has this held-out sample too. Dropping it from training keeps the test fair."
 KIND = Kind(
     name="leaks",
@@ -148,9 +281,9 @@ KIND = Kind(
             sections=(Leaks,),
             selectable=False,
             joins=lambda audit: audit.held_out is not None,
-            needs=("against",),
+            needs=("against", "neighbors"),
             extent=lambda _: 1,
-            revision=1,
+            revision=2,
         ),
     ),
     question="leak",
@@ -162,6 +295,7 @@ KIND = Kind(
     arrange=_with_their_copies,
     words=_words,
     evidence=_evidence,
+    shown=_shown,
     confirmed=_confirmed,
     queues=(Queue("leaks", "Leaks", _PROMPT, has_groups=True, shown=12),),
     chapter="against",

@@ -1,4 +1,4 @@
-"""Samples that are unlike the real ones: far from every class, or nearly constant.
+"""Samples that are unlike the real ones: far from every class, blank, noise, or photos that are dark or blurred.
 
 Each kind of evidence is a ratio to its own limit, so above 1 is an outlier. What is usual in a sample's own class never
 counts against it, which keeps a small class, or a class of blank images, from being flagged.
@@ -6,23 +6,28 @@ counts against it, which keeps a small class, or a class of blank images, from b
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import counted
-from wiggleroom._core.runner import Runner
+from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array
+from wiggleroom.data.labelled import LabelledData
 from wiggleroom.data.phrases import agreeing
-from wiggleroom.display.wording import sample_called
+from wiggleroom.display.blocks import Block, Card, Groups
+from wiggleroom.display.cards import SampleCards, first_and_folded
+from wiggleroom.display.wording import joined, sample_called
 from wiggleroom.engine.part import Audit, Columns, Output, Part
-from wiggleroom.findings.kind import Kind, Queue, Words
-from wiggleroom.findings.neighbors import Images, grey, image_chunks, images_of, neighbor_lists
+from wiggleroom.findings.kind import MOST_IN_VIEW, Kind, Queue, Words
+from wiggleroom.findings.neighbors import grey, image_chunks, images_of, neighbor_lists
+from wiggleroom.formats.images.quality import LEAST_PHOTO_SIDE, quality_of
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
 from wiggleroom.geometry.products.points import row_chunks
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema import Section
+from wiggleroom.results.schema import DataSummary, Section
 
 _MOST_LANDMARKS = 1000
 _SAMPLES_PER_LANDMARK = 4
@@ -45,25 +50,44 @@ _ROUGHER = 1.7  # times the usual
 _LEAST_FEATURES = 32  # for a vector to be called constant
 _EVEN_SPREADS = 1.2  # the upper quartile over the lower
 
+# Of a photo's `Quality`: the share of the usual, and the value, that it must both be under.
+_PLAIN = (0.35, 2.0)
+_DARK = (0.4, 0.35)
+_BLURRED = (0.45, 0.5)
 
-def outlier_scores(values: Array, labels: Array, lists: NeighborLists, images: Images | None, runner: Runner) -> Array:
-    """From 0 to 1, and above 0.5 for an outlier."""
-    evidence = [np.zeros(len(values))]
+_LEAST_SAMPLES = 16  # that show what is usual
+_MOST_EXAMPLES = 3
+_REASONS = {
+    "blank": "blank or nearly so",
+    "dark": "dark",
+    "blurred": "blurred",
+    "noise": "like noise",
+    "far": "far from every class",
+    "batch": "in a tight batch of no one class",
+}
+
+
+def _evidence(data: LabelledData, lists: NeighborLists, runner: Runner) -> Iterator[tuple[str, Array]]:
+    """Each with its reason. The first that holds is given, so causes come before their effects."""
+    values, labels, images = data.features.values, data.labels, images_of(data)
+    if (qualities := _qualities(data)) is not None:
+        brightness, entropy, sharpness = qualities.T
+        yield "blank", _low(entropy, labels, *_PLAIN)
+        yield "dark", _low(brightness, labels, *_DARK)
+        yield "blurred", _low(sharpness, labels, *_BLURRED)
+    if images is None:
+        yield "blank", _flat_vectors(values, labels)
+    else:
+        contrast, roughness = _textures(images.pixels)
+        yield "blank", _low(contrast, labels, _FLAT)
+        yield "noise", roughness / np.maximum(_ROUGH, _ROUGHER * _usual(roughness, labels, np.maximum)[labels])
     extent = _extent(values)
     filled = int((lists.index >= 0).all(axis=0).sum())
     if extent and filled:
-        evidence.append(_far(lists.distance[:, (filled - 1) // 2], labels, lists, extent))
-        wide = _landmark_distances(values, runner)
-        if wide is not None:
-            evidence.append(_far(wide, labels, lists, extent))
-            evidence.append(_classless_batch(wide, labels, lists))
-    if images is None:
-        evidence.append(_flat_vectors(values, labels))
-    else:
-        contrast, roughness = _textures(images.pixels)
-        evidence.append(_flat(contrast, labels))
-        evidence.append(roughness / np.maximum(_ROUGH, _ROUGHER * _usual(roughness, labels, np.maximum)[labels]))
-    return np.asarray(1 - 1 / (1 + np.max(evidence, axis=0)))
+        yield "far", _far(lists.distance[:, (filled - 1) // 2], labels, lists, extent)
+        if (wide := _landmark_distances(values, runner)) is not None:
+            yield "far", _far(wide, labels, lists, extent)
+            yield "batch", _classless_batch(wide, labels, lists)
 
 
 def _landmark_distances(values: Array, runner: Runner) -> Array | None:
@@ -124,9 +148,33 @@ def _classless_batch(wide: Array, labels: Array, lists: NeighborLists) -> Array:
     return np.where(prevails | (lists.index[:, 2 * _BATCH - 1] < 0), 0, gap / limit)
 
 
-def _flat(contrast: Array, labels: Array) -> Array:
-    limit = _FLAT * _usual(contrast, labels, np.minimum)[labels]
-    return np.asarray(np.divide(limit, contrast, out=np.where(limit > 0, np.inf, 0), where=contrast > 1e-9 * limit))
+def _low(measure: Array, labels: Array, share: float, most: float = np.inf) -> Array:
+    """The limit is this `share` of the usual, and `most` at the most. NaN is no evidence."""
+    known = ~np.isnan(measure)
+    ratios = np.zeros(len(measure))
+    if known.any():
+        measure, labels = measure[known], labels[known]
+        limit = np.minimum(share * _usual(measure, labels, np.minimum)[labels], most)
+        ratios[known] = np.divide(limit, measure, out=np.where(limit > 0, np.inf, 0), where=measure > 1e-9 * limit)
+    return ratios
+
+
+def _qualities(data: LabelledData) -> Array | None:
+    """Files were measured as they were decoded, and arrays are measured here."""
+    if data.qualities is not None:
+        return data.qualities
+    given = None if data.as_given is None else data.as_given.images
+    shape = data.features.shape if given is None else given.shape[1:]
+    if not data.is_picture or min(shape[:2]) < LEAST_PHOTO_SIDE:
+        return None
+    found = []
+    for position in range(len(data)):
+        stop_if_asked()
+        pixels = np.atleast_3d(
+            data.features.take(position)[0] if given is None else given[position] / data.features.scale
+        )
+        found.append(quality_of(pixels[..., : 3 if pixels.shape[2] >= 3 else 1]))
+    return np.array(found)
 
 
 def _flat_vectors(values: Array, labels: Array) -> Array:
@@ -136,7 +184,7 @@ def _flat_vectors(values: Array, labels: Array) -> Array:
         return np.zeros(len(values))
     spreads = np.concatenate([(values[chunk] / unit).std(axis=1, dtype=np.float64) for chunk in row_chunks(values)])
     low, high = np.quantile(spreads, [0.25, 0.75])
-    return _flat(spreads, labels) if high < _EVEN_SPREADS * low else np.zeros(len(values))
+    return _low(spreads, labels, _FLAT) if high < _EVEN_SPREADS * low else np.zeros(len(values))
 
 
 def _textures(images: Array) -> tuple[Array, Array]:
@@ -158,18 +206,20 @@ def _mean_square(images: Array) -> Array:
 
 class Outliers(Section):
     place = "outliers"
-    samples: Annotated[int, "Samples that are far from every class, nearly constant, or noise."]
+    samples: Annotated[int, "Samples that are far from every class, blank, noise, dark or blurred."]
 
 
 def _compute(audit: Audit, runner: Runner) -> Output:
     data = audit.data
     lists = neighbor_lists(audit)
     lists = lists._replace(distance=lists.distance * data.features.scale)
-    scores = outlier_scores(data.features.values, data.labels, lists, images_of(data), runner)
+    reasons, ratios = map(np.array, zip(*_evidence(data, lists, runner), strict=True))
+    scores = 1 - 1 / (1 + ratios.max(axis=0))
     flagged = scores > 0.5
     columns = Columns(data)
     columns.add("outlier_score", scores)
     columns.add("outlier", flagged, "boolean")
+    columns.add("outlier_reason", np.where(flagged, reasons[(ratios > 1).argmax(axis=0)], np.array(None)), "string")
     return Output(sections=[Outliers(samples=int(flagged.sum()))], columns=columns)
 
 
@@ -179,12 +229,43 @@ def _cases(result: Result) -> pd.DataFrame:
     return cases.sort_values("score", ascending=False, kind="stable")
 
 
+def _reasons(result: Result) -> pd.Series[str]:
+    """In words, by row. Earlier releases kept none."""
+    return result.samples.get("outlier_reason", pd.Series(dtype=str)).dropna().map(_REASONS)
+
+
 def _words(result: Result, cases: pd.DataFrame) -> Words | None:
     if cases.empty:
         return None
-    worst = sample_called(result.samples, cases["row"].iloc[0])
+    reasons, row = _reasons(result), cases["row"].iloc[0]
+    worst = sample_called(result.samples, row)
     text = f"{counted(len(cases), 'sample')} {agreeing(len(cases), 'looks', 'look')} unlike the rest"
-    return Words(f"{text}: {worst}." if len(cases) == 1 else f"{text}, most of all {worst}.")
+    if len(cases) == 1:
+        return Words(f"{text}: {worst}." if reasons.empty else f"{text}: {worst} is {reasons[row]}.")
+    if reasons.empty:
+        return Words(f"{text}, most of all {worst}.")
+    counts = reasons.value_counts()
+    if len(counts) == 1:
+        return Words(f"{text}, most of all {worst}. They are {counts.index[0]}.")
+    each = joined([f"{count:,} {agreeing(count, 'is', 'are')} {reason}" for reason, count in counts.items()])
+    worst_of_each = reasons[cases["row"]].drop_duplicates()
+    examples = [f"{sample_called(result.samples, row)} is {reason}" for row, reason in worst_of_each.items()]
+    return Words(f"{text}: {each}.", examples[:_MOST_EXAMPLES])
+
+
+def _cannot_tell(result: Result) -> str:
+    count = result[DataSummary].samples
+    return f"{counted(count, 'sample')} are too few to show what is unusual." if count < _LEAST_SAMPLES else ""
+
+
+def _cards(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[Block]:
+    reasons = _reasons(result)
+    first = cases.head(KIND.queues[0].shown)
+    shown = [
+        Card([cards.item("", row)], f"{reasons.get(row, 'unlike the rest')}, score {score:.2f}")
+        for row, score in zip(first["row"], first["score"], strict=True)
+    ]
+    return [*first_and_folded(Groups(shown), MOST_IN_VIEW)]
 
 
 KIND = Kind(
@@ -195,17 +276,20 @@ KIND = Kind(
             name="outliers",
             compute=_compute,
             sections=(Outliers,),
-            columns={"outlier_score": "float64", "outlier": "boolean"},
+            columns={"outlier_score": "float64", "outlier": "boolean", "outlier_reason": "string"},
             needs=("neighbors",),
+            revision=1,
         ),
     ),
     question="outlier",
     find=_cases,
     about=(
-        "An outlier is far from every class, nearly constant, or noise (an estimate). It may be junk, or rare and "
-        "worth keeping. The columns outlier and outlier_score in samples.parquet have them all."
+        "An outlier is far from every class, nearly blank, noise, or a photo that is much darker or more blurred than "
+        "the others (an estimate). It may be junk, or rare and worth keeping. The columns outlier, outlier_reason and "
+        "outlier_score in samples.parquet have them all."
     ),
     words=_words,
+    evidence=_cards,
     queues=(Queue("outliers", "Outliers", "This is unlike the rest. Is it junk, or just rare?"),),
     dropped_as="as an outlier",
 )

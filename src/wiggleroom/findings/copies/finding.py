@@ -18,7 +18,7 @@ from wiggleroom.display.wording import Statement, class_called, sample_called
 from wiggleroom.engine.part import Audit, Columns, Output, Part
 from wiggleroom.findings.copies.confirming import confirmed, identical_inputs
 from wiggleroom.findings.copies.earlier_results import with_confirmed_groups
-from wiggleroom.findings.copies.nominating import Search, close_pairs, groups_of_copies
+from wiggleroom.findings.copies.nominating import Search, close_pairs, groups_of_copies, sees_near_copies
 from wiggleroom.findings.kind import MOST_IN_VIEW, Choice, Kind, Queue, Rule, Words
 from wiggleroom.findings.neighbors import NEIGHBORS_PART, identical_groups, images_of, neighbor_lists
 from wiggleroom.geometry.duplicates import conflicting, duplicate_groups
@@ -26,6 +26,8 @@ from wiggleroom.geometry.neighbors.lists import NeighborLists
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary, Section
 
+SEES_NEAR = "sees_near_copies"  # a detail of an entry
+BY_CHANCE = "With so few samples or measured features, near copies cannot be told from chance."
 _MOST_LISTED = 200
 _MOST_NAMED = 8
 _CONFLICTS = Queue("conflicts", "Conflicting duplicates", "These are identical.", True, shown_members=2)
@@ -100,7 +102,7 @@ def _compute_copies(audit: Audit, runner: Runner) -> Output:
         samples=int(grouped.sum()),
         conflicting_groups=len(np.unique(groups[conflicting(groups, data.labels)])),
     )
-    return Output(sections=[record], columns=columns)
+    return Output(sections=[record], columns=columns, details={SEES_NEAR: sees_near_copies(search, lists)})
 
 
 def in_conflict(samples: pd.DataFrame) -> pd.Series[bool]:
@@ -159,6 +161,10 @@ def _words(result: Result, cases: pd.DataFrame) -> Words | None:
     example = f"{sample_called(samples, first)} and {sample_called(samples, second, with_text=is_reworded)}"
     one, other = (class_called(label, result[DataSummary]) for label in samples["label"].iloc[[first, second]])
     return Words(text, [example if one == other else f"{example}, labelled {one} and {other}"])
+
+
+def _cannot_tell(result: Result) -> str:
+    return "" if result.entries["copies"].details.get(SEES_NEAR, True) else f"No two samples are identical. {BY_CHANCE}"
 
 
 def _statements(result: Result) -> Iterator[Statement]:

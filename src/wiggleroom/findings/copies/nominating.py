@@ -35,6 +35,7 @@ _DISCRETE_LIMIT = 0.25
 _PIXEL_LIMIT = 0.25  # Plain images are near each other in pixels, whatever they show.
 _SIGNATURE_LIMIT = 0.5
 _ALIGNED_LIMIT = 0.4
+_TELLING_LIMIT = 0.05  # Under a lower one, only a copy with next to no change is found.
 
 _WORTH_ALIGNING = 0.3  # Without embeddings to confirm a match, a lower limit would add next to nothing.
 _SETTLED = 0.7  # A pair with less remoteness needs no aligning.
@@ -86,6 +87,12 @@ def close_pairs(search: Search, lists: NeighborLists, runner: Runner) -> Pairs:
                 remoteness = _ALIGNED_WEIGHT * remoteness + _EMBEDDING_WEIGHT * embedded
             found.append(Pairs(tried, remoteness))
     return _joined(found)
+
+
+def sees_near_copies(search: Search, lists: NeighborLists) -> bool:
+    """Among a handful of samples, in a plane or in a table of categories, a copy looks like a pair by chance."""
+    features = _View.of(search.values, search.labels, search.members, search.queries, lists)
+    return features.dimension > 0 and (search.images is not None or _feature_limit(features) >= _TELLING_LIMIT)
 
 
 @dataclass(frozen=True, eq=False)
