@@ -23,9 +23,9 @@ from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
 _THINNING = 4
 _COARSEST = 64  # samples, among which the dimension is judged
 _LEAST_SIZE = 4
-_TIGHT = 2.0  # The gap is so many times the mean link,
+_TIGHT = 1.75  # The gap is so many times the mean link,
 _CHANCE = 100.0  # or this root of it in few dimensions, where samples often huddle by chance;
-_APART = 1.25  # and so many times the longest link.
+_APART = 1.2  # and so many times the longest link.
 _CLASS_SHARE = 0.6  # More of a class is no cluster, but the class itself.
 _DATA_SHARE = 0.2  # Nor is more of all the data.
 
