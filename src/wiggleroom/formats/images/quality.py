@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from wiggleroom._core.types import Array
-from wiggleroom.data.images.arrays import rgb_image
+from wiggleroom.formats.images.arrays import rgb_image
 
 LEAST_PHOTO_SIDE = 64  # A smaller image is a thumbnail, which shows no blur.
 _JUDGED_SIDE = 256  # the shorter one
