@@ -118,6 +118,7 @@ class LabelledData:
     transform: Transform  # what held-out data needs to be read alike
     source: Source | None = None  # how to read it again; None for data from memory
     miniatures: Array | None = None  # of embedded photos: (samples, 32, 32, 3) bytes, each stretched to that square
+    qualities: Array | None = None  # of decoded photos: a `Quality` for each
     embedded: Embedded | None = None
     as_given: AsGiven | None = None
 

@@ -47,11 +47,12 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """`values` and `miniatures` leave out the samples that have `problems`."""
+    """The arrays leave out the samples that have `problems`."""
 
     values: Array  # float32, each of length 1
     embedding: Embedding | None
     miniatures: Array | None = None
+    qualities: Array | None = None
     problems: dict[int, str] = field(default_factory=dict)  # by row
     notes: tuple[str, ...] = ()
 

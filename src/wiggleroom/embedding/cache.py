@@ -33,6 +33,7 @@ class Cached(NamedTuple):
     notes: tuple[str, ...] = ()  # what was done to the input
     is_long: bool = False  # whether it is of a text that was read in several windows
     lot: str = ""  # Vectors of one lot are known to come from the same weights.
+    quality: tuple[float, ...] = ()  # of a photo
 
 
 class VectorCache:
@@ -98,14 +99,16 @@ class VectorCache:
 
 def _packed(entry: Cached) -> list[bytes]:
     miniature = b"" if entry.miniature is None else entry.miniature.tobytes()
-    notes = "\0".join(["\n".join(entry.notes), "long" * entry.is_long, entry.lot]).rstrip("\0")
+    quality = " ".join(map(repr, entry.quality))
+    notes = "\0".join(["\n".join(entry.notes), "long" * entry.is_long, entry.lot, quality]).rstrip("\0")
     return [np.asarray(entry.vector, "<f4").tobytes(), miniature, notes.encode()]
 
 
 def _unpacked(vector: bytes, miniature: bytes, notes: bytes) -> Cached:
     pixels = np.frombuffer(miniature, np.uint8).reshape(MINIATURE_SHAPE) if miniature else None
-    lines, is_long, lot, *_ = *notes.decode().split("\0"), "", ""
-    return Cached(np.frombuffer(vector, "<f4"), pixels, tuple(lines.splitlines()), bool(is_long), lot)
+    lines, is_long, lot, quality, *_ = *notes.decode().split("\0"), "", "", ""
+    measures = tuple(map(float, quality.split()))
+    return Cached(np.frombuffer(vector, "<f4"), pixels, tuple(lines.splitlines()), bool(is_long), lot, measures)
 
 
 def _crc(digest: str, parts: list[bytes]) -> int:

@@ -23,6 +23,7 @@ from wiggleroom.embedding.encoders import Encoder, Sample
 from wiggleroom.embedding.text_models import TextEncoder
 from wiggleroom.formats.images.arrays import rgb_image
 from wiggleroom.formats.images.decoding import decode
+from wiggleroom.formats.images.quality import Quality
 from wiggleroom.formats.limits import check_size
 from wiggleroom.formats.reading import Photos
 from wiggleroom.options.reading import ReadingOptions
@@ -43,12 +44,12 @@ def embed(request: Request) -> Vectors:
     found = _Found(request, encoder)
     stale, lot = _check_lots(cache, found.positions, encoder, request) if encoder.may_change else (set(), "")
 
-    lacking_miniatures = {}
+    unmeasured = {}  # These photos are decoded again, but their vectors serve.
     for digest, entry in cache.get(found.positions):
         if entry.lot in stale:
             continue
-        if photos and entry.miniature is None:
-            lacking_miniatures[digest] = entry.vector
+        if photos and not entry.quality:
+            unmeasured[digest] = entry.vector
         else:
             found.add(digest, entry)
     waiting = found.waiting()
@@ -60,7 +61,7 @@ def embed(request: Request) -> Vectors:
             for item in batch:
                 if item.problem:
                     found.skip(request.digests[item.position], item.problem)
-            entries = _entries([item for item in batch if not item.problem], lacking_miniatures, encoder, request)
+            entries = _entries([item for item in batch if not item.problem], unmeasured, encoder, request)
             for digest, entry in entries.items():
                 found.add(digest, entry)
             cache.put({digest: entry._replace(lot=lot) for digest, entry in entries.items()})
@@ -90,7 +91,9 @@ def _check_lots(
 def _entries(batch: list[Item], known: dict[str, Array], encoder: Encoder, request: Request) -> dict[str, Cached]:
     items = {request.digests[item.position]: item for item in batch}
     entries = {
-        digest: Cached(known[digest], item.miniature, item.notes) for digest, item in items.items() if digest in known
+        digest: Cached(known[digest], item.miniature, item.notes, quality=item.quality)
+        for digest, item in items.items()
+        if digest in known
     }
     new = {digest: item for digest, item in items.items() if digest not in known}
     if not new:
@@ -98,7 +101,9 @@ def _entries(batch: list[Item], known: dict[str, Array], encoder: Encoder, reque
     encoded = encoder.encode([item.sample for item in new.values()])
     vectors = _of_length_one(encoded.vectors, [request.ids[item.position] for item in new.values()], encoder)
     for place, (digest, item) in enumerate(new.items()):
-        entries[digest] = Cached(vectors[place], item.miniature, item.notes, place in encoded.long)
+        entries[digest] = Cached(
+            vectors[place], item.miniature, item.notes, place in encoded.long, quality=item.quality
+        )
     return entries
 
 
@@ -132,6 +137,7 @@ class _Found:
         self._encoder = encoder
         self._values: Array | None = None
         self._miniatures = np.empty((count, *MINIATURE_SHAPE), np.uint8) if photos else None
+        self._qualities = np.empty((count, len(Quality._fields))) if photos else None
         self._has_vector = np.zeros(count, bool)
         self._notes: Counter[str] = Counter()
         self._long = 0
@@ -153,8 +159,8 @@ class _Found:
         positions = self.positions[digest]
         self._values[positions] = entry.vector
         self._has_vector[positions] = True
-        if self._miniatures is not None and entry.miniature is not None:
-            self._miniatures[positions] = entry.miniature
+        if self._miniatures is not None and self._qualities is not None:
+            self._miniatures[positions], self._qualities[positions] = entry.miniature, entry.quality
         self._notes.update(dict.fromkeys(entry.notes, len(positions)))
         self._long += entry.is_long * len(positions)
 
@@ -176,8 +182,8 @@ class _Found:
         notes = notes + [f"{note} ({counted(count, self.noun)})." for note, count in sorted(self._notes.items())]
         if self._long:
             notes.append(f"Longer than the model takes at once, and read in parts ({counted(self._long, 'text')}).")
-        miniatures = None if self._miniatures is None else self._miniatures[kept]
-        return Vectors(self._values[kept], embedding, miniatures, self._problems, tuple(notes))
+        miniatures, qualities = (None if each is None else each[kept] for each in (self._miniatures, self._qualities))
+        return Vectors(self._values[kept], embedding, miniatures, qualities, self._problems, tuple(notes))
 
 
 class Item(NamedTuple):
@@ -186,6 +192,7 @@ class Item(NamedTuple):
     miniature: Array | None = None
     notes: tuple[str, ...] = ()
     problem: str = ""
+    quality: tuple[float, ...] = ()
 
 
 def batches(request: Request, positions: list[int]) -> Iterator[list[Item]]:
@@ -223,12 +230,12 @@ def _decoded(photos: Photos, request: Request, positions: list[int]) -> Iterator
     as_they_are = ReadingOptions()
 
     def item_at(position: int) -> Item:
-        decoded = decode(photos.sources[request.rows[position]], request.ids[position], as_they_are)
+        decoded = decode(photos.sources[request.rows[position]], request.ids[position], as_they_are, measured=True)
         if decoded.pixels is None:
             return Item(position, problem=decoded.problem)
         image = rgb_image(decoded.pixels)
         miniature = image.resize(MINIATURE_SHAPE[:2], Image.Resampling.BICUBIC)
-        return Item(position, image, np.asarray(miniature), decoded.notes)
+        return Item(position, image, np.asarray(miniature), decoded.notes, quality=decoded.quality or ())
 
     Image.init()
     step = min(request.threads, _MOST_DECODERS)

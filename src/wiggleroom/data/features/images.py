@@ -19,8 +19,8 @@ from wiggleroom.formats.reading import ImageSource
 _BATCH = 64
 
 
-def decode_all(sources: list[ImageSource], ids: list[str], reading: Reading) -> tuple[Array, dict[int, str]]:
-    """The readable images in one array, and what is wrong with each of the others, by its position in `sources`."""
+def decode_all(sources: list[ImageSource], ids: list[str], reading: Reading) -> tuple[Array, Array, dict[int, str]]:
+    """The readable images in one array, their qualities, and what is wrong with each other one, by its position."""
     Image.init()
     with warnings.catch_warnings(action="ignore"):  # Pillow warns of large images and odd metadata; we judge both.
         size = _size_of_first(sources, ids, reading)
@@ -32,7 +32,8 @@ def decode_all(sources: list[ImageSource], ids: list[str], reading: Reading) -> 
         reading.note("converted images", f"{note} ({counted(count, 'image')}).")
     problems = {position: image.problem for position, image in enumerate(images) if image.problem}
     readable = [image.pixels for image in images if image.pixels is not None]
-    return _stacked(readable, reading), problems
+    qualities = np.array([image.quality for image in images if image.pixels is not None])
+    return _stacked(readable, reading), qualities, problems
 
 
 def _size_of_first(sources: list[ImageSource], ids: list[str], reading: Reading) -> tuple[int, ...]:
@@ -49,7 +50,7 @@ def _decode_in_threads(
 ) -> list[Decoded]:
     def decode_batch(start: int) -> list[Decoded]:
         positions = range(start, min(start + _BATCH, len(sources)))
-        return [decode(sources[at], ids[at], reading.options, expected_size=size) for at in positions]
+        return [decode(sources[at], ids[at], reading.options, expected_size=size, measured=True) for at in positions]
 
     images: list[Decoded] = []
     pool = ThreadPoolExecutor(reading.threads)

@@ -37,7 +37,7 @@ def make_features(described: Described, reading: Reading, problems: Problems) ->
     if reading.options.embed is not None or "embed" in problems.fix:
         return _embedded(described, reading, problems)
     roles, status = described.roles, described.status
-    x, feature_names = _as_numbers(described, reading, problems)
+    x, feature_names, qualities = _as_numbers(described, reading, problems)
     given, channels_first = arranged(x, reading)
     rows_given = status.used
     x, dropped_rows, medians = completed(given, rows_given, feature_names, reading, problems)
@@ -70,7 +70,9 @@ def make_features(described: Described, reading: Reading, problems: Problems) ->
         notes += [note("raw pixels", _RAW_PIXELS)] if isinstance(roles.samples, Photos) else []
     reading.notes.extend(notes)
     data = _labelled(described, _inputs(roles, transform, rows, reading), features, transform, classes, reading)
-    return replace(data, as_given=_as_given(given, np.searchsorted(rows_given, rows), rows, transform, roles))
+    kept = np.searchsorted(rows_given, rows)
+    qualities = None if qualities is None else qualities[kept]
+    return replace(data, qualities=qualities, as_given=_as_given(given, kept, rows, transform, roles))
 
 
 def _embedded(described: Described, reading: Reading, problems: Problems) -> LabelledData:
@@ -92,7 +94,7 @@ def _embedded(described: Described, reading: Reading, problems: Problems) -> Lab
     reading.notes.extend(notes)
     roles = replace(described.roles, shown=texts_shown(inputs, described.roles.shown))
     data = _labelled(replace(described, roles=roles), inputs, features, transform, classes, reading)
-    return replace(data, miniatures=vectors.miniatures, embedded=embedded)
+    return replace(data, miniatures=vectors.miniatures, qualities=vectors.qualities, embedded=embedded)
 
 
 def _classes(described: Described, reading: Reading) -> tuple[Classes, list[Note]]:
@@ -119,17 +121,18 @@ def _labelled(
     )
 
 
-def _as_numbers(described: Described, reading: Reading, problems: Problems) -> tuple[Array, list[str]]:
-    """The rows in use as one array and, for a table, the column of each feature."""
+def _as_numbers(described: Described, reading: Reading, problems: Problems) -> tuple[Array, list[str], Array | None]:
+    """The rows in use as one array; for a table, the column of each feature; and for photos, their qualities."""
     samples, status = described.roles.samples, described.status
     rows = status.used
     if isinstance(samples, TableRows):
-        return table_features(described, reading, problems)
+        return *table_features(described, reading, problems), None
     if isinstance(samples, Photos):
-        pixels, unreadable = decode_all([samples.sources[row] for row in rows], list(status.ids[rows]), reading)
+        sources = [samples.sources[row] for row in rows]
+        pixels, qualities, unreadable = decode_all(sources, list(status.ids[rows]), reading)
         status.skip({int(rows[position]): reason for position, reason in unreadable.items()})
-        return pixels, []
-    return samples if len(rows) == len(samples) else samples[rows], []
+        return pixels, [], qualities
+    return samples if len(rows) == len(samples) else samples[rows], [], None
 
 
 def _as_given(given: Array, positions: Array, rows: Array, transform: Transform, roles: Roles) -> AsGiven | None:

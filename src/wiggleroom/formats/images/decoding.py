@@ -19,6 +19,7 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.formats.images.arrays import WHITE, resize_note, resized
 from wiggleroom.formats.images.pixels import has_deep_planes, open_file, open_image, pixels_of
+from wiggleroom.formats.images.quality import Quality, quality_of
 from wiggleroom.formats.images.sixteen_bit import deep_tiff_page, is_deep_netpbm, netpbm_pixels, tiff_pixels
 from wiggleroom.formats.limits import MOST_PIXELS, check_size
 from wiggleroom.formats.reading import ImageSource
@@ -31,6 +32,7 @@ class Decoded:
     size: tuple[int, ...] = ()  # (height, width) before any resizing
     notes: tuple[str, ...] = ()
     problem: str = ""  # why it cannot be read
+    quality: Quality | None = None  # before any resizing, if it is to be `measured`
 
 
 def decode(
@@ -40,6 +42,7 @@ def decode(
     *,
     expected_size: tuple[int, ...] | None = None,
     room_for: int = 0,
+    measured: bool = False,
 ) -> Decoded:
     """Decode and resize an image.
 
@@ -74,10 +77,11 @@ def decode(
     except Exception as error:  # Decoders raise many kinds.
         return Decoded(problem=f"the image is damaged: {error}")
     size = pixels.shape[:2]
+    quality = quality_of(pixels) if measured else None
     if wanted_size is not None and size != wanted_size:
         pixels = resized(pixels, wanted_size, options.fit)
         notes.append(resize_note(wanted_size, options.fit))
-    return Decoded(pixels, size, tuple(notes))
+    return Decoded(pixels, size, tuple(notes), quality=quality)
 
 
 @dataclass(frozen=True)
