@@ -1,13 +1,26 @@
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris
+from PIL import Image, ImageDraw
+from scipy.ndimage import gaussian_filter, uniform_filter1d
+from sklearn.datasets import load_iris, load_sample_image
 
 import wiggleroom as wr
 from tests.quality.photos import alternating, embedded, photos
+from wiggleroom.embedding import embedder
 from wiggleroom.findings.outliers import KIND
+from wiggleroom.formats.images.decoding import decode
 from wiggleroom.results.result import result_of
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+# Its vectors know nothing of how a photo looks.
+ENCODER = """
+import zlib
+import numpy as np
+
+def encode(images):
+    return np.array([np.random.default_rng(zlib.crc32(image.tobytes())).normal(size=24) for image in images])
+"""
 
 
 def audit(*data, **options):
@@ -36,6 +49,74 @@ def with_junk():
 
 def test_noise_and_blank_images_are_flagged():
     assert flagged(with_junk(), alternating(400)) == list(range(37))
+
+
+def reasons(result):
+    samples = result.samples
+    assert samples["outlier_reason"].notna().tolist() == samples["outlier"].tolist()
+    return samples["outlier_reason"].dropna().to_dict()
+
+
+def test_each_outlier_has_its_reason():
+    expected = dict.fromkeys(range(30), "noise") | dict.fromkeys(range(30, 37), "blank")
+    assert reasons(audit(with_junk(), alternating(400))) == expected
+    x = normal(1000, 40)
+    x[:20], x[20] = x[0] + 0.1 * normal(20, 40, seed=1), 9 * x[20]
+    assert reasons(audit(x, np.arange(1000) % 10)) == dict.fromkeys(range(20), "batch") | {20: "far"}
+
+
+def crops(count):
+    """Of a real photo, with a placeholder, two blurred, a shaken and two dark ones first."""
+    scene, random = load_sample_image("china.jpg"), np.random.default_rng(0)
+    corners = random.integers((150, 0), (290, 500), (count, 2))
+    x = np.array([scene[top : top + 128, left : left + 128] for top, left in corners])
+    placeholder = Image.new("RGB", (128, 128), "lightgrey")
+    ImageDraw.Draw(placeholder).text((20, 55), "Image not found", "black")
+    x[0] = placeholder
+    x[1], x[2] = gaussian_filter(x[1], (2, 2, 0)), gaussian_filter(x[2], (5, 5, 0))
+    x[3] = uniform_filter1d(x[3], 21, axis=1)
+    x[4], x[5] = x[4] // 5, x[5] // 20
+    return x
+
+
+SPOILT = dict(enumerate(["blank", "blurred", "blurred", "blurred", "dark", "dark"]))
+
+
+def saved(x, folder):
+    for row, pixels in enumerate(x):
+        path = folder / "ab"[row >= len(x) // 2] / f"{row:02}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path, compress_level=0)
+    return folder
+
+
+@pytest.mark.parametrize("size", [None, 16])
+def test_spoilt_photos_are_judged_at_their_own_size(tmp_path, size):
+    x = crops(60)
+    folder = saved(x, tmp_path / "photos")
+    (folder / "b" / "99.png").write_text("damaged")
+    samples = audit(folder, size=size).samples
+    assert samples["outlier_reason"].dropna().to_dict() == SPOILT
+    assert reasons(audit(x, alternating(60), size=size)) == SPOILT
+
+
+def test_a_second_audit_of_embedded_photos_judges_them_without_decoding(tmp_path, monkeypatch):
+    folder = saved(crops(60), tmp_path / "photos")
+    (tmp_path / "encoder.py").write_text(ENCODER)
+    result = audit(folder, embed=f"{tmp_path / 'encoder.py'}:encode")
+    assert reasons(result) == SPOILT
+    assert "3 are blurred, 2 are dark and 1 is blank or nearly so" in " ".join(repr(result).split())
+    assert result.report(tmp_path / "report.html").read_text().count("<figcaption>blurred") == 3
+    decoded = []
+    monkeypatch.setattr(embedder, "decode", lambda *given, **named: decoded.append(1) or decode(*given, **named))
+    assert reasons(audit(folder, embed=f"{tmp_path / 'encoder.py'}:encode")) == SPOILT
+    assert len(decoded) < 5  # A few show that the function is the same.
+
+
+def test_a_class_of_dark_or_blurred_photos_is_real():
+    x, y = crops(66)[6:], np.arange(60) // 20
+    x[y == 1], x[y == 2] = x[y == 1] // 5, gaussian_filter(x[y == 2], (0, 3, 3, 0))
+    assert flagged(x, y) == []
 
 
 def test_embedded_junk_is_known_by_its_pixels():

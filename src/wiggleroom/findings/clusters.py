@@ -9,7 +9,6 @@ lists of ever thinner random parts of the data.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,7 +23,7 @@ _THINNING = 4
 _COARSEST = 64  # samples, among which the dimension is judged
 _LEAST_SIZE = 4
 _TIGHT = 1.75  # The gap is so many times the mean link,
-_CHANCE = 100.0  # or this root of it in few dimensions, where samples often huddle by chance;
+_CHANCE = 300.0  # or this root of it in few dimensions, where samples often huddle by chance;
 _APART = 1.2  # and so many times the longest link.
 _CLASS_SHARE = 0.6  # More of a class is no cluster, but the class itself.
 _DATA_SHARE = 0.2  # Nor is more of all the data.
@@ -45,7 +44,13 @@ class Clusters(NamedTuple):
     could_be_seen: bool
 
 
-def measured_columns(values: Array) -> Array:
+class _Set(NamedTuple):
+    samples: Array
+    gap: float  # inf if no link leaves it
+    longest: float  # of its links
+
+
+def _measured_columns(values: Array) -> Array:
     """Those that take many values."""
     some = np.sort(values[:: max(1, len(values) // _ROWS_LOOKED_AT)], axis=0)
     return np.flatnonzero((some[1:] != some[:-1]).sum(axis=0) >= min(_FEW_VALUES, len(some) // 2))
@@ -56,7 +61,7 @@ def ranked_columns(values: Array) -> Array | None:
 
     Each value becomes its rank among the column's values, spread at random over the step to the next.
     """
-    columns = measured_columns(values)
+    columns = _measured_columns(values)
     if len(columns) > _MOST_COLUMNS:
         return None
     ranked = np.random.default_rng(0).random((len(values), max(len(columns), 1)), np.float32)  # or mere noise
@@ -74,31 +79,35 @@ def clusters_across(
     Only the `members` are linked. Their `own` lists and those of the `held`-out samples name members.
     """
     order = np.random.default_rng(0).permutation(members)
-    sizes = np.bincount(labels[members])
+    sizes, most = np.bincount(labels[members]), _DATA_SHARE * len(members)
 
     def thinned(count: int) -> _Links:
         some, places = order[:count], np.arange(count)
         found = nearest_lists(values[some], places, places, LIST_LENGTH, runner.step(f"thinned-{count}", "Clusters"))
         return some, found._replace(index=np.where(found.index < 0, -1, some[found.index]))
 
-    def clusters(links: list[_Links]) -> list[tuple[Array, float]]:
-        found = _tight_sets(_spanning_tree(links, len(labels)), tightness, _DATA_SHARE * len(members))
-        return [(cluster, gap) for cluster, gap in found if not _is_a_class(labels[cluster], sizes)]
+    def clusters(links: list[_Links]) -> list[_Set]:
+        found = _tight_sets(_spanning_tree(links, len(labels)), tightness, most)
+        return [one for one in found if not _is_a_class(labels[one.samples], sizes)]
 
     count = min(_COARSEST, len(members))
     links = [(members, own), thinned(count)]
-    tightness = max(_TIGHT, _CHANCE ** (1 / max(1, dimension_of(links[1][1].distance[:, : count - 1]))))
+    dimension = dimension_of(links[1][1].distance[:, : count - 1], steady=0.5)
+    tightness = max(_TIGHT, _CHANCE ** (1 / max(1, dimension)))
     found = clusters(links)
-    if any(len(cluster) > LIST_LENGTH for cluster, _ in found):  # Its gap may be narrower than it seems so far.
-        counts = takewhile(lambda fewer: fewer > count, (len(members) // _THINNING**step for step in range(1, 99)))
-        found = clusters([*links, *map(thinned, counts)])
+    if any(len(one.samples) > LIST_LENGTH for one in found):  # Its gap may be narrower than it seems so far.
+        fewer = len(members)
+        while (fewer := fewer // _THINNING) > count:
+            links.append(thinned(fewer))
+        found = clusters(links)
 
     first, gaps = np.full(len(labels), -1), np.zeros(len(labels))
-    for cluster, gap in found:
-        first[cluster], gaps[cluster] = cluster.min(), gap
+    for samples, gap, longest in found:
+        if gap > tightness * longest or (first[samples] < 0).any():  # or else it is clusters that lie side by side
+            first[samples], gaps[samples] = samples.min(), gap
     nearest = held.index[:, 0]
     held_out = np.where(held.distance[:, 0] < gaps[nearest] / tightness, first[nearest], -1)
-    return Clusters(first, held_out, _DATA_SHARE * len(members) >= _LEAST_SIZE and values.shape[1] >= _LEAST_COLUMNS)
+    return Clusters(first, held_out, could_be_seen=most >= _LEAST_SIZE and values.shape[1] >= _LEAST_COLUMNS)
 
 
 def _is_a_class(labels: Array, class_sizes: Array) -> bool:
@@ -118,8 +127,8 @@ def _spanning_tree(links: list[_Links], count: int) -> sparse.coo_array:
     return sparse.coo_array(minimum_spanning_tree(sparse.csr_matrix(graph)))
 
 
-def _tight_sets(tree: sparse.coo_array, tightness: float, most: float) -> Iterator[tuple[Array, float]]:
-    """Each with its gap, and after any that lie within it. A set that no link leaves has an infinite gap."""
+def _tight_sets(tree: sparse.coo_array, tightness: float, most: float) -> Iterator[_Set]:
+    """Each after any that lie within it."""
     sets = [[sample] for sample in range(tree.shape[0])]
     home = list(range(len(sets)))
     total, longest = [0.0] * len(sets), [0.0] * len(sets)
@@ -131,11 +140,11 @@ def _tight_sets(tree: sparse.coo_array, tightness: float, most: float) -> Iterat
             if _LEAST_SIZE <= size <= most and length > max(
                 tightness * total[name] / (size - 1), _APART * longest[name]
             ):
-                yield np.array(sets[name]), length
+                yield _Set(np.array(sets[name]), length, longest[name])
         for sample in sets[small]:
             home[sample] = large
         sets[large] += sets[small]
         sets[small] = []
         total[large] += total[small] + length
         longest[large] = length
-    yield from ((np.array(left), np.inf) for left in sets if _LEAST_SIZE <= len(left) <= most)
+    yield from (_Set(np.array(left), np.inf, 0) for left in sets if _LEAST_SIZE <= len(left) <= most)

@@ -56,15 +56,18 @@ def neighbor_lists(audit: Audit) -> NeighborLists:
     return NeighborLists(np.where(stored["row"] < 0, -1, audit.data.positions(stored["row"])), stored["distance"])
 
 
-def dimension_of(distances: Array) -> float:
-    """Levina and Bickel's estimate, from the last quarter of the lists, which copies seldom reach. 0 if unknown."""
+def dimension_of(distances: Array, steady: float = 0.9) -> float:
+    """Levina and Bickel's estimate, from the last quarter of the lists, which copies seldom reach. 0 if unknown.
+
+    The distances are taken to grow steadily in this share of the lists, and the others may leap a gap.
+    """
     last = distances.shape[1]
     first = last * 3 // 4
     if first < 2 or not (distances[:, first - 1] > 0).any():
         return 0.0
     usable = distances[distances[:, first - 1] > 0]
     growth = np.log(usable[:, -1]) - np.log(usable[:, first - 1])
-    mean = float(np.minimum(growth, np.quantile(growth, 0.9)).mean())
+    mean = float(np.minimum(growth, np.quantile(growth, steady)).mean())
     return float(np.sum(1 / np.arange(first, last))) / mean if mean else np.inf
 
 

@@ -12,6 +12,7 @@ from wiggleroom.formats.images.arrays import rgb_image
 
 LEAST_PHOTO_SIDE = 64  # A smaller image is a thumbnail, which shows no blur.
 _JUDGED_SIDE = 256  # the shorter one
+_OVERSAMPLING = 3  # Of a larger photo, not every pixel need be looked at.
 _BRIGHTEST = 0.99  # a quantile
 _STRONGEST = 1 / 500  # of the pixels; a photo is sharp if some part of it is
 _FINE, _COARSE = 2, 8  # pixels
@@ -29,7 +30,8 @@ def quality_of(pixels: Array) -> Quality:
     """From what a decoder gives."""
     if min(pixels.shape[:2]) < LEAST_PHOTO_SIDE:
         return Quality()
-    image = rgb_image(pixels)
+    step = max(1, min(pixels.shape[:2]) // (_OVERSAMPLING * _JUDGED_SIDE))
+    image = rgb_image(pixels[::step, ::step])
     if (shrink := _JUDGED_SIDE / min(image.size)) < 1:
         size = (round(image.width * shrink), round(image.height * shrink))
         image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=1.5)
