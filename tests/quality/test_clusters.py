@@ -107,6 +107,6 @@ def test_clusters_are_told_and_shown_but_nothing_is_dropped_for_them(tmp_path):
     result = audit(x, patient % 2, held)
     assert "120 of 120 test samples lie in 20 tight clusters with training samples" in said(result)
     assert "split by group" in said(result) and "leaks." not in said(result)
-    page = result.report(tmp_path / "report.html").read_text()
+    page = wr.write_report(result, tmp_path / "report.html").read_text()
     assert page.count("a cluster of 6 held-out and 24 training samples") == page.count("<small>held out</small>") == 6
     assert len(wr.clean(result, leaks=True, quiet=True)) == 0

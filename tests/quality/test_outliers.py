@@ -106,7 +106,7 @@ def test_a_second_audit_of_embedded_photos_judges_them_without_decoding(tmp_path
     result = audit(folder, embed=f"{tmp_path / 'encoder.py'}:encode")
     assert reasons(result) == SPOILT
     assert "3 are blurred, 2 are dark and 1 is blank or nearly so" in " ".join(repr(result).split())
-    assert result.report(tmp_path / "report.html").read_text().count("<figcaption>blurred") == 3
+    assert wr.write_report(result, tmp_path / "report.html").read_text().count("<figcaption>blurred") == 3
     decoded = []
     monkeypatch.setattr(embedder, "decode", lambda *given, **named: decoded.append(1) or decode(*given, **named))
     assert reasons(audit(folder, embed=f"{tmp_path / 'encoder.py'}:encode")) == SPOILT
