@@ -32,7 +32,7 @@ from wiggleroom.results.schema import Section
 _SEES_CLUSTERS = "sees_clusters"  # a detail of the entry
 _WORTH_SPLITTING = 0.01  # the clustered share from which the verdict gives advice
 _SHOWN_CLUSTERS = 6
-_SHOWN_MEMBERS = 3
+_SHOWN_MEMBERS = 2
 
 
 class Leaks(Section):

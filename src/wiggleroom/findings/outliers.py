@@ -51,7 +51,7 @@ _LEAST_FEATURES = 32  # for a vector to be called constant
 _EVEN_SPREADS = 1.2  # the upper quartile over the lower
 
 # Of a photo's `Quality`: the share of the usual, and the value, that it must both be under.
-_PLAIN = (0.35, 2.0)
+_PLAIN = (0.35, 2.5)
 _DARK = (0.4, 0.35)
 _BLURRED = (0.45, 0.5)
 
@@ -61,7 +61,7 @@ _REASONS = {
     "blank": "blank or nearly so",
     "dark": "dark",
     "blurred": "blurred",
-    "noise": "like noise",
+    "noise": "as rough as noise",
     "far": "far from every class",
     "batch": "in a tight batch of no one class",
 }
@@ -262,7 +262,7 @@ def _cards(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[Bloc
     reasons = _reasons(result)
     first = cases.head(KIND.queues[0].shown)
     shown = [
-        Card([cards.item("", row)], f"{reasons.get(row, 'unlike the rest')}, score {score:.2f}")
+        Card([cards.item("", row)], reasons.get(row, f"score {score:.2f}"))
         for row, score in zip(first["row"], first["score"], strict=True)
     ]
     return [*first_and_folded(Groups(shown), MOST_IN_VIEW)]
