@@ -11,6 +11,7 @@ from wiggleroom.perception.observer import steps_within
 from wiggleroom.report.verdict import statements
 from wiggleroom.results.result import result_of
 from wiggleroom.robustness import floor
+from wiggleroom.robustness.verdict import who_beats
 
 
 def audited(x, y=None, **options):
@@ -41,14 +42,14 @@ def test_the_floor_is_never_above_the_ceiling_of_the_same_samples(seed):
 @pytest.mark.parametrize("name", CASES)
 def test_hard_data_gets_a_floor(name):
     summary = audited(*case(name), epsilon="l2:0", floor_samples=20).summary["floor"]
-    assert summary["requested"][0]["certified"] <= summary["accuracy"] < 0.8  # The labels are random.
+    assert summary["requested"][0]["certified"] <= summary["requested"][0]["accuracy"] < 0.8  # The labels are random.
 
 
 def test_each_sample_is_proved_as_by_a_classifier_that_never_saw_it_or_its_copies():
     x, y = blobs(30, 4)
     x[3] = x[0]
     y[-1] = 3
-    proofs = floor.proofs_of(result_of(audited(x, y, softness=0.5)))
+    proofs = floor.Proofs(**result_of(audited(x, y, softness=0.5)).arrays("floor-training-300-0.5"))
     apart = cdist(x, x, "chebyshev")
     for row in range(29):
         rest = (apart[row] > 0) | (y != y[row])
@@ -87,9 +88,8 @@ def test_a_folder_keeps_its_proofs_and_answers_the_latest_radii(tmp_path, monkey
     monkeypatch.setattr(floor, "prove", lambda *given: calls.append(given[3:5]) or prove(*given))
     first = audited(x, y, out=tmp_path, epsilon="l2:0.2", floor_samples=50).summary["floor"]
     later = wr.audit(x, y, out=tmp_path, only="linf", epsilon=["linf:0.1", "l2:0.2"]).summary["floor"]
-    assert later["requested"][1:] == first["requested"] and calls == [(50, None)]
-    low, high = first["requested"][0]["interval"]
-    assert (first["set"], first["samples"]) == ("training", 50) and low < first["requested"][0]["certified"] < high
+    assert later["requested"][1]["proved"] >= first["requested"][0]["proved"] > 0.7 and calls == [(50, None)]
+    assert (first["set"], first["samples"]) == ("training", 50)
     held = audited(x, y, out=tmp_path, against=(x[:30] + 0.1, y[:30]), softness=2, epsilon="l2:1").summary["floor"]
     assert (held["set"], held["samples"], held["softness"]) == ("held-out", 30, 2)
     alone = wr.audit(x[:30] + 0.1, y[:30], only="linf", epsilon="l2:1").summary["ceiling"]["requested"][0]
@@ -99,9 +99,8 @@ def test_a_folder_keeps_its_proofs_and_answers_the_latest_radii(tmp_path, monkey
 
 def test_each_radius_gets_a_sentence_that_decides(digits):
     result = audited(*digits, epsilon=["l2:0.1", "l2:0.7", "l2:1.3"])
-    verdicts = [line.text.split()[0] for line in statements(result_of(result)) if line.topic.startswith("At L2")]
     assert all(words in repr(result) for words in ("0.1 is within reach", "0.7 is an open", "1.3 is out of reach"))
-    assert verdicts == ["Within", "Open", "Out"] and "is proved to keep" in said(result)
+    assert all(words in said(result) for words in ("0.1 is within reach", "0.7 is an open", "1.3 is out of reach"))
     assert 0 == result.summary["floor"]["latent_depth"]["min"] < result.summary["floor"]["latent_depth"]["median"]
 
 
@@ -119,9 +118,9 @@ def test_a_model_is_held_against_the_floor_only_on_the_same_set(digits, tmp_path
 
     result = wr.audit(x[:1500], y[:1500], only="floor,ceiling", epsilon="l2:0.5", quiet=True)
     wr.models.probe(result, {"net": torch.nn.Sequential(torch.nn.Flatten(), linear)}, epsilon="l2:0.5", draws=1)
-    assert "so the model is the limit: net" in said(result)
+    assert "our hull classifier is proved to keep" in who_beats(result_of(result), "net", 0)
     assert {"net, attacked", "proved: hull", "out of reach"} <= set(drawn(result, "ceiling-l2"))
     folder = result.save(tmp_path)
     held = wr.audit(x[:1500], y[:1500], only="floor", epsilon="l2:0.5", against=(x[1500:], y[1500:]), out=folder)
-    assert "net" not in said(held) and "net, attacked" not in drawn(held, "ceiling-l2-held-out")
+    assert not who_beats(result_of(held), "net", 0) and "net, attacked" not in drawn(held, "ceiling-l2-held-out")
     assert "proved: hull" not in drawn(held, "ceiling-l2")

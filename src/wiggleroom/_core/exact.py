@@ -15,8 +15,10 @@ def typed(value: Any, name: str = "A setting") -> Fraction:
     """The fraction that a number stands for: 0.02 is 1/50, and both "8/255" and 8 / 255 are 8/255."""
     try:
         if isinstance(value, str):
-            float(value.partition("/")[0]).as_integer_ratio()  # Refuses 1e999999999 before it is expanded.
-            return Fraction(value.replace(" ", ""))
+            over, bar, under = value.replace(" ", "").partition("/")
+            for part in (over, under or "1"):
+                float(part).as_integer_ratio()  # Refuses 1e999999999 before it is expanded.
+            return Fraction(over) / Fraction(under if bar else 1)
         if isinstance(value, Rational):
             return Fraction(int(value.numerator), int(value.denominator))
         if isinstance(value, np.float32):

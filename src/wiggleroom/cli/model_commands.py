@@ -46,7 +46,6 @@ def probe(
     from wiggleroom.results.probes import Probes
     from wiggleroom.results.schema import DataSummary
     from wiggleroom.results.store import Store
-    from wiggleroom.robustness.verdict import models_against_floor
 
     models = _named(model, "--model")
     call = _words(options, model or [], data)
@@ -64,7 +63,7 @@ def probe(
         probe_models(audited, models, options)
         save(audited, target, overwrite=overwrite, report=not no_report)
     probed = {name: audited[Probes].models[name] for name in models}
-    statements = [*probe_statements(probed, audited[DataSummary]), *models_against_floor(audited, list(models))]
+    statements = list(probe_statements(probed, audited[DataSummary]))
     said = probe_verdict(audited, list(models), call, is_gated=bool(gates))
     figures = statements if details else None
     end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)

@@ -70,6 +70,15 @@ def rough_percent(share: float, rounding: Callable[[Decimal], int] = round) -> s
     return f"{float(rounded):g}%"
 
 
+def at_least(share: float) -> str:
+    """A lower bound, rounded so that it stays one, and alike wherever it stands."""
+    return rough_percent(share, math.floor)
+
+
+def at_most(share: float) -> str:
+    return rough_percent(share, math.ceil)
+
+
 def in_steps(count: float | None) -> str:
     return f"{number(count)} {'step' if count == 1 else 'steps'}"
 

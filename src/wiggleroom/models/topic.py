@@ -14,7 +14,7 @@ from wiggleroom.models.evidence import in_points, masking_remedy, model_chapters
 from wiggleroom.results.probes import AttackedAccuracy, Difference, ProbeRecord, Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
-from wiggleroom.robustness.verdict import proved_at, proved_reach
+from wiggleroom.robustness.verdict import proved_reach, who_beats
 
 _NAMED_SAMPLES = 2
 
@@ -63,13 +63,9 @@ def _about(name: str, model: ProbeRecord, result: Result) -> Finding:
     kept = [f"{_kept(one)}{_likely(one.interval)} at {threat_words(one, data)}" for one in model.attacks or ()]
     if kept:
         text += f" Under attack it keeps {joined(kept)}."
-    within_reach = []
-    for attack in model.attacks or ():
-        proved = proved_at(result, model.set, attack.norm, attack.epsilon)
-        if proved is not None and attack.accuracy < proved.interval[0]:
-            within_reach.append(f"{rough_percent(proved.share, math.floor)} at {threat_words(attack, data)}")
-    if within_reach:
-        text += f" The model is the limit: the data allows {joined(within_reach)}."
+    beaten = [who_beats(result, name, number) for number in range(len(model.attacks or ()))]
+    if any(beaten):
+        text += f" It can be beaten: {'; '.join(filter(None, beaten))}."
     return Finding("Model", text, ["models"])
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 
 from wiggleroom import topics
@@ -99,6 +98,6 @@ def _next_step(result: Result, found: Sequence[Finding], is_portable: bool) -> N
     if any(finding.tone == "problem" and chapters & set(finding.chapters) for finding in found):
         return NextStep(f"{first}review the findings to keep, relabel or drop each", command("review", folder))
     proved = proved_reach(result)
-    attack = ["--epsilon", f"l2:{rough_number(proved.radius, math.floor)}".replace(",", "")] if proved else []
+    attack = ["--epsilon", f"l2:{rough_number(proved.radius)}".replace(",", "")] if proved else []
     probe = command("probe", folder, "--model", "mine=model.onnx", *attack)
     return NextStep(f"{first}test your own model, with its file in place of model.onnx", probe)

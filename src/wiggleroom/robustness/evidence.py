@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wiggleroom._core.errors import counted
-from wiggleroom._core.types import Array, Arrays
+from wiggleroom._core.types import Arrays
 from wiggleroom.display.blocks import Block, Chapter, Figures, Grid, Statements, Table, Text, Tile, Tiles
 from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.drawing import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, canvas, in_percent, legend, short
@@ -18,23 +18,15 @@ from wiggleroom.findings.copies.finding import Duplicates
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.robustness.ceiling import CEILING_PART, CEILINGS, RADII_PART, L2Ceiling, Radii
-from wiggleroom.robustness.floor import (
-    FLOOR_PART,
-    HULL,
-    Floor,
-    classifiers,
-    held_out_ceiling,
-    proofs_of,
-    share_interval,
-)
+from wiggleroom.robustness.floor import FLOOR_PART, Floor, at_hand, held_out_ceiling
 from wiggleroom.robustness.separation import SEPARATIONS
+from wiggleroom.robustness.units import UNITS_PART
 from wiggleroom.robustness.verdict import (
     attacked_models,
     floor_statements,
     radius_statements,
     room_findings,
     room_statements,
-    set_size,
 )
 from wiggleroom.robustness.without_conflicts import WithoutConflicts
 
@@ -56,9 +48,9 @@ _ABOUT_CEILING = (
     "--epsilon narrows that at one radius."
 )
 _ABOUT_FLOOR = (
-    "The floor, in green with its 95% interval, is what a classifier with no training is proved to keep on samples "
-    "that are new to it. A model under it is limited by itself and not by the data. Between floor and ceiling the "
-    "question is open, and neither promises what training will do."
+    "The floor, in green, is what our own simple classifiers are proved to keep on samples that are new to them. Where "
+    "only a random sample was proved, the line is the lower end of its 95% interval. A model clearly under the floor "
+    "can be beaten. Between floor and ceiling the question is open, and neither promises what training will do."
 )
 
 
@@ -82,7 +74,7 @@ def _figure(result: Result, norm: str, which: str, curve: Arrays) -> Figure:
     if curve:
         _draw_ceiling(axes, curve)
     if floor is not None and floor.set == which:
-        _draw_floor(axes, result, norm, curve["epsilon"][-1] if curve else 0)
+        _draw_floor(axes, result, norm, curve)
         axes.axhline(floor.largest_class_share, color=GREY, linestyle=":", label="always the largest class")
     elif radii is not None:
         axes.axhline(radii.largest_class_share, color=GREY, linestyle=":", label="always the largest class")
@@ -116,22 +108,37 @@ def _draw_ceiling(axes: Axes, curve: Arrays) -> None:
     axes.step(epsilon, curve["at_least"], where="pre", color=BLUE, linewidth=1, label="the ceiling's lower bound")
 
 
-def _draw_floor(axes: Axes, result: Result, norm: str, reach: float) -> None:
-    proofs = proofs_of(result)
-    count = len(proofs.rows)
-    for certified in classifiers(proofs, norm, int(np.prod(result[DataSummary].shape))):
-        epsilon = np.linspace(0, reach or 1.05 * certified.radii.max() or 1, 129)
-        hits: Array = count - np.searchsorted(np.sort(certified.radii), epsilon, side="right")
-        low, high = np.transpose([share_interval(int(some), count, set_size(result)) for some in hits])
+def _draw_floor(axes: Axes, result: Result, norm: str, curve: Arrays) -> None:
+    """Each line is what may be said of the whole set, as in the verdict. A sample's interval lies above it."""
+    classifiers = at_hand(result)
+    drawn = [
+        one
+        for one in classifiers.classifiers[1:]
+        if not one.is_tuned and (norm, one.name) != ("l2", "nearest neighbour")
+    ]
+    reach = curve["epsilon"][-1] if curve else 1.05 * max(one.radii[norm].max() for one in drawn)
+    epsilon = np.linspace(0, reach or 1, 129)
+    ceiling = curve["at_most"][np.searchsorted(curve["epsilon"], epsilon, side="right") - 1] if curve else 1
+    for one, style in zip(drawn, ("-", "--", "-."), strict=False):
+        intervals = [classifiers.share(one, one.holds(norm, size)).interval for size in epsilon]
+        low, high = np.minimum(np.transpose(intervals), ceiling)
         axes.fill_between(epsilon, low, high, color=GREEN, alpha=0.18, linewidth=0)
-        style = "-" if certified.classifier == HULL else "--"
-        axes.plot(epsilon, hits / count, style, color=GREEN, label=f"proved: {certified.classifier}")
+        axes.plot(epsilon, low, style, color=GREEN, label=f"proved: {one.name}")
+    asked = [
+        (one.epsilon, one.proved) for one in result[Floor].requested if one.norm == norm and one.proved is not None
+    ]
+    if asked:
+        axes.scatter(*np.transpose(asked), marker="*", color=GREEN, zorder=3, label="proved at --epsilon")
 
 
 def _chapters(result: Result, _: SampleCards) -> Iterator[Chapter]:
     if not any(room_findings(result)):
         return
-    blocks: list[Block] = [Text(_ABOUT_ATTACKS), Tiles(tiles(result))]
+    blocks: list[Block] = [
+        *(Text(found.text) for found in room_findings(result)),
+        Text(_ABOUT_ATTACKS),
+        Tiles(tiles(result)),
+    ]
     blocks.append(Statements([*floor_statements(result), *radius_statements(result)]))
     if L2Ceiling in result:
         blocks.append(Text(_ABOUT_CEILING))
@@ -191,7 +198,7 @@ def _ceiling_by_class(result: Result) -> Table:
 
 
 TOPIC = Topic(
-    parts=(CEILING_PART, RADII_PART, FLOOR_PART),
+    parts=(UNITS_PART, CEILING_PART, RADII_PART, FLOOR_PART),
     verdict=room_findings,
     statements=lambda result: (*floor_statements(result), *room_statements(result), *radius_statements(result)),
     chapters=_chapters,

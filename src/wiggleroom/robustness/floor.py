@@ -1,4 +1,4 @@
-"""The robust accuracy that is proved to be within reach, by a classifier that needs no training.
+"""The robust accuracy that is proved to be within reach, by the best of a few simple classifiers.
 
 The proofs for each set, sample size and softness are an entry of their own, so none is computed twice. The summary
 shows those of the latest call, at its radii.
@@ -6,12 +6,14 @@ shows those of the latest call, at its radii.
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+from pydantic import Field
 
-from wiggleroom._core.exact import clopper_pearson
 from wiggleroom._core.records import Record
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
@@ -30,15 +32,16 @@ from wiggleroom.results.data_sets import HELD_OUT
 from wiggleroom.results.entry import Entry
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.result import Result
-from wiggleroom.results.schema import AtRadius, Section
+from wiggleroom.results.schema import AtRadius, DataSummary, Section
 from wiggleroom.robustness.ceiling import ceiling_curve, remembered_ceiling
+from wiggleroom.robustness.judging import CONSTANT, AtHand, Classifier, Standing, judge
+from wiggleroom.robustness.linear import LinearProofs, can_train, linear_proofs
 from wiggleroom.robustness.perception import observer_of
 
 _TOLERANCE = 5e-3
 _AT_A_TIME = 4096
-HULL = "hull"
-NEAREST = "nearest neighbour"
 _DEFAULT_SAMPLES = 300
+_FOR_CHOOSING = 150  # further samples, on which the best classifier is chosen
 
 
 class Proofs(NamedTuple):
@@ -51,22 +54,6 @@ class Proofs(NamedTuple):
     nearest_linf: Array
 
 
-class Certified(NamedTuple):
-    classifier: str
-    right: Array
-    radii: Array
-
-
-def classifiers(proofs: Proofs, norm: str, features: int) -> list[Certified]:
-    """Those that have proofs in this norm. An L∞ ball lies within the L2 ball of √d times its radius."""
-    if norm == "l2":
-        return [Certified(HULL, proofs.hull_right, proofs.hull_l2)]
-    return [
-        Certified(HULL, proofs.hull_right, proofs.hull_l2 / np.sqrt(features)),
-        Certified(NEAREST, proofs.nearest_right, proofs.nearest_linf),
-    ]
-
-
 def prove(
     data: LabelledData,
     held_out: LabelledData | None,
@@ -75,9 +62,14 @@ def prove(
     softness: float | None,
     runner: Runner,
 ) -> tuple[Proofs, float]:
-    """The proofs and the softness. With no held-out set, each sample's group is left out of its own class."""
+    """The proofs of `count` samples and then of some more, and the softness.
+
+    With no held-out set, each sample's group is left out of its own class.
+    """
     source = data if held_out is None else held_out
-    chosen = np.sort(np.random.default_rng(0).permutation(len(source))[:count])
+    order = np.random.default_rng(0).permutation(len(source))
+    chosen = np.sort(order[:count])
+    every = np.concatenate([chosen, np.sort(order[len(chosen) :][:_FOR_CHOOSING])])
     features = data.features
     hulls = SoftHulls.of(features.values, features.scale, data.labels, groups, runner.memory)
     if softness is None:
@@ -87,8 +79,8 @@ def prove(
     goal = Goal((0.0, 1.0) if data.is_picture else UNBOUNDED, tolerance=_TOLERANCE, witnesses=False)
     labels = source.labels_among(data.classes)
     shares = []
-    for top in range(0, len(chosen), _AT_A_TIME):
-        some = chosen[top : top + _AT_A_TIME]
+    for top in range(0, len(every), _AT_A_TIME):
+        some = every[top : top + _AT_A_TIME]
         points = source.features.take(some, np.float64).reshape(len(some), -1)
         queries = (
             left_out_queries(hulls, some)._replace(points=points) if held_out is None else Queries(points, labels[some])
@@ -111,11 +103,25 @@ def _nearest_neighbour(data: LabelledData, groups: Array, queries: Queries, runn
 
 
 class FloorAt(AtRadius):
-    classifier: Annotated[str, "hull, or in L∞ nearest neighbour if that proves more."]
+    classifier: Annotated[str, "The one that proves most: constant, linear, hull or nearest neighbour."]
     accuracy: Annotated[float, "That classifier's accuracy with no attack."]
-    certified: Annotated[float, "The share of the sample on which it is proved right within the radius."]
+    certified: Annotated[float, "The share of its samples on which it is proved right within the radius."]
     interval: Annotated[tuple[float, float], "The 95% interval of that share in the whole set."]
-    at_most: Annotated[float, "The ceiling of the whole set that the sample was drawn from."]
+    at_most: Annotated[float, "The ceiling of the whole set."]
+    verdict: Annotated[
+        Standing | None, "within reach, open or out of reach; null if no classifier clearly beats the constant one."
+    ] = Field(default_factory=lambda: None)
+    proved: Annotated[
+        float | None, "What the verdict gives as proved: the interval's lower end, at most the ceiling."
+    ] = None
+    samples: Annotated[int | None, "On how many that classifier is judged: the floor's sample, or the whole set."] = (
+        None
+    )
+    best_accuracy: Annotated[
+        float | None, "The best accuracy of any classifier with no attack, on the same samples."
+    ] = None
+    worst_class: Annotated[str | None, "With unequal classes: the one of which least is proved."] = None
+    worst_class_proved: Annotated[float | None, "The lower end of its interval."] = None
 
 
 class ProvedDepth(Record):
@@ -146,19 +152,49 @@ class _Asked(Record):
         parts = ("held-out" if self.is_held_out else "training", self.samples, str(self.softness).replace("+", ""))
         return "floor-" + "-".join(map(str, parts))
 
+    @property
+    def linear_prefix(self) -> str:
+        return f"floor-linear-{'held-out' if self.is_held_out else 'training'}-"
 
-def proofs_of(result: Result) -> Proofs:
-    return Proofs(**result.arrays(_Asked.model_validate(result.entries["floor"].details).name))
+
+def at_hand(result: Result, asked: _Asked | None = None) -> AtHand:
+    """Every classifier whose proofs the result holds for the floor's set."""
+    asked = asked or _Asked.model_validate(result.entries["floor"].details)
+    table = result.table("against" if asked.is_held_out else "samples")
+    rows = np.flatnonzero(table["status"] == "used")
+    labels = table["label"].to_numpy(object)[rows]
+    everywhere = np.ones(len(rows), bool)
+    is_largest = labels == pd.Series(labels).value_counts().index[0]
+    found = [
+        Classifier(CONSTANT, everywhere, is_largest, dict.fromkeys(("l2", "linf"), np.where(is_largest, np.inf, 0)))
+    ]
+
+    drawn = result.arrays(asked.name)
+    further = result.arrays(f"{asked.name}-further")
+    proofs = Proofs(**{name: np.concatenate([array, further.get(name, array[:0])]) for name, array in drawn.items()})
+
+    def spread(values: Array) -> Array:
+        whole = np.zeros(len(rows), values.dtype)
+        whole[np.searchsorted(rows, proofs.rows)] = values
+        return whole
+
+    # An L∞ ball lies within the L2 ball of √d times its radius, and an L2 ball within the L∞ ball of its own.
+    is_measured, hull, nearest = np.isin(rows, proofs.rows), spread(proofs.hull_l2), spread(proofs.nearest_linf)
+    root = math.sqrt(math.prod(result[DataSummary].shape))
+    found.append(Classifier("hull", is_measured, spread(proofs.hull_right), {"l2": hull, "linf": hull / root}))
+    found.append(
+        Classifier("nearest neighbour", is_measured, spread(proofs.nearest_right), {"l2": nearest, "linf": nearest})
+    )
+    for name, entry in sorted(result.entries.items()):
+        if name.startswith(asked.linear_prefix):
+            (arrays,) = entry.arrays.values()
+            right, l2, linf = LinearProofs(**arrays)
+            found.append(Classifier("linear", everywhere, right, {"l2": l2, "linf": linf}, entry.details["is_tuned"]))
+    return AtHand(found, labels, np.isin(rows, drawn["rows"]))
 
 
 def held_out_ceiling(result: Result, norm: str) -> Arrays:
     return result.arrays(f"ceiling-held-out-{norm}")
-
-
-def share_interval(hits: int, samples: int, among: int) -> tuple[float, float]:
-    """A sample that is the whole set leaves nothing to estimate."""
-    low, high = (hits / samples,) * 2 if samples == among else clopper_pearson(hits, samples)
-    return low, high
 
 
 def _asked(audit: Audit) -> _Asked:
@@ -173,7 +209,8 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     asked = _asked(audit)
     held_out = audit.result.held_out
     source = audit.data if held_out is None else held_out
-    if asked.name not in audit.result.entries:
+    stored = audit.result.entries.get(asked.name)
+    if stored is None or not stored.revision:
         audit.result.add(asked.name, _proved(asked, audit, held_out, runner.step(asked.name)))
     if held_out is not None and "floor/held-out-ceiling" not in audit.result.entries:
         curves = {
@@ -181,14 +218,20 @@ def _compute(audit: Audit, runner: Runner) -> Output:
             for norm in ("l2", "linf")
         }
         audit.result.add("floor/held-out-ceiling", Entry(arrays=curves))
+    for epsilon in (None, *audit.settings.epsilons):
+        _add_linear(epsilon, asked, audit, held_out, runner)
     proofs = Proofs(**audit.result.arrays(asked.name))
+    classifiers = at_hand(audit.result, asked)
     record = Floor(
         set="training" if held_out is None else "held-out",
         samples=len(proofs.rows),
         softness=audit.result.entries[asked.name].details["softness"],
         accuracy=proofs.hull_right.mean(),
         largest_class_share=np.bincount(source.labels).max() / len(source),
-        requested=tuple(_at(epsilon, proofs, source, audit, runner) for epsilon in audit.settings.epsilons),
+        requested=tuple(
+            _at(epsilon, classifiers, remembered_ceiling(epsilon, source, audit, runner).at_most)
+            for epsilon in audit.settings.epsilons
+        ),
         latent_depth=_depth(proofs, source, audit),
     )
     return Output(sections=[record], details=asked.as_json())
@@ -198,22 +241,42 @@ def _proved(asked: _Asked, audit: Audit, held_out: LabelledData | None, runner: 
     count = None if asked.samples == "all" else asked.samples
     softness = None if asked.softness == "auto" else asked.softness
     proofs, softness = prove(audit.data, held_out, copy_groups(audit), count, softness, runner)
-    return Entry(arrays={asked.name: proofs._asdict()}, details={"softness": softness})
+    drawn = len(proofs.rows) if count is None else count
+    arrays = {
+        f"{asked.name}{ending}": {name: array[some] for name, array in proofs._asdict().items()}
+        for ending, some in (("", slice(drawn)), ("-further", slice(drawn, None)))
+    }
+    return Entry(arrays=arrays, details={"softness": softness}, revision=1)
 
 
-def _at(epsilon: Epsilon, proofs: Proofs, source: LabelledData, audit: Audit, runner: Runner) -> FloorAt:
-    radius = float(epsilon.radius)
-    candidates = classifiers(proofs, epsilon.norm, source.features.count)
-    best = max(candidates, key=lambda candidate: np.sum(candidate.radii > radius))
-    hits = int(np.sum(best.radii > radius))
+def _add_linear(
+    epsilon: Epsilon | None, asked: _Asked, audit: Audit, held_out: LabelledData | None, runner: Runner
+) -> None:
+    """With no `epsilon` it is trained for accuracy alone."""
+    threat = "plain" if epsilon is None else f"{epsilon.norm}-{float(epsilon.radius)!r}".replace("+", "")
+    name = asked.linear_prefix + threat
+    if name not in audit.result.entries and can_train(audit.data, epsilon):
+        proofs = linear_proofs(audit.data, held_out, copy_groups(audit), epsilon, runner)
+        audit.result.add(name, Entry(arrays={name: proofs._asdict()}, details={"is_tuned": epsilon is not None}))
+
+
+def _at(epsilon: Epsilon, classifiers: AtHand, at_most: float) -> FloorAt:
+    found = judge(classifiers, epsilon.norm, float(epsilon.radius), at_most)
+    worst, of_worst = found.worst_class or (None, None)
     return FloorAt(
         norm=epsilon.norm,
-        epsilon=radius,
-        classifier=best.classifier,
-        accuracy=best.right.mean(),
-        certified=hits / len(proofs.rows),
-        interval=share_interval(hits, len(proofs.rows), len(source)),
-        at_most=remembered_ceiling(epsilon, source, audit, runner).at_most,
+        epsilon=float(epsilon.radius),
+        classifier=found.classifier.name,
+        accuracy=classifiers.share(found.classifier, found.classifier.right).value,
+        certified=found.certified.value,
+        interval=found.certified.interval,
+        at_most=at_most,
+        verdict=found.standing,
+        proved=found.proved,
+        samples=found.certified.samples,
+        best_accuracy=found.best_accuracy,
+        worst_class=worst,
+        worst_class_proved=of_worst and of_worst.interval[0],
     )
 
 

@@ -1,0 +1,157 @@
+"""The one function that says whether an accuracy under attack is within reach, and when a model can be beaten.
+
+For one threat and one set of samples, U is the ceiling, L the best accuracy that a classifier at hand is proved to
+keep, A the best accuracy of any with no attack, and c that of the constant one. With t the smaller of five points and
+(A − c)/4, a radius is within reach if A − L ≤ t, out of reach if U is more than t under the lower end of A's interval,
+and otherwise open. The classifiers for L and A are chosen on other samples than those on which they are judged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import bdtr
+
+from wiggleroom._core.exact import clopper_pearson
+from wiggleroom._core.types import Array
+
+Standing: TypeAlias = Literal["within reach", "open", "out of reach"]
+
+CONSTANT = "constant"
+_MOST_LOST = 0.05
+_CHANCE = 0.0025  # that one classifier seems to beat the constant one, and does not. There are a few.
+_UNEQUAL = 3  # the largest class over the smallest
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Each array has an entry for every sample of the set."""
+
+    name: str
+    is_measured: Array  # on this sample
+    right: Array
+    radii: dict[str, Array]  # by norm: it is right under every move that is shorter; 0 where it is wrong
+    is_tuned: bool = False  # for one radius, at the cost of its accuracy with no attack
+
+    def holds(self, norm: str, epsilon: float) -> Array:
+        return np.asarray(self.radii[norm] > epsilon)
+
+
+@dataclass(frozen=True, eq=False)
+class AtHand:
+    """The classifiers for one set. Those that are not measured on all of it share one random sample."""
+
+    classifiers: Sequence[Classifier]  # the constant one first; of two that do equally well, the earlier is taken
+    labels: Array
+    is_drawn: Array  # for judging. A classifier's other samples serve to choose it.
+
+    def judged_on(self, *classifiers: Classifier) -> Array:
+        return self.is_drawn | all(one.is_measured.all() for one in classifiers)
+
+    def best(self, hits: dict[Classifier, Array]) -> Classifier:
+        def merit(one: Classifier) -> float:
+            others = one.is_measured & ~self.is_drawn
+            return float(hits[one][others if others.any() and not one.is_measured.all() else one.is_measured].mean())
+
+        return max(hits, key=merit)
+
+    def share(self, one: Classifier, hits: Array, among: Array | bool = True) -> Share:
+        counted = self.judged_on(one) & among
+        count, size = int(hits[counted].sum()), int(counted.sum())
+        is_whole = size == np.sum(among & np.ones(len(hits), bool))
+        low, high = (count / size,) * 2 if is_whole else clopper_pearson(count, size)
+        return Share(count / size, (low, high), size)
+
+    @property
+    def most_accurate(self) -> Classifier:
+        return self.best({one: one.right for one in self.classifiers if not one.is_tuned})
+
+    @property
+    def beats_constant(self) -> bool:
+        """By a sign test on the samples on which the two differ."""
+        constant = self.classifiers[0].right
+        for one in (one for one in self.classifiers[1:] if not one.is_tuned):
+            gained, lost = (
+                int(np.sum(one.is_measured & a & ~b)) for a, b in ((one.right, constant), (constant, one.right))
+            )
+            if gained and bdtr(lost, gained + lost, 0.5) < _CHANCE:
+                return True
+        return False
+
+
+class Share(NamedTuple):
+    value: float
+    interval: tuple[float, float]  # 95%, for the whole set; a point if all of that was measured
+    samples: int
+
+
+class Judgement(NamedTuple):
+    standing: Standing | None  # None if accuracy cannot tell any classifier from the constant one
+    classifier: Classifier
+    certified: Share
+    proved: float  # what may be said of the whole set
+    best_accuracy: float  # A
+    allowance: float  # t
+    limit: float  # A ceiling under this is out of reach.
+    worst_class: tuple[str, Share] | None  # where the classes are unequal
+
+
+def judge(at_hand: AtHand, norm: str, epsilon: float, at_most: float) -> Judgement:
+    """`at_most` is the ceiling of the whole set."""
+    holds = {one: one.holds(norm, epsilon) for one in at_hand.classifiers}
+    chosen = _judged(at_hand, at_hand.best(holds), holds, at_most)
+    # What is proved of the whole set may say more than the lower end of a sample's interval.
+    whole = at_hand.best({one: hits for one, hits in holds.items() if one.is_measured.all()})
+    certain = _judged(at_hand, whole, holds, at_most)
+    is_better = certain.proved > chosen.proved and (certain.standing == chosen.standing or chosen.standing == "open")
+    return certain if is_better else chosen._replace(proved=max(chosen.proved, certain.proved))
+
+
+def _judged(at_hand: AtHand, one: Classifier, holds: dict[Classifier, Array], at_most: float) -> Judgement:
+    accurate = at_hand.most_accurate
+    same = at_hand.judged_on(one, accurate)
+    size = int(same.sum())
+    right = max(int(accurate.right[same].sum()), int(one.right[same].sum()))
+    allowance = float(np.clip((right - at_hand.classifiers[0].right[same].sum()) / size / 4, 0, _MOST_LOST))
+    limit = clopper_pearson(right, size)[0] - allowance
+    standing: Standing | None = None
+    if at_hand.beats_constant:
+        is_near = one.name != CONSTANT and right - holds[one][same].sum() <= allowance * size + 1e-9
+        standing = "out of reach" if at_most < limit else "within reach" if is_near else "open"
+    certified = at_hand.share(one, holds[one])
+    proved = min(certified.interval[0], at_most)
+    return Judgement(standing, one, certified, proved, right / size, allowance, limit, _worst(at_hand, one, holds[one]))
+
+
+def _worst(at_hand: AtHand, one: Classifier, hits: Array) -> tuple[str, Share] | None:
+    names, sizes = np.unique(at_hand.labels, return_counts=True)
+    if sizes.max() < _UNEQUAL * sizes.min():
+        return None
+    seen = np.unique(at_hand.labels[at_hand.judged_on(one)])
+    shares = {name: at_hand.share(one, hits, at_hand.labels == name) for name in seen}
+    shares |= {name: Share(0, (0, 1), 0) for name in np.setdiff1d(names, seen)}
+    worst = min(shares, key=lambda name: shares[name].interval[0])
+    return str(worst), shares[worst]
+
+
+class Beaten(NamedTuple):
+    classifier: str
+    proved: float  # on these samples
+    kept: float  # by the model, on the same
+    samples: int
+
+
+def beaten(at_hand: AtHand, norm: str, epsilon: float, positions: Array, standing: Array) -> Beaten | None:
+    """Whether a classifier is proved to keep clearly more than a model, which withstood an attack where `standing`."""
+    found = []
+    for one in at_hand.classifiers:
+        is_shared = one.is_measured[positions]
+        ours, theirs = one.holds(norm, epsilon)[positions][is_shared], standing[is_shared]
+        gained, lost = int(np.sum(ours & ~theirs)), int(np.sum(theirs & ~ours))
+        if len(ours) and bdtr(lost, max(gained + lost, 1), 0.5) < _CHANCE:
+            lead = (gained - lost - 2 * np.sqrt(gained + lost)) / len(ours)
+            found.append((lead, Beaten(one.name, float(ours.mean()), float(theirs.mean()), len(ours))))
+    return max(found)[1] if found else None

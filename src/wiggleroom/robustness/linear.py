@@ -1,0 +1,235 @@
+"""A linear classifier that is trained on its worst case, and the radii within which it is proved right.
+
+The worst that a move of ε can do to the lead of class y over class c is to lower it by ε times the dual norm of the
+difference of their weights. So the loss under attack has a closed form, is convex, and needs no attack to train on.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
+
+from wiggleroom._core.processors import single_blas_thread
+from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.types import Array, Arrays
+from wiggleroom.data.labelled import LabelledData
+from wiggleroom.results.epsilon import Epsilon
+
+_TRAINED_VALUES = 6_000_000  # It learns from a sample of about so many values,
+_LEAST_TRAINED = 200  # and of at least so many samples.
+_MOST_WEIGHTS = 20_000_000  # of all differences between two classes
+_MOST_CLASSES = 1000
+_MOST_FOLDS = 5
+_STEPS = (60, 120)  # with no attack, and with one
+_SMOOTHING = 1e-3  # of the norms at 0
+_CHUNK_VALUES = 1 << 20
+
+
+class LinearProofs(NamedTuple):
+    """One entry for each sample. A radius is 0 where the classifier is wrong."""
+
+    right: Array
+    l2: Array
+    linf: Array
+
+
+def can_train(data: LabelledData, epsilon: Epsilon | None) -> bool:
+    classes = len(data.classes)
+    pairs = classes**2 if epsilon is not None and epsilon.norm == "linf" else classes
+    return classes <= _MOST_CLASSES and pairs * data.features.count <= _MOST_WEIGHTS
+
+
+def linear_proofs(
+    data: LabelledData, held_out: LabelledData | None, groups: Array, epsilon: Epsilon | None, runner: Runner
+) -> LinearProofs:
+    """For all of the held-out set, or else of the data.
+
+    A sample that it learnt from counts only if a classifier that never saw its group of copies proves it too.
+    """
+    order = np.argsort(np.random.default_rng(0).permutation(len(data))[groups], kind="stable")
+    most = max(_TRAINED_VALUES // data.features.count, _LEAST_TRAINED)
+    seen = order[np.isin(groups[order], groups[order[:most]])]
+    source = data if held_out is None else held_out
+    tasks = [_Task(0, order[:most], np.arange(len(source)))]
+    if held_out is None:
+        count = min(math.ceil(len(seen) / max(len(data) - len(seen), 1)), _MOST_FOLDS)
+        fold = np.cumsum(np.diff(groups[seen], prepend=-1) != 0) % count
+        for number in range(count):
+            tasks.append(_Task(number + 1, order[~np.isin(order, seen[fold == number])][:most], seen[fold == number]))
+    right = np.ones(len(source), bool)
+    radii = np.full((2, len(source)), np.inf)
+
+    def merge(task: _Task, found: Arrays) -> None:
+        radii[:, task.proved] = np.minimum(radii[:, task.proved], found["radii"])
+        if task.number:
+            right[task.proved] = found["right"]
+        else:
+            is_unseen = np.ones(len(source), bool) if held_out is not None else ~np.isin(task.proved, seen)
+            right[is_unseen] = found["right"][is_unseen]
+
+    here = Runner(runner.threads, runner.memory, runner.progress, title="Training a linear classifier")
+    here.run(_Job(data, source, epsilon), tasks, merge)
+    return LinearProofs(right, *radii)
+
+
+class _Task(NamedTuple):
+    number: int
+    trained: Array
+    proved: Array
+    cost: float = 1
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    data: LabelledData
+    source: LabelledData
+    epsilon: Epsilon | None
+
+    def __call__(self, task: _Task) -> Arrays:
+        if not (len(task.trained) and len(task.proved)):
+            return {"right": np.zeros(len(task.proved), bool), "radii": np.zeros((2, len(task.proved)))}
+        is_boxed = self.data.is_picture and self.source.is_picture
+        labels = self.source.labels_among(self.data.classes)
+        step = max(1, _CHUNK_VALUES // max(self.data.features.count, len(self.data.classes)))
+        with single_blas_thread():
+            model = Linear.fitted(self.data, task.trained, self.epsilon, is_boxed)
+            chunks = (task.proved[top : top + step] for top in range(0, len(task.proved), step))
+            found = [model.proofs(_rows(self.source, some), labels[some], self.epsilon, is_boxed) for some in chunks]
+        right, *radii = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+        return {"right": right, "radii": np.stack(radii)}
+
+
+def _rows(data: LabelledData, positions: Array) -> Array:
+    return data.features.take(positions, np.float64).reshape(len(positions), -1)
+
+
+class Linear:
+    """Its scores are weights · (x − centre) / unit + biases."""
+
+    def __init__(self, weights: Array, biases: Array, centre: Array, unit: float) -> None:
+        self.weights, self.biases, self.centre, self.unit = weights, biases, centre, unit
+        lengths = np.linalg.norm(weights, axis=1)
+        self._lengths = lengths[:, None] + lengths
+        if weights.size * len(weights) <= _MOST_WEIGHTS:
+            self._l2, self._l1 = cdist(weights, weights), cdist(weights, weights, "cityblock")
+        else:  # From the products, with room for their rounding.
+            squares = lengths[:, None] ** 2 + lengths**2 - 2 * weights @ weights.T
+            self._l2 = np.sqrt(np.maximum(squares, 0) + 1e-15 * weights.shape[1] * self._lengths**2)
+            self._l1 = self._l2 * math.sqrt(weights.shape[1])
+
+    @classmethod
+    def fitted(cls, data: LabelledData, positions: Array, epsilon: Epsilon | None, is_boxed: bool) -> Linear:
+        from scipy.optimize import minimize  # It is slow to import.
+
+        positions = positions[np.argsort(data.labels[positions], kind="stable")]
+        x, labels, classes = _rows(data, positions), data.labels[positions], len(data.classes)
+        middle, reach = _ball(x, epsilon, is_boxed)
+        centre = x.mean(axis=0)
+        unit = float(abs(x - centre).max()) or 1.0
+        spreads = ((x - centre) / unit).std(axis=0)
+        # Columns of any unit get a like step and a like penalty. Pixels share one unit already.
+        spreads = np.where((spreads > 1e-12) & (not is_boxed), spreads, 1)
+        loss = _Loss(
+            ((middle - centre) / unit / spreads).astype(np.float32),
+            labels,
+            "" if epsilon is None else epsilon.norm,
+            np.minimum(reach / unit / spreads, 1e6).astype(np.float32),
+        )
+        start = np.zeros((classes, x.shape[1] + 1))
+        steps = {"maxiter": _STEPS[epsilon is not None], "maxfun": 2 * _STEPS[epsilon is not None], "ftol": 1e-6}
+        found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=steps).x.reshape(start.shape)
+        return cls(found[:, :-1] / spreads, found[:, -1], centre, unit)
+
+    def proofs(self, x: Array, labels: Array, epsilon: Epsilon | None, is_boxed: bool) -> LinearProofs:
+        """A label of -1 is one that it lacks. A tie is not right."""
+        stop_if_asked()
+        leads = self._leads(x, labels)
+        right = (leads.min(axis=1) > 0) & (labels >= 0)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            l2, linf = (
+                np.where(right, (leads / slopes[labels]).min(axis=1) * self.unit * (1 - 1e-9), 0)
+                for slopes in (self._l2, self._l1)
+            )
+        if is_boxed and epsilon is not None and epsilon.norm == "linf":  # A pixel at 0 can move only one way.
+            middle, reach = _ball(x, epsilon, is_boxed)
+            leads = self._leads(middle, labels)
+            for label in np.unique(labels[right]):
+                drops = reach[labels == label] @ abs(self.weights[label] - self.weights).T
+                leads[labels == label] -= drops / self.unit * (1 + 1e-9)
+            holds = right & (leads.min(axis=1) > 0)
+            linf[holds] = np.maximum(linf[holds], np.nextafter(float(epsilon.radius), np.inf))
+        return LinearProofs(right, l2, linf)
+
+    def _leads(self, x: Array, labels: Array) -> Array:
+        """Of each sample's class over every other, less what rounding may have added."""
+        scores = (x - self.centre) / self.unit @ self.weights.T + self.biases
+        size = (abs(x).max(axis=1) + abs(self.centre).max()) / self.unit * math.sqrt(x.shape[1])
+        spread = np.linalg.norm((x - self.centre) / self.unit, axis=1) * (x.shape[1] + 8)
+        rounding = 4e-16 * ((size + spread)[:, None] * self._lengths[labels] + 8 * abs(self.biases).max())
+        leads = np.take_along_axis(scores, labels[:, None], axis=1) - scores - rounding
+        leads[np.arange(len(x)), labels] = np.inf
+        return np.asarray(leads)
+
+
+def _ball(x: Array, epsilon: Epsilon | None, is_boxed: bool) -> tuple[Array, Array]:
+    """The middle of what the attacker can reach from each sample, and how far that is for each feature."""
+    radius = 0.0 if epsilon is None else float(epsilon.radius)
+    if not is_boxed or epsilon is None or epsilon.norm != "linf":
+        return x, np.full(x.shape[1], radius)
+    low, high = np.maximum(x - radius, 0), np.minimum(x + radius, 1)
+    return (low + high) / 2, (high - low) / 2
+
+
+class _Loss:
+    """The cross-entropy of the worst scores, with its gradient. The samples are in the order of their classes."""
+
+    def __init__(self, x: Array, labels: Array, norm: str, reach: Array) -> None:
+        self._x, self._labels, self._norm, self._reach = x, labels, norm, reach
+        present, starts = np.unique(labels, return_index=True)
+        self._runs = [(label, slice(*ends)) for label, *ends in zip(present, starts, [*starts[1:], None], strict=True)]
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        stop_if_asked()
+        x, labels = self._x, self._labels
+        both = parameters.reshape(-1, x.shape[1] + 1)
+        weights = both[:, :-1].astype(np.float32)
+        scores = (x @ weights.T + both[:, -1]).astype(np.float64)
+        gradient = np.zeros_like(both)
+        if self._norm == "l2":
+            scaled = both[:, :-1] * self._reach
+            products = scaled @ scaled.T
+            squares = np.maximum(products.diagonal()[:, None] + products.diagonal() - 2 * products, 0)
+            apart = np.sqrt(squares + _SMOOTHING**2)
+            scores += apart[labels] - _SMOOTHING
+        for label, run in self._runs if self._norm == "linf" else ():
+            scores[run] += self._reach_of(run) @ (np.hypot(weights - weights[label], _SMOOTHING) - _SMOOTHING).T
+        logs = log_softmax(scores, axis=1)
+        pull = np.exp(logs)
+        pull[np.arange(len(x)), labels] -= 1
+        gradient[:, :-1] = pull.T.astype(np.float32) @ x + both[:, :-1]
+        gradient[:, -1] = pull.sum(axis=0)
+        if self._norm == "l2":
+            weight = np.zeros_like(apart)
+            for label, run in self._runs:
+                weight[label] = pull[run].sum(axis=0) / apart[label]
+            weight += weight.T
+            gradient[:, :-1] += (weight.sum(axis=1)[:, None] * scaled - weight @ scaled) * self._reach
+        for label, run in self._runs if self._norm == "linf" else ():
+            differences = weights - weights[label]
+            reach = self._reach_of(run)
+            pulled = (
+                pull[run].T.astype(np.float32) @ reach if reach.ndim == 2 else pull[run].sum(axis=0)[:, None] * reach
+            )
+            pulled *= differences / np.hypot(differences, _SMOOTHING)
+            gradient[:, :-1] += pulled
+            gradient[label, :-1] -= pulled.sum(axis=0)
+        loss = np.square(both[:, :-1]).sum() / 2 - logs[np.arange(len(x)), labels].sum()
+        return float(loss) / len(x), gradient.ravel() / len(x)
+
+    def _reach_of(self, run: slice) -> Array:
+        return self._reach[run] if self._reach.ndim == 2 else self._reach

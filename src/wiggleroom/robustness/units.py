@@ -1,0 +1,61 @@
+"""What a radius means: its unit, and one change of that size that a person can picture."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from wiggleroom._core.runner import Runner
+from wiggleroom.data.labelled import is_image_shape
+from wiggleroom.display.wording import rough_number
+from wiggleroom.engine.part import Audit, Output, Part
+from wiggleroom.results.data_sets import DATA, Description
+from wiggleroom.results.result import Result
+from wiggleroom.results.schema import DataSummary
+
+_UNLIKE = 10  # times the spread of other columns
+_MOST_NAMED = 200  # A wider table is taken for a signal or an embedding, in which many columns may be nearly constant.
+_MOST_ROWS = 2000
+
+
+def has_unlike_units(result: Result) -> bool:
+    return "units" in result.entries and bool(result.entries["units"].details["unlike"])
+
+
+def pictured(norm: str, radius: float, result: Result) -> str:
+    """It completes "as much as"."""
+    data = result[DataSummary]
+    transform = Description.in_entry(result.entries[DATA]).transform
+    size = rough_number(radius)
+    if transform.unit_norm:
+        if norm == "linf":
+            return f"moving every feature of a vector of length 1 by {size}"
+        return f"turning a vector by {rough_number(math.degrees(2 * math.asin(min(radius / 2, 1))))} degrees"
+    if transform.mean is not None:
+        return f"moving {'every' if norm == 'linf' else 'one'} feature by {size} times its standard deviation"
+    if not (is_image_shape(data.shape) and data.range[0] >= 0 and data.range[1] <= 1):
+        return f"adding {size} to {'every' if norm == 'linf' else 'one'} feature"
+    if norm == "linf":
+        return f"changing every pixel by {rough_number(100 * radius)}% of its range"
+    pixels = radius**2 / math.prod(data.shape[2:])
+    if pixels < 1:
+        return f"changing one pixel by {rough_number(100 * math.sqrt(pixels))}% of its range"
+    return f"turning {rough_number(pixels)} {'pixel' if rough_number(pixels) == '1' else 'pixels'} from black to white"
+
+
+def _compute(audit: Audit, _: Runner) -> Output:
+    data = audit.data
+    transform = data.transform
+    if is_image_shape(data.features.shape) or transform.mean is not None or data.embedded is not None:
+        return Output(details={"unlike": False})
+    some = data.features.values[:: math.ceil(len(data) / _MOST_ROWS)].astype(np.float64)
+    spreads = np.sort((some / (abs(some).max() or 1)).std(axis=0)[np.ptp(some, axis=0) > 0])
+    is_named = transform.columns is not None and len(transform.columns) > 1 and len(spreads) <= _MOST_NAMED
+    usual = spreads[(len(spreads) - 1) // (4 if is_named else 2) :][:1]
+    return Output(details={"unlike": bool((spreads[-1:] >= _UNLIKE * usual).any())})
+
+
+UNITS_PART = Part(
+    name="units", compute=_compute, selectable=False, joins=lambda audit: any(map(audit.has, ("l2", "linf", "floor")))
+)
