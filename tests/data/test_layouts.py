@@ -15,7 +15,8 @@ from tests.data import formats
 from wiggleroom.data.dataset import data_of
 from wiggleroom.data.held_out import read_held_out
 from wiggleroom.data.loading import reread
-from wiggleroom.data.reading import NoSplitError, Reading
+from wiggleroom.data.reading import Reading
+from wiggleroom.formats.reading import NoSplitError
 from wiggleroom.options.reading import ReadingOptions
 
 X = np.random.default_rng(0).integers(0, 256, (12, 4, 4), np.uint8)
@@ -56,7 +57,7 @@ def ids(data):
 
 
 def notes(dataset):
-    return " ".join(data_of(dataset).notes)
+    return " ".join(dataset.notes)
 
 
 @pytest.mark.parametrize("other", ["val", "Validation", "dev"])
@@ -64,7 +65,7 @@ def test_the_only_other_split_is_held_out(other, tmp_path):
     images(tmp_path, "train/a", "train/b", f"{other}/a", f"{other}/b")
     held = held_out(wr.load(tmp_path), tmp_path)
     assert ids(held)[0] == f"{other}/a/0.png"
-    assert f"Read the split '{other.lower()}', since 'train' is the data." in held.notes
+    assert f"Read the split '{other.lower()}', since 'train' is the data." in map(str, held.notes)
     assert reread(held.source, Reading(ReadingOptions(), fitted=held.transform)).fingerprint == held.fingerprint
 
 
@@ -93,8 +94,8 @@ def test_a_source_without_splits_is_not_its_own_held_out_set(tmp_path):
         with pytest.raises(wr.InputError, match=r"same rows.*--against-split"):
             held_out(wr.load(source, exclude=[0]), source)
     copy = shutil.copy(table, tmp_path / "copy.csv")
-    assert "identical" in held_out(wr.load(table), copy).notes[-1]
-    assert "identical" in held_out(wr.load(X, Y), (X, Y)).notes[-1]
+    assert "identical" in held_out(wr.load(table), copy).notes[-1].text
+    assert "identical" in held_out(wr.load(X, Y), (X, Y)).notes[-1].text
 
 
 def test_a_mapping_in_memory_holds_out_its_other_split():
