@@ -24,8 +24,8 @@ def foreground() -> list[Topic]:
 
 def parts() -> list[Part]:
     """The searches come first, since the findings show their nearest samples where they have run."""
-    found, *measured = (*foreground(), *BACKGROUND)
-    return [part for topic in (*measured, found) for part in topic.parts]
+    found, *measured = foreground()
+    return [part for topic in (*measured, *BACKGROUND, found) for part in topic.parts]
 
 
 def sections() -> list[type[Section]]:

@@ -35,9 +35,8 @@ def test_own_class_alone_matches_the_whole_search(monkeypatch, kind, dtype):
 
     whole = euclidean.search(values, classes, everything, Runner(2, MEMORY))
     own = euclidean.search(values, classes, own_only, Runner(2, MEMORY))
-    assert np.isfinite(own.own_hull).sum() >= len(classes.queries) - 1
+    assert np.isfinite(own.own.distance).sum() >= len(classes.queries) - 1
     np.testing.assert_array_equal(own.own.distance, whole.own.distance)
     np.testing.assert_array_equal(own.own.neighbor, whole.own.neighbor)
-    np.testing.assert_array_equal(own.own_hull, whole.own_hull)
     assert (own.other.neighbor == -1).all()
     assert len(own.pairs.sample) == 0

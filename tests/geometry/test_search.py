@@ -30,7 +30,7 @@ def test_ties_go_to_the_lower_index_in_any_order_of_the_members(step, monkeypatc
         between = np.where(np.outer(y == a, y == b), distances, np.inf)
         assert (found.margins.sample[a, b], found.margins.neighbor[a, b]) == divmod(between.argmin(), 600)
     np.testing.assert_array_equal(found.own.neighbor, plain.own.neighbor)
-    np.testing.assert_allclose([found.hull, found.own_hull], [plain.hull, plain.own_hull], atol=1e-9)
+    np.testing.assert_allclose(found.hull, plain.hull, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.float32])
@@ -73,4 +73,3 @@ def test_a_small_budget_passes_panels_by_groups_and_changes_nothing(scouted, mon
     for name in ("other", "own", "margins", "pairs"):
         for found, expected in zip(getattr(small, name), getattr(whole, name), strict=True):
             np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
-    np.testing.assert_allclose(small.own_hull, whole.own_hull, rtol=1e-9)

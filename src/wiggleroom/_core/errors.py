@@ -68,3 +68,14 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """'1 sample', '2,000 samples', '3 classes'."""
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def agreeing(count: int, one: str, many: str) -> str:
+    """The form that goes with this count."""
+    return one if count == 1 else many
+
+
+def itemised(noun: str, items: Iterable[object], most: int = 8) -> str:
+    """'column age', or 'columns age, height'."""
+    items = list(items)
+    return f"{noun}{agreeing(len(items), '', 's')} {listing(items, most)}"

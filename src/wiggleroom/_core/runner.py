@@ -15,7 +15,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, cast
 
 from wiggleroom._core.errors import whole_number
 from wiggleroom._core.files import read_arrays, write_arrays
@@ -63,8 +63,22 @@ class Task(Protocol):
     def cost(self) -> float: ...
 
 
-T = TypeVar("T")
 TaskT = TypeVar("TaskT", bound=Task)
+
+
+class Span(NamedTuple):
+    """The commonest task: some items in a row."""
+
+    start: int
+    stop: int
+
+    @property
+    def cost(self) -> float:
+        return self.stop - self.start
+
+
+def spans(count: int, size: int) -> list[Span]:
+    return [Span(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 class _StoppedError(Exception):

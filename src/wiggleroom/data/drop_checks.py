@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError
+from wiggleroom._core.errors import InputError, agreeing, itemised
 from wiggleroom._core.records import Record
 from wiggleroom._core.types import Array
 from wiggleroom.data.columns.describing import describe, label_of_each_row, row_ids
@@ -18,7 +18,6 @@ from wiggleroom.data.exclusions import IdList, Listed, id_lists, record_path
 from wiggleroom.data.features.making import make_features
 from wiggleroom.data.labelled import LabelledData, TableRows
 from wiggleroom.data.labels import likeness, renames
-from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.provenance import Transform, options_from
 from wiggleroom.data.reading import Reading, inputs_only
 

@@ -13,10 +13,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, itemised, listing
 from wiggleroom._core.notes import Note, note
 from wiggleroom._core.types import Array
-from wiggleroom.data.phrases import itemised
 from wiggleroom.formats.cells import MISSING, Untyped, as_text
 from wiggleroom.formats.reading import FileReading
 from wiggleroom.options.reading import ReadingOptions

@@ -13,7 +13,6 @@ import pandas as pd
 from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import printable
 from wiggleroom.data.columns.free_text import excerpt
-from wiggleroom.data.phrases import agreeing as agreeing
 from wiggleroom.results.schema import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}

@@ -29,6 +29,7 @@ ColumnType: TypeAlias = Literal["float64", "Int64", "string", "boolean"]
 _FIRST_COLUMNS = (
     *("l2_distance", "l2_neighbor", "hull_distance", "hull_class", "linf_distance", "linf_neighbor", "steps"),
     *("steps_neighbor", "own_l2_distance", "own_l2_neighbor", "duplicate_of", "conflict"),
+    *("near_duplicate_of", "outlier_score", "outlier", "doubt", "likely_label"),
 )
 
 

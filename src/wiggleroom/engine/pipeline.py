@@ -197,7 +197,7 @@ def _add_data_sets(audit: Audit) -> None:
         class_names=class_names(data),
         embedding=data.transform.embedding,
     )
-    notes = tuple(note("data", one) if isinstance(one, str) else one for one in data.notes)
+    notes = data.notes
     if len(data.classes) > MOST_MARGIN_CLASSES:
         text = f"With over {MOST_MARGIN_CLASSES:,} classes, the margins of class pairs are not kept."
         notes += (note("many classes", text),)

@@ -22,12 +22,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.display.blocks import Block, Card, Chapter, Finding, Groups, Text
 from wiggleroom.display.cards import SampleCards, first_and_folded
-from wiggleroom.display.wording import Statement, agreeing, joined, sample_called
+from wiggleroom.display.wording import Statement, joined, sample_called
 from wiggleroom.engine.part import Part, Shown
 from wiggleroom.engine.topic import Topic
 from wiggleroom.results.entry import CASES

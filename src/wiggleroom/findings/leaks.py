@@ -7,10 +7,9 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Block, Card, Groups
 from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.wording import sample_called

@@ -11,10 +11,9 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.wording import sample_called
 from wiggleroom.engine.part import Audit, Columns, Output, Part
 from wiggleroom.findings.kind import Kind, Queue, Words

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from wiggleroom._core.errors import counted, listing
+from wiggleroom._core.errors import agreeing, counted, listing
 from wiggleroom._core.terminal import nearby
 from wiggleroom.cleaning.summary import ClassLoss, DropSummary
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
-from wiggleroom.display.wording import Statement, agreeing, class_called, rough_percent
+from wiggleroom.display.wording import Statement, class_called, rough_percent
 from wiggleroom.report.commands import audit_again, unused_folder
 from wiggleroom.report.verdict import headline
 from wiggleroom.results.result import Result

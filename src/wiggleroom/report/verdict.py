@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from wiggleroom import topics
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.terminal import command, nearby
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
-from wiggleroom.display.wording import Statement, agreeing, features_of, rough_number, shortened
+from wiggleroom.display.wording import Statement, features_of, rough_number, shortened
 from wiggleroom.engine.topic import Topic
 from wiggleroom.findings.labels.finding import wants_embedding
 from wiggleroom.models import topic as models

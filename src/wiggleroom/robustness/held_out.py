@@ -261,7 +261,7 @@ _COVERAGE_PART = Part(
     selectable=False,
     joins=lambda audit: audit.held_out is not None and audit.held_out.is_picture and audit.has("perception"),
     needs=("against",),
-    after=("perception",),
+    after=("perception", "leaks"),
 )
 TOPIC = Topic(
     parts=(_AGAINST_PART, _AGAINST_LINF_PART, _COVERAGE_PART),

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 import numpy as np
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.labelled import Features, LabelledData
 from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Finding, Grid, Table, Text
 from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.drawing import MOST_MAPPED, class_map, leave_out
-from wiggleroom.display.wording import agreeing, class_called, number, rough_number, rough_percent
+from wiggleroom.display.wording import class_called, number, rough_number, rough_percent
 from wiggleroom.engine.part import Audit, Columns, Output, Part, nearest_types
 from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes, Margins, Nearest

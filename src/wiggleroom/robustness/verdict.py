@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.errors import counted, listing
+from wiggleroom._core.errors import agreeing, counted, listing
 from wiggleroom._core.types import Arrays
 from wiggleroom.display.blocks import Finding
 from wiggleroom.display.wording import (
     NORMS,
     Statement,
-    agreeing,
     number,
     percent,
     radius,

@@ -10,10 +10,9 @@ from typing import Annotated
 
 import numpy as np
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Finding
 from wiggleroom.display.wording import Statement, in_steps, number
 from wiggleroom.engine.part import Audit, Output, Part

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.errors import InputError, counted, itemised, listing
 from wiggleroom._core.notes import Note, note
 from wiggleroom._core.types import Array
 from wiggleroom.data.columns.free_text import choose_text_columns, texts_left_out
@@ -19,7 +19,6 @@ from wiggleroom.data.columns.roles import Roles
 from wiggleroom.data.exclusions import excluded_rows
 from wiggleroom.data.labelled import TableRows
 from wiggleroom.data.labels import label_texts
-from wiggleroom.data.phrases import itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.options.reading import ReadingOptions
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, itemised, listing
 from wiggleroom._core.types import Array
-from wiggleroom.data.phrases import itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.cells import as_text
 
@@ -104,9 +103,11 @@ def choose_text_columns(
 
 def texts_left_out(frame: pd.DataFrame, chosen: Sequence[str], labels: Array, reading: Reading) -> dict[str, list[str]]:
     """The columns of text that are not embedded. Rows that differ in one are no copies all the same."""
-    names = [name for name in frame.columns if name not in chosen and _is_text(name, _texts_in(frame[name]))]
-    names = [name for name in names if not _follows_the_label(frame[name], labels)]
-    if names:
+    names = [name for name in frame.columns if name not in chosen and frame[name].dtype.kind in "OU"]
+    if reading.fitted is None:  # Of a held-out set's, those count that the data has.
+        names = [name for name in names if _is_text(name, _texts_in(frame[name]))]
+        names = [name for name in names if not _follows_the_label(frame[name], labels)]
+    if names and reading.fitted is None:
         columns = itemised("column", map(repr, names))
         reading.note("copies agree in", f"Copies must agree in the {columns} too, unless --ignore-columns names that.")
     return {name: [as_text(cell).strip() for cell in frame[name]] for name in names}

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError
+from wiggleroom._core.errors import InputError, agreeing, itemised
 from wiggleroom.data.columns.names import find_column, find_columns
-from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.cells import Table, as_text
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wiggleroom._core.errors import InputError, listing
+from wiggleroom._core.errors import InputError, agreeing, itemised, listing
 from wiggleroom._core.types import Array, Json
 from wiggleroom.data.columns.free_text import FEW_CATEGORIES, free_text_columns, is_wordy
 from wiggleroom.data.columns.names import find_columns
@@ -22,7 +22,6 @@ from wiggleroom.data.columns.numbers import TextColumn, judged_together
 from wiggleroom.data.columns.problems import Problems, combined
 from wiggleroom.data.columns.roles import Roles
 from wiggleroom.data.labelled import TableRows
-from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.cells import MISSING, as_text
 

@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.errors import InputError, counted, itemised, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.columns.free_text import free_text_columns, is_wordy
 from wiggleroom.data.columns.ids import find_ids, id_texts
 from wiggleroom.data.columns.names import LabelDoubtError, find_column, find_columns, find_label_column, has_column
 from wiggleroom.data.labelled import TableRows
-from wiggleroom.data.phrases import itemised
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.cells import LABEL_NAMES, Table, Untyped, as_text
 from wiggleroom.formats.reading import Photos, Raw

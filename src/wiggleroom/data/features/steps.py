@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, counted, listing
+from wiggleroom._core.errors import InputError, agreeing, counted, itemised, listing
 from wiggleroom._core.types import Array
 from wiggleroom.data.columns.problems import Problems
 from wiggleroom.data.labelled import is_image_shape
-from wiggleroom.data.phrases import agreeing, itemised
 from wiggleroom.data.provenance import Transform
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.images.arrays import WHITE, resize_note, resized

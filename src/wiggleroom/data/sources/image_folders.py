@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wiggleroom._core.errors import counted, listing
-from wiggleroom.data.phrases import agreeing
+from wiggleroom._core.errors import agreeing, counted, listing
 from wiggleroom.data.reading import Reading
 from wiggleroom.formats.cells import as_text
 from wiggleroom.formats.images.pixels import SUFFIXES

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
-from wiggleroom._core.errors import InputError, counted, listing
-from wiggleroom.data.phrases import agreeing
+from wiggleroom._core.errors import InputError, agreeing, counted, listing
 from wiggleroom.data.reading import Reading
 from wiggleroom.data.sources.image_folders import FolderContents, ImageNames, first_folder
 from wiggleroom.formats.cells import LABEL_NAMES, as_text

@@ -5,11 +5,10 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Runner, Span, spans, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.identity import Sample, identical_among, sample_at, texts_of
 from wiggleroom.data.labelled import LabelledData, Texts, is_image_shape
@@ -78,30 +77,21 @@ def _image(sample: Sample) -> WholeImage | None:
 def _same_pictures(pairs: list[tuple[Sample, Sample]], runner: Runner) -> Array:
     found = np.zeros(len(pairs), bool)
 
-    def merge(task: _Task, some: Arrays) -> None:
+    def merge(task: Span, some: Arrays) -> None:
         found[task.start : task.stop] = some["same"]
 
-    tasks = [_Task(start, min(start + _PAIRS_PER_TASK, len(pairs))) for start in range(0, len(pairs), _PAIRS_PER_TASK)]
+    tasks = spans(len(pairs), _PAIRS_PER_TASK)
     here = replace(runner.step("pictures", "Comparing pictures"), cluster=None)  # Workers may lack the files.
     with warnings.catch_warnings(action="ignore"):  # Pillow warns of large images and odd metadata.
         here.run(_Job(pairs), tasks, merge, workers=runner.memory // _BYTES_PER_THREAD)
     return found
 
 
-class _Task(NamedTuple):
-    start: int
-    stop: int
-
-    @property
-    def cost(self) -> float:
-        return self.stop - self.start
-
-
 @dataclass(frozen=True, eq=False)
 class _Job:
     pairs: list[tuple[Sample, Sample]]
 
-    def __call__(self, task: _Task) -> Arrays:
+    def __call__(self, task: Span) -> Arrays:
         return {"same": np.array([_are_one_picture(*map(_image, pair)) for pair in self.pairs[task.start : task.stop]])}
 
 

@@ -8,10 +8,9 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import counted, listing
+from wiggleroom._core.errors import agreeing, counted, listing
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Block, Card, Grid, Groups, Table
 from wiggleroom.display.cards import SampleCards, first_and_folded
 from wiggleroom.display.wording import Statement, class_called, sample_called

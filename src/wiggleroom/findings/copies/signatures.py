@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wiggleroom._core.processors import single_blas_thread
-from wiggleroom._core.runner import Runner, stop_if_asked
+from wiggleroom._core.runner import Runner, Span, spans, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.findings.neighbors import grey, image_chunks
 
@@ -55,10 +55,10 @@ def aligned_distances(images: Array, pairs: Array, runner: Runner) -> Array:
     """For each pair of positions, the least distance of signatures with one image cropped, and perhaps mirrored."""
     out = np.empty(len(pairs))
 
-    def merge(task: _Task, found: Arrays) -> None:
+    def merge(task: Span, found: Arrays) -> None:
         out[task.start : task.stop] = np.sqrt(np.maximum(2 - 2 * found["cosine"], 0))
 
-    tasks = [_Task(start, min(start + _PAIRS_PER_TASK, len(out))) for start in range(0, len(out), _PAIRS_PER_TASK)]
+    tasks = spans(len(out), _PAIRS_PER_TASK)
     runner.step("aligned", "Crops and shifts").run(_Job(images, pairs), tasks, merge)
     return out
 
@@ -76,21 +76,12 @@ def best_crops(one: Array, other: Array) -> list[Crop]:
     return crops
 
 
-class _Task(NamedTuple):
-    start: int
-    stop: int
-
-    @property
-    def cost(self) -> float:
-        return self.stop - self.start
-
-
 @dataclass(frozen=True, eq=False)
 class _Job:
     images: Array
     pairs: Array
 
-    def __call__(self, task: _Task) -> Arrays:
+    def __call__(self, task: Span) -> Arrays:
         down, across = (_windows(side) for side in self.images.shape[1:3])
         pairs = self.pairs[task.start : task.stop]
         cosines = []

@@ -9,13 +9,12 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import InputError, counted, whole_number
+from wiggleroom._core.errors import InputError, agreeing, counted, whole_number
 from wiggleroom._core.notes import Note, note
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.spreadsheet import to_csv
 from wiggleroom._core.types import Json
 from wiggleroom.data.labelled import is_image_shape
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Block, Card, Cards
 from wiggleroom.display.cards import SampleCards, first_and_folded
 from wiggleroom.display.wording import class_called, rough_percent, sample_called
@@ -221,6 +220,10 @@ def suspects(result: Result) -> pd.DataFrame:
     return table.assign(**{name: table[label].map(names) for label, name in _NAME_COLUMNS.items() if label in table})
 
 
+def _suspects_csv(result: Result) -> str | None:
+    return to_csv(suspects(result)) if "labels" in result.entries else None
+
+
 def _drop_suspects(choice: Choice, cases: pd.DataFrame, count: object) -> None:
     if count is True:
         raise InputError("Say how many of the most doubtful labels to drop, with --suspects N.")
@@ -234,7 +237,7 @@ _PART = Part(
     compute=_compute,
     sections=(LabelErrors,),
     columns={"doubt": "float64", "likely_label": "string"},
-    views={"suspects.csv": lambda result: to_csv(suspects(result)) if KIND.is_in(result) else None},
+    views={"suspects.csv": _suspects_csv},
     needs=("copies",),
     settings=_settings,
     extent=_extent,

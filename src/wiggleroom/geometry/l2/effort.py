@@ -71,11 +71,9 @@ class Prices:
     def scouting(self, queries: int, panel_size: float) -> Effort:
         return Effort(queries * (panel_size + self.classes) * self.features, queries * self.per_projection)
 
-    def block(self, queries: int, members: int, *, scouted: bool, is_own: bool, ways: int = 1) -> Effort:
-        """`is_own` tells that the queries' classes are among the members."""
+    def block(self, queries: int, members: int, *, scouted: bool, ways: int = 1) -> Effort:
         distances = queries * members
         projections = ways * distances / self.members * self._projections(scouted=scouted)
-        projections += queries * (is_own and self.request.own)
         return Effort(
             distances * self.features, ways * distances * self.per_distance + projections * self.per_projection
         )

@@ -33,7 +33,6 @@ class L2Result:
     own: Nearest
     margins: Margins
     hull: Array  # each sample's least distance to another class's hull
-    own_hull: Array
     pairs: Pairs  # ordered by sample and class
 
 
@@ -157,7 +156,6 @@ class _Sweep:
             own=Nearest.unknown(count),
             reach=bounds.reach[rank],
             hull=bounds.hull[rank],
-            own_hull=np.full(count, np.nan),
             margins=Margins.corner(job.classes, labels, len(sizes)),
         )
         self.work = Workspace.allocate(sizes, job.request.neighbors, features, job.points.block_type)
@@ -204,7 +202,7 @@ class _Sweep:
         self._flush()
         found = self.found
         pairs = Pairs.join(self._solved)
-        arrays = {"other": found.other.distance, "other_neighbor": found.other.neighbor, "own_hull": found.own_hull}
+        arrays = {"other": found.other.distance, "other_neighbor": found.other.neighbor}
         arrays |= {"own": found.own.distance, "own_neighbor": found.own.neighbor}
         measured = np.flatnonzero((found.other.neighbor >= 0) | (found.own.neighbor >= 0))
         arrays = {name: array[measured] for name, array in (arrays | {"queries": found.queries}).items()}
@@ -230,7 +228,6 @@ class _Total:
         self._own = Nearest.unknown(count)
         self._margins = Margins.among(job.classes)
         self._hull = np.full(count, np.inf)
-        self._own_hull = np.full(count, np.nan)
         self._pairs: list[Pairs] = []
         self._held = 0
         self._room = 2 * count
@@ -253,7 +250,6 @@ class _Total:
             rows = found["queries"]
             self._other.merge(rows, found["other"], found["other_neighbor"])
             self._own.merge(rows, found["own"], found["own_neighbor"])
-            self._own_hull[rows] = np.fmin(self._own_hull[rows], found["own_hull"])
             self._margins.merge(self._job.classes.labels[queries[0]], self._job.plan.panels.edges[panel], found)
             pairs = Pairs(*(found[name] for name in Pairs._fields))
             np.minimum.at(self._hull, pairs.sample, pairs.distance)
@@ -277,4 +273,4 @@ class _Total:
             squared[:] = np.sqrt(squared) * factor
         order = np.lexsort((pairs.hull_class, pairs.sample))
         pairs = pairs.take(order).scaled(factor)
-        return L2Result(self._other, self._own, self._margins, self._hull * factor, self._own_hull * factor, pairs)
+        return L2Result(self._other, self._own, self._margins, self._hull * factor, pairs)

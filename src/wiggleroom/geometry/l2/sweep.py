@@ -26,7 +26,7 @@ _MOST_SUPPORT = 4097
 class Request(NamedTuple):
     neighbors: int = 0  # k of the hulls; 0 for no hulls
     all_pairs: bool = False
-    own: bool = False  # also measure each query against its own class, itself left out
+    own: bool = False  # also find each query's nearest other sample of its own class
     others: bool = True  # measure each query against the other classes
 
 
@@ -50,7 +50,6 @@ class Measurements(NamedTuple):
     own: Nearest
     reach: Array  # an upper bound on the distance to another class
     hull: Array  # starts as an upper bound on the least hull distance
-    own_hull: Array
     margins: Margins
 
 
@@ -133,9 +132,6 @@ def _note_hull(
 ) -> None:
     size, lower, upper = solved
     upper = min(upper, radius)
-    if number == found.labels[i]:
-        found.own_hull[i] = upper
-        return
     found.hull[i] = min(found.hull[i], upper)
     pairs = out.pairs
     at = out.used[0]
@@ -265,8 +261,8 @@ def sweep_block(
 
             # Most classes hold no nearest sample, and the screen shows that their hulls do not matter either.
             least = work.survey.least[column]
-            every = own or request.all_pairs
-            needs_hull = request.neighbors > 0
+            every = request.all_pairs
+            needs_hull = request.neighbors > 0 and not own
             if needs_hull and len(panel.gram) and not every:
                 cutoff = _cutoff(math.sqrt(widened(least, error, rounding)), found.hull[i] * unit, every)
                 needs_hull = work.survey.room[column] <= cutoff * cutoff and not screen.clears(
@@ -332,10 +328,10 @@ def sweep_listed(
         if count == 0:
             continue
         _note_nearest(found, i, number, ZERO, squared, neighbor)
-        if request.neighbors:
+        if request.neighbors and number != found.labels[i]:
             radius = math.sqrt(squared)
             k = min(request.neighbors, count)
-            cutoff = _cutoff(radius, found.hull[i], request.all_pairs or number == found.labels[i])
+            cutoff = _cutoff(radius, found.hull[i], request.all_pairs)
             keep_least(work.near[:count], k, work.vertices)
             size = _start_at(neighbor, k, work)
             solved = qr_solver.solve(values, query, work.vertices[:k], radius, cutoff, size, work.active, work.qr)

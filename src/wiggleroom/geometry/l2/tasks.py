@@ -99,10 +99,10 @@ class Panels:
     def one_way(self) -> list[Task]:
         """The panels take turns as the target of strips of queries."""
         tasks = []
-        for panel, start, stop, is_own in self._query_runs():
+        for panel, start, stop in self._query_runs():
             size = len(self.members(panel))
             for a, b in _cuts(start, stop, self._queries_per_task(size)):
-                tasks.append(Task(a, b, panel, self.prices.block(b - a, size, scouted=self.are_scouted, is_own=is_own)))
+                tasks.append(Task(a, b, panel, self.prices.block(b - a, size, scouted=self.are_scouted)))
         return _preparing_ahead(tasks)
 
     def scouting(self, counts: Array) -> list[Task]:
@@ -139,22 +139,22 @@ class Panels:
         tasks = []
         for panel in filter(self._looks_within, panels):
             start, stop = self.span(panel)
-            effort = self.prices.block(stop - start, stop - start, scouted=self.are_scouted, is_own=True)
+            effort = self.prices.block(stop - start, stop - start, scouted=self.are_scouted)
             tasks.append(Task(start, stop, panel, effort))
         return tasks
 
     def _between(self, mirror: int, panel: int) -> Task:
         start, stop = self.span(mirror)
         size = len(self.members(panel))
-        effort = self.prices.block(stop - start, size, scouted=self.are_scouted, is_own=False, ways=2)
+        effort = self.prices.block(stop - start, size, scouted=self.are_scouted, ways=2)
         return Task(start, stop, panel, effort, mirror=mirror)
 
     def _looks_within(self, panel: int) -> bool:
         request = self.prices.request
         return request.own or (request.others and bool(self.edges[panel + 1] - self.edges[panel] > 1))
 
-    def _query_runs(self) -> list[tuple[int, int, int, bool]]:
-        """Each panel, the start and stop of queries to measure against it, and whether they are its own.
+    def _query_runs(self) -> list[tuple[int, int, int]]:
+        """Each panel, and the start and stop of queries to measure against it.
 
         Its own are a run apart, so that they meet the same blocks with or without the others.
         """
@@ -165,9 +165,9 @@ class Panels:
                 continue
             start, stop = np.searchsorted(labels, self.edges[panel : panel + 2]).tolist()
             if self._looks_within(panel):
-                runs.append((panel, start, stop, True))
+                runs.append((panel, start, stop))
             if self.prices.request.others:
-                runs += [(panel, 0, start, False), (panel, stop, len(labels), False)]
+                runs += [(panel, 0, start), (panel, stop, len(labels))]
         return runs
 
     def _queries_per_task(self, panel_size: int) -> int:

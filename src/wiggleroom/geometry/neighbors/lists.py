@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wiggleroom._core.jit import kernel
-from wiggleroom._core.runner import Cache, Runner, stop_if_asked
+from wiggleroom._core.runner import Cache, Runner, Span, spans, stop_if_asked
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.geometry.neighbors.components import Components
 from wiggleroom.geometry.products.points import read_only, squared_distance
@@ -37,15 +37,6 @@ class NeighborLists(NamedTuple):
     distance: Array
 
 
-class _Task(NamedTuple):
-    start: int
-    stop: int
-
-    @property
-    def cost(self) -> float:
-        return self.stop - self.start
-
-
 def nearest_lists(
     values: Array, members: Array, queries: Array, length: int, runner: Runner, components: int = _LEAST_COMPONENTS
 ) -> NeighborLists:
@@ -62,12 +53,11 @@ def nearest_lists(
     job = _Job(read_only(values), reduced, axis, members, queries[order], length, Cache())
     lists = NeighborLists(np.empty((len(queries), length), np.int32), np.empty((len(queries), length)))
 
-    def merge(task: _Task, found: Arrays) -> None:
+    def merge(task: Span, found: Arrays) -> None:
         lists.index[order[task.start : task.stop]] = found["index"]
         lists.distance[order[task.start : task.stop]] = found["distance"] * factor
 
-    starts = range(0, len(queries), _QUERIES_PER_TASK)
-    runner.run(job, [_Task(start, min(start + _QUERIES_PER_TASK, len(queries))) for start in starts], merge)
+    runner.run(job, spans(len(queries), _QUERIES_PER_TASK), merge)
     return lists
 
 
@@ -95,7 +85,7 @@ class _Job:
     length: int
     cache: Cache
 
-    def __call__(self, task: _Task) -> Arrays:
+    def __call__(self, task: Span) -> Arrays:
         queries = self.queries[task.start : task.stop]
         count = min(_CANDIDATES_PER_PLACE * self.length + 1, len(self.members))
         if self.reduced.shape[1] <= MOST_FEATURES:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from wiggleroom._core.runner import Runner
+from wiggleroom._core.runner import Runner, Span, spans
 from wiggleroom._core.types import Arrays
 from wiggleroom.geometry.soft.hulls import SoftHulls
 from wiggleroom.geometry.soft.nearest_class import Queries
@@ -19,22 +18,13 @@ _BATCH_BYTES = 600 << 20
 _LARGEST_BATCH = 160
 
 
-class _Batch(NamedTuple):
-    start: int
-    stop: int
-
-    @property
-    def cost(self) -> float:
-        return self.stop - self.start
-
-
 @dataclass(frozen=True, eq=False)
 class _Job:
     work: Callable[[SoftHulls, Queries], Arrays]
     hulls: SoftHulls
     queries: Queries
 
-    def __call__(self, batch: _Batch) -> Arrays:
+    def __call__(self, batch: Span) -> Arrays:
         return self.work(self.hulls, self.queries.take(slice(*batch)))
 
 
@@ -49,7 +39,7 @@ def in_batches(
     most = int(np.clip(min(_BATCH_BYTES, runner.memory // 4) // each, 1, _LARGEST_BATCH))
     size = math.ceil(count / (2 * math.ceil(count / most / 2)))  # An even number, for two cores.
     found: dict[int, Arrays] = {}
-    batches = [_Batch(start, min(start + size, count)) for start in range(0, count, size)]
+    batches = spans(count, size)
     runner.run(
         _Job(work, hulls, queries.take(order)),
         batches,
