@@ -91,7 +91,7 @@ class Panels:
 
     def by_tree(self) -> list[Task]:
         tasks = []
-        for panel, start, stop, _ in self._query_runs():
+        for panel, start, stop in self._query_runs():
             cuts = _cuts(start, stop, tree.QUERIES_PER_TASK)
             tasks += [Task(a, b, panel, self.prices.by_tree(b - a)) for a, b in cuts]
         return tasks
