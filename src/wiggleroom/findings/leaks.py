@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
