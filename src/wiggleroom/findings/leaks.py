@@ -12,7 +12,6 @@ from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Block, Card, Groups, Text
 from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.wording import sample_called

@@ -12,11 +12,10 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from wiggleroom._core.errors import counted
+from wiggleroom._core.errors import agreeing, counted
 from wiggleroom._core.runner import Runner, stop_if_asked
 from wiggleroom._core.types import Array
 from wiggleroom.data.labelled import LabelledData
-from wiggleroom.data.phrases import agreeing
 from wiggleroom.display.blocks import Block, Card, Groups
 from wiggleroom.display.cards import SampleCards, first_and_folded
 from wiggleroom.display.wording import joined, sample_called
