@@ -13,7 +13,6 @@ import pandas as pd
 from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import printable
 from wiggleroom.data.columns.free_text import excerpt
-from wiggleroom.data.phrases import agreeing as agreeing
 from wiggleroom.results.schema import DataSummary
 
 NORMS = {"l2": "L2", "linf": "L∞"}
@@ -68,6 +67,15 @@ def rough_percent(share: float, rounding: Callable[[Decimal], int] = round) -> s
     if rounding is round and rounded in (0, 100) and rounded != points:
         return "over 99.9%" if rounded else "under 0.1%"
     return f"{float(rounded):g}%"
+
+
+def at_least(share: float) -> str:
+    """A lower bound, rounded so that it stays one, and alike wherever it stands."""
+    return rough_percent(share, math.floor)
+
+
+def at_most(share: float) -> str:
+    return rough_percent(share, math.ceil)
 
 
 def in_steps(count: float | None) -> str:

@@ -16,7 +16,7 @@ from wiggleroom.options.declaring import flag_name, flags_of
 from wiggleroom.results.probes import AttackedAccuracy, ProbeRecord, Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
-from wiggleroom.robustness.verdict import proved_at, proved_reach
+from wiggleroom.robustness.verdict import proved_reach, who_beats
 
 _NAMED_SAMPLES = 2
 
@@ -72,18 +72,12 @@ def _judgement(name: str, model: ProbeRecord, result: Result) -> str:
     """All that any verdict says of one model."""
     data = result[DataSummary]
     text = f"{shortened(name)} gets {rough_percent(model.accuracy)} right{_likely(model.accuracy_interval)}."
-    kept = []
-    within_reach = []
-    for attack in model.attacks or ():
-        threat = threat_words(attack, data)
-        kept.append(f"{_kept(attack)}{_likely(attack.interval)} at {threat}")
-        proved = proved_at(result, model.set, attack.norm, attack.epsilon)
-        if proved is not None and attack.accuracy < proved.interval[0]:
-            within_reach.append(f"{rough_percent(proved.share, math.floor)} at {threat}")
+    kept = [f"{_kept(one)}{_likely(one.interval)} at {threat_words(one, data)}" for one in model.attacks or ()]
     if kept:
         text += f" Under attack it keeps {joined(kept)}."
-    if within_reach:
-        text += f" The model is the limit: the data allows {joined(within_reach)}."
+    beaten = [who_beats(result, name, number) for number in range(len(model.attacks or ()))]
+    if any(beaten):
+        text += f" It can be beaten: {'; '.join(filter(None, beaten))}."
     return text
 
 

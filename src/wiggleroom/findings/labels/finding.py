@@ -317,6 +317,10 @@ def suspects(result: Result) -> pd.DataFrame:
     return table.filter([*_COLUMNS, *_NAME_COLUMNS.values(), "decided"])
 
 
+def _suspects_csv(result: Result) -> str | None:
+    return to_csv(suspects(result)) if "labels" in result.entries else None
+
+
 def _drop_suspects(choice: Choice, cases: pd.DataFrame, count: object) -> None:
     if count is True:
         raise InputError("Say how many of the most doubtful labels to drop, with --suspects N.")
@@ -348,7 +352,7 @@ _PART = Part(
     compute=_compute,
     sections=(LabelErrors, spot_check.Checked),
     columns={"doubt": "float64", "likely_label": "string"},
-    views={"suspects.csv": lambda result: to_csv(suspects(result)) if KIND.is_in(result) else None},
+    views={"suspects.csv": _suspects_csv},
     needs=("copies",),
     settings=_settings,
     extent=_extent,
