@@ -356,7 +356,7 @@ _PART = Part(
     needs=("copies",),
     settings=_settings,
     extent=_extent,
-    revision=1,
+    revision=2,
     warnings=_warnings,
     options=("probabilities",),
 )
