@@ -155,12 +155,16 @@ def test_the_spot_check_gives_no_hint_and_counts_as_it_goes(photos, serve, visit
         assert page.locator(".chip").count() == page.locator("#stage img").count() == 1
         assert page.locator("#key-l, .facts b").count() == 0
         press(page, key)
-    press(page, "g")
+    expect(page.locator("#yield")).to_contain_text("Answer in order")
+    wr.decide(wr.open_audit(photos), drawn[3:20].assign(action="keep"))
+    page.reload()
+    settled(page)
+    press(page, "g", "n", "d")
     assert page.locator(".likely").count() == 0
     low, high = json.loads((photos / "summary.json").read_text())["labels"]["checked"]["interval"]
-    expect(page.locator("#yield")).to_contain_text(f"counts 3 of its {len(drawn)} answers: {low} to {high} ")
-    press(page, "u", "u", "u")
-    expect(page.locator("#yield")).to_contain_text("Answer in order")
+    expect(page.locator("#yield")).to_contain_text(f"counts 21 of its {len(drawn)} answers: {low} to {high} ")
+    press(page, "u")
+    expect(page.locator("#yield")).to_contain_text("counts 20 of")
 
 
 @pytest.mark.parametrize("view", [(), ("g",)])

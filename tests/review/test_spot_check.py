@@ -43,7 +43,7 @@ def folder(tmp_path):
     return tmp_path / "out"
 
 
-@pytest.mark.parametrize("answered", [110, 50, 8])
+@pytest.mark.parametrize("answered", [110, 50, 14])
 @pytest.mark.parametrize(
     "rates",
     [(0, 0, 0, 0), (0.01, 0.01, 0.01, 0.01), (0.04, 0, 0, 0.9), (0.1, 0.2, 0.4, 0.6), (0.5, 0, 0, 0), (1, 1, 1, 1)],
@@ -65,7 +65,8 @@ def test_only_the_first_run_of_each_stratum_counts_and_is_weighed_by_its_size():
     found = count(drawn, {0: False, 2: True, 6: True, 7: True, 1: True, 3: False, 5: False})
     assert (found.samples, found.errors) == (5, 1000 // 2 + 30 // 3)
     assert count(drawn, {2: True, 3: True}) is None
-    assert count(drawn, {1: False, 3: False, 5: False}).interval[1] > 1000
+    one_sided = count(drawn, {1: False, 3: False, 5: False})
+    assert one_sided.interval[1] > 1000 and one_sided.errors is None
 
 
 def test_the_draw_is_stratified_by_doubt_and_in_random_order(folder):
@@ -81,6 +82,8 @@ def test_the_answers_reach_the_summary_the_verdict_the_report_and_gates(folder, 
     assert "checked" not in held.summary["labels"] and "spot check of 110 samples" in words(held)
     assert "probably wrong" not in words(held) and "disagree with the rest" in words(held)
     assert command("report", folder, "--require", "labels.checked.interval.1<=600")[0] == 1
+    wr.decide(held, answers_for(rows[:1]))
+    assert held.summary["labels"]["checked"]["errors"] is None and "do the review's spot check" in words(held)
     wr.decide(wr.open_audit(folder), answers_for(rows[:50]))
     assert "counts 50 of its 110 answers" in words(held)
     wr.decide(held, answers_for(rows[50:]))
@@ -158,18 +161,21 @@ def test_the_examples_are_the_most_doubted_among_conflicting_copies_too():
     assert sorted(re.findall(r"row (\d+): labelled", said)) == ["5", "77"]
 
 
-@pytest.mark.parametrize("data", ["pixels", "overlap", "noise"])
-def test_raw_pixels_and_overlapping_classes_get_no_percentages(data, digits, tmp_path):
-    random = np.random.default_rng(0)
+def test_raw_pixels_get_no_percentages(digits, tmp_path):
     x, y = digits[0][:300], digits[1][:300].copy()
     y[:9] = (y[:9] + 1) % 10
-    if data != "pixels":
-        y = np.arange(400) % 4
-        x = random.normal(size=(400, 4)) + (data == "overlap") * np.eye(4)[y]
     result = wr.audit(x, y, only="labels", quiet=True)
     page = wr.write_report(result, tmp_path / "report.html").read_text()
     assert "looks like" in page and "likely wrong" not in page + words(result)
-    assert data == "pixels" or ("classes overlap" in words(result) and "disagree" not in words(result))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("labels", "apart"), [([0, 1], 0), (range(10), 0), ([0, 1], 1.3), ([0] * 7 + [1], 1.3)])
+def test_overlapping_classes_get_no_count_and_no_percentages(labels, apart, seed):
+    y = np.resize(labels, 400)
+    x = np.random.default_rng(seed).normal(size=(400, 5)) + apart * np.outer(y, np.eye(5)[0])
+    said = words(wr.audit(x, y, only="labels", quiet=True))
+    assert "classes overlap" in said and "disagree" not in said and "likely wrong" not in said
 
 
 @pytest.mark.parametrize(("rare", "apart"), [(12, 0), (1, 9), (12, 9)])

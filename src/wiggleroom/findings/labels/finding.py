@@ -38,6 +38,8 @@ _LIKELY = 0.5  # From this doubt on, a label is likelier wrong than right.
 _WORTH_A_LOOK = 0.1
 _LEAST_TELLING = 0.01
 _OVERLAPPING = 0.25  # Where this share disagrees with the rest, beyond the wrong labels, the features are at fault.
+_LITTLE_GAINED = 1 / 3  # So they are where it is this share of the samples outside the largest class.
+_FLAT = 3  # And where no doubt is so many times the mean, they say nothing at all.
 _LEAST_QUEUED = 500  # or a tenth of the samples, if that is less
 _LEAST_LISTED = 100
 _EXAMPLES = 3  # in the verdict, and cards in a row
@@ -145,8 +147,11 @@ def classes_overlap(result: Result) -> bool:
     """Whether the features say too little about the classes to find wrong labels."""
     if "labels" not in result.entries:
         return False
-    beyond = result.entries["labels"].details.get("disagreeing", 0) - (result[LabelErrors].estimated_errors or 0)
-    return bool(beyond >= _OVERLAPPING * result[DataSummary].samples)
+    data, errors = result[DataSummary], result[LabelErrors].estimated_errors
+    beyond = result.entries["labels"].details.get("disagreeing", 0) - (errors or 0)
+    if beyond >= min(_OVERLAPPING * data.samples, _LITTLE_GAINED * (data.samples - max(data.class_sizes.values()))):
+        return True
+    return bool(errors and result.samples["doubt"].max() < min(_LIKELY, _FLAT * result.samples["doubt"].mean()))
 
 
 def _is_raw_pixels(data: DataSummary) -> bool:
@@ -172,9 +177,8 @@ def _count(result: Result, cases: pd.DataFrame) -> int:
 def _words(result: Result, cases: pd.DataFrame) -> Words | None:
     count = _count(result, cases)
     outcome = spot_check.in_words(result)
-    checked = result.find(spot_check.Checked)
     if not count:
-        return None if checked is None else Words(outcome, tone="problem" if checked.errors else "plain")
+        return Words(outcome, tone="problem" if result[spot_check.Checked].errors else "plain") if outcome else None
     shown = _shown_by_the_data(result, cases, count)
     first = cases.head(min(count, _EXAMPLES))
     examples = []

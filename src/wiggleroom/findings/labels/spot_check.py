@@ -34,7 +34,9 @@ _MISSED = 0.05  # the chance that the interval misses
 class Checked(Section):
     place = "labels.checked"
     samples: Annotated[int, "How many answers of the spot check count: each stratum's, up to its first gap."]
-    errors: Annotated[int, "How many labels of the whole set are wrong, as estimated from those answers."]
+    errors: Annotated[
+        int | None, "The estimated number of wrong labels in the whole set, once each stratum has an answer."
+    ]
     interval: Annotated[tuple[int, int], "Its 95% interval."]
 
 
@@ -50,9 +52,14 @@ def draw(doubt: Array, rows: Array, random: np.random.Generator) -> Draw:
     if len(rows) <= sum(_LOOKS):
         return Draw(rows=random.permutation(rows).tolist(), strata=[0] * len(rows), sizes=[len(rows)])
     strata = np.split(ranked, [round(cut * len(rows)) for cut in _CUTS])
-    drawn = [(row, at) for at, members in enumerate(strata) for row in random.permutation(members)[: _LOOKS[at]]]
-    chosen, of_stratum = random.permutation(drawn).T.tolist()
-    return Draw(rows=chosen, strata=of_stratum, sizes=list(map(len, strata)))
+    drawn = []
+    for at, members in enumerate(strata):
+        chosen = random.permutation(members)[: _LOOKS[at]]
+        # Each stratum is spread over the whole order, so that a check which stops early has its share of every one.
+        places = (np.arange(len(chosen)) + random.random(len(chosen))) / len(chosen)
+        drawn += [(place, int(row), at) for place, row in zip(places, chosen, strict=True)]
+    drawn.sort()
+    return Draw(rows=[row for _, row, _ in drawn], strata=[at for *_, at in drawn], sizes=list(map(len, strata)))
 
 
 def count(drawn: Draw, is_wrong: Mapping[int, bool]) -> Checked | None:
@@ -77,7 +84,7 @@ def count(drawn: Draw, is_wrong: Mapping[int, bool]) -> Checked | None:
     high += total - sizes.sum()  # A stratum with no answer may be all right, or all wrong.
     return Checked(
         samples=int(looks.sum()),
-        errors=round(errors * total / sizes.sum()),
+        errors=round(errors) if sizes.sum() == total else None,
         interval=(
             math.floor(max(round(low, 6), wrong.sum())),
             math.ceil(min(round(high, 6), total - (looks - wrong).sum())),
@@ -110,9 +117,9 @@ def checked(result: Result) -> Checked | None:
 
 
 def in_words(result: Result) -> str:
-    """Empty until an answer counts."""
+    """Empty until there is an estimate."""
     found = result.find(Checked)
-    if found is None:
+    if found is None or found.errors is None:
         return ""
     total, wanted = result[DataSummary].samples, len(rows_to_check(result))
     low, high = found.interval
