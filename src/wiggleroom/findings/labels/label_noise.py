@@ -11,6 +11,7 @@ comes from a second fit in which each pair of classes has its own rate, and all 
 
 Neither fit can tell labels that are wrong in one direction only, such as cats called dogs, from classes that overlap.
 So where a class's samples stand well apart from all others, another label in their midst counts as wrong.
+Beside a rare class, any common one seems to stand apart, and `rare_classes` corrects for that.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ import pandas as pd
 from scipy.special import expit
 
 from wiggleroom._core.types import Array
+from wiggleroom.findings.labels.rare_classes import allowing_for_overlap
 
 _FITTED = 20_000  # samples, or
 _FITTED_PER_CLASS = 50
@@ -101,7 +103,8 @@ def doubts(evidence: Evidence, trusted: Array) -> Doubts:
     log_odds += shift
     strays = _strays(evidence, chances)
     log_odds[strays] = np.logaddexp(log_odds[strays], np.log(_STRAY_ODDS))
-    return Doubts(expit(log_odds), likely, int(np.count_nonzero(chances.argmax(axis=0)[trusted])))
+    chance = allowing_for_overlap(expit(log_odds), likely, evidence.classes, chances)
+    return Doubts(chance, likely, int(np.count_nonzero(chances.argmax(axis=0)[trusted])))
 
 
 def _strays(evidence: Evidence, chances: Array) -> Array:
