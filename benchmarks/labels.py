@@ -1,15 +1,15 @@
-"""Finding wrong labels, beside cleanlab on the same features.
+"""Finding wrong labels: the doubt beside cleanlab, the review that learns, and rare classes.
 
-    WIGGLEROOM_TEST_DATA=FOLDER python benchmarks/labels.py [cifar10n] [banking77] [fashion-mnist]
+    WIGGLEROOM_TEST_DATA=FOLDER python benchmarks/labels.py [--no-peer] [SET...]
 
-The peer is cleanlab's self-confidence on cross-validated logistic regression, at whichever C and scaling find the
-errors best. Our method and its constants were chosen on other rows than these.
+The sets are cifar10n, ag-news, banking77, fashion-mnist and bank.
+
+The peer is cleanlab's self-confidence on cross-validated logistic regression on the same features, at whichever C and
+scaling find the errors best. Our methods and their constants were chosen on other rows and draws than these.
 """
 
 import os
 import sys
-import tarfile
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,13 +17,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from cleanlab.rank import get_label_quality_scores
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
 
 import wiggleroom as wr
+from wiggleroom._core.runner import Runner
+from wiggleroom.findings.labels.learning import learned_doubt
+from wiggleroom.findings.neighbors import LIST_LENGTH
+from wiggleroom.geometry.neighbors.lists import nearest_lists
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+LOOKS = 300
 STRENGTHS = (0.1, 0.3, 1, 3, 10, 30, 100)
 BANDS = {"0.4 to 0.6": (0.4, 0.6), "0.85 to 0.95": (0.85, 0.95), "over 0.5": (0.5, 1), "over 0.9": (0.9, 1)}
 
@@ -31,7 +36,11 @@ BANDS = {"0.4 to 0.6": (0.4, 0.6), "0.85 to 0.95": (0.85, 0.95), "over 0.5": (0.
 class Trial(NamedTuple):
     name: str
     data: wr.Dataset
-    wrong: np.ndarray
+    truth: np.ndarray
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return self.data.y != self.truth
 
 
 def shared(name: str) -> Path:
@@ -48,31 +57,37 @@ def flipped(labels: np.ndarray) -> np.ndarray:
 
 def cifar10n() -> Iterator[Trial]:
     table = pd.read_csv(shared("cifar10n.csv.gz")).head(6000)
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(shared("cifar10-jpeg.tar.xz")) as archive:
-        wanted = {f"cifar10-jpeg/{file}" for file in table["file"]}
-        archive.extractall(scratch, (member for member in archive if member.name in wanted), filter="data")
-        for kind in ("aggregate", "random1", "worst"):
-            table[["file", kind]].to_csv(labels := Path(scratch, "labels.csv"), index=False)
-            data = wr.load(Path(scratch, "cifar10-jpeg"), labels, split="none", embed="facebook/dinov2-small", size=112)
-            yield Trial(f"CIFAR-10N, `{kind}`", data, (table[kind] != table["original"]).to_numpy())
+    stored = np.load(shared("cifar10-embeddings.npz"))  # in the order of their files, as train/frog/0012.jpg
+    original = table["original"].to_numpy(str)
+    x = stored["x"][np.searchsorted(stored["y"], original) + table["file"].str[-8:-4].astype(int)].astype(np.float32)
+    for kind in ("aggregate", "random1", "worst"):
+        yield Trial(f"CIFAR-10N, `{kind}`", wr.load(x, table[kind].to_numpy(str)), original)
+
+
+def ag_news() -> Iterator[Trial]:
+    table = pd.read_csv(shared("noisy-ag-news.csv.gz")).head(3000)
+    data = wr.load(table["text"].tolist(), table["label"].to_numpy(), embed=MINILM)
+    yield Trial("NoisyAG-News", data, table["original"].to_numpy())
 
 
 def banking77() -> Iterator[Trial]:
     table = pd.read_csv(shared("banking77.csv.gz"))
     table = table.iloc[np.random.default_rng(0).permutation(len(table))[:6000]]
     given = flipped(table["category"].to_numpy(str))
-    data = wr.load(table["text"].tolist(), given, embed="sentence-transformers/all-MiniLM-L6-v2")
-    yield Trial("Banking77", data, given != table["category"].to_numpy(str))
+    data = wr.load(table["text"].tolist(), given, embed=MINILM)
+    yield Trial("Banking77", data, table["category"].to_numpy(str))
 
 
 def fashion_mnist() -> Iterator[Trial]:
     clean = wr.load("fashion-mnist", exclude="10000-59999")
     given = flipped(clean.y)
-    yield Trial("Fashion-MNIST's pixels", wr.load(clean.x, given), given != clean.y)
+    yield Trial("Fashion-MNIST's pixels", wr.load(clean.x, given), clean.y)
 
 
-def peer(trial: Trial) -> tuple[float, str]:
+def peer(trial: Trial) -> str:
     """The best average precision, and what gave it. Scaling all features alike is the same as another C."""
+    from cleanlab.rank import get_label_quality_scores
+
     labels = np.unique(trial.data.y, return_inverse=True)[1]
     centred = trial.data.x.reshape(len(labels), -1).astype(np.float32)
     centred -= centred.mean(axis=0)
@@ -86,28 +101,69 @@ def peer(trial: Trial) -> tuple[float, str]:
             )
             scores[f"{scaling}, C = {strength}"] = average_precision_score(trial.wrong, -quality)
     best = max(scores, key=scores.__getitem__)
-    return scores[best], best
+    return f"{scores[best]:.3f} ({best})"
 
 
 def share_wrong(wrong: np.ndarray) -> str:
     return f"{wrong.mean():.0%} of {len(wrong):,}" if len(wrong) else "none"
 
 
+def errors_found(trial: Trial, samples: pd.DataFrame) -> tuple[int, int]:
+    """In the first order, and in one that is learnt again after each look. The truth stands in for the reviewer."""
+    numbered = pd.Index(np.unique(trial.data.y).astype(str)).get_indexer
+    labels, likely, truth = map(numbered, (samples["label"], samples["likely_label"], trial.truth.astype(str)))
+    doubt = samples["doubt"].to_numpy(float)
+    everyone = np.arange(len(doubt))
+    lists = nearest_lists(trial.data.x.reshape(len(doubt), -1), everyone, everyone, LIST_LENGTH, Runner())
+    seen = everyone[:0]
+    for _ in range(LOOKS):
+        scores = learned_doubt(doubt, labels, likely, lists, seen, truth[seen])
+        scores[seen] = -1
+        seen = np.append(seen, scores.argmax())
+    return trial.wrong[np.argsort(-doubt, kind="stable")[:LOOKS]].sum(), trial.wrong[seen].sum()
+
+
+def rare_positives(standardize: bool) -> str:
+    """Ten draws of 3,000 rows, of which 60 are positive and none is changed."""
+    table = pd.read_csv(shared("tables/bank.csv.gz"))
+    words = [name for name in table.select_dtypes(exclude="number") if name != "deposit"]
+    doubted, estimated = [], []
+    for seed in range(10):
+        yes, no = (table[table["deposit"] == label] for label in ("yes", "no"))
+        draw = pd.concat([yes.sample(60, random_state=seed), no.sample(2940, random_state=seed)], ignore_index=True)
+        data = wr.load(draw, label_column="deposit", categorical=words, standardize=standardize)
+        result = wr.audit(data, only="labels", quiet=True)
+        doubted.append((result.samples["doubt"][:60] > 0.5).sum())
+        estimated.append(result.summary["labels"]["estimated_errors"])
+    return f"{'`--standardize`' if standardize else 'as they stand'} | {max(doubted)} | {max(estimated)}"
+
+
+def print_table(head: str, rows: list[str]) -> None:
+    if rows:
+        print(f"| {head} |", "|" + " --- |" * len(head.split("|")), *(f"| {row} |" for row in rows), "", sep="\n")
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
-    sets = {"cifar10n": cifar10n, "banking77": banking77, "fashion-mnist": fashion_mnist}
-    print("| data | `doubt` | cleanlab | wrong labels | estimated |\n|" + " --- |" * 5)
-    calibration = []
-    for name in sys.argv[1:] or sets:
-        for trial in sets[name]():
-            result = wr.audit(trial.data, only="labels", quiet=True)
-            ours = average_precision_score(trial.wrong, result.samples["doubt"])
-            theirs, setting = peer(trial)
-            counts = f"{trial.wrong.sum():,} | {result.summary['labels']['estimated_errors']:,}"
-            print(f"| {trial.name} | {ours:.3f} | {theirs:.3f} ({setting}) | {counts} |", flush=True)
-            shares = [share_wrong(trial.wrong[result.samples["doubt"].between(*band)]) for band in BANDS.values()]
-            calibration.append(f"| {trial.name} | {' | '.join(shares)} |")
-    print(f"\n| really wrong, at a doubt of | {' | '.join(BANDS)} |\n|" + " --- |" * 5, *calibration, sep="\n")
+    sets = {"cifar10n": cifar10n, "ag-news": ag_news, "banking77": banking77, "fashion-mnist": fashion_mnist}
+    names = [name for name in sys.argv[1:] if name != "--no-peer"] or [*sets, "bank"]
+    precision, calibration, learning = [], [], []
+    for trial in (trial for name in names if name != "bank" for trial in sets[name]()):
+        result = wr.audit(trial.data, only="labels", quiet=True)
+        doubt = result.samples["doubt"]
+        ours = average_precision_score(trial.wrong, doubt)
+        theirs = "not run" if "--no-peer" in sys.argv else peer(trial)
+        counts = f"{trial.wrong.sum():,} | {result.summary['labels']['estimated_errors']:,}"
+        precision.append(f"{trial.name} | {ours:.3f} | {theirs} | {counts}")
+        shares = [share_wrong(trial.wrong[doubt.between(*band)]) for band in BANDS.values()]
+        calibration.append(" | ".join([trial.name, *shares]))
+        learning.append(" | ".join([trial.name, *map(str, errors_found(trial, result.samples))]))
+    print_table("data | `doubt` | cleanlab | wrong labels | estimated", precision)
+    print_table(" | ".join(["really wrong, at a doubt of", *BANDS]), calibration)
+    print_table(f"wrong labels found in {LOOKS} looks | by `doubt` | learning", learning)
+    if "bank" in names:
+        head = "columns | most positives with a doubt over 0.5 | highest `estimated_errors`"
+        print_table(head, [rare_positives(standardize) for standardize in (False, True)])
 
 
 if __name__ == "__main__":
