@@ -2,7 +2,7 @@
 
     WIGGLEROOM_TEST_DATA=FOLDER python benchmarks/labels.py [--no-peer] [SET...]
 
-The sets are cifar10n, ag-news, banking77, fashion-mnist and bank.
+The sets are cifar10n, cifar10n-vectors, ag-news, banking77, fashion-mnist and bank.
 
 The peer is cleanlab's self-confidence on cross-validated logistic regression on the same features, at whichever C and
 scaling find the errors best. Our methods and their constants were chosen on other rows and draws than these.
@@ -10,6 +10,8 @@ scaling find the errors best. Our methods and their constants were chosen on oth
 
 import os
 import sys
+import tarfile
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,7 +42,7 @@ class Trial(NamedTuple):
 
     @property
     def wrong(self) -> np.ndarray:
-        return self.data.y != self.truth
+        return self.data.y.astype(str) != self.truth.astype(str)
 
 
 def shared(name: str) -> Path:
@@ -57,11 +59,23 @@ def flipped(labels: np.ndarray) -> np.ndarray:
 
 def cifar10n() -> Iterator[Trial]:
     table = pd.read_csv(shared("cifar10n.csv.gz")).head(6000)
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(shared("cifar10-jpeg.tar.xz")) as archive:
+        wanted = {f"cifar10-jpeg/{file}" for file in table["file"]}
+        archive.extractall(scratch, (member for member in archive if member.name in wanted), filter="data")
+        for kind in ("aggregate", "random1", "worst"):
+            table[["file", kind]].to_csv(labels := Path(scratch, "labels.csv"), index=False)
+            data = wr.load(Path(scratch, "cifar10-jpeg"), labels, split="none", embed="facebook/dinov2-small", size=112)
+            yield Trial(f"CIFAR-10N, `{kind}`", data, table["original"].to_numpy(str))
+
+
+def cifar10n_vectors() -> Iterator[Trial]:
+    """Stored embeddings of the same images, which spare the time to make them. They are not quite the same."""
+    table = pd.read_csv(shared("cifar10n.csv.gz")).head(6000)
     stored = np.load(shared("cifar10-embeddings.npz"))  # in the order of their files, as train/frog/0012.jpg
     original = table["original"].to_numpy(str)
     x = stored["x"][np.searchsorted(stored["y"], original) + table["file"].str[-8:-4].astype(int)].astype(np.float32)
     for kind in ("aggregate", "random1", "worst"):
-        yield Trial(f"CIFAR-10N, `{kind}`", wr.load(x, table[kind].to_numpy(str)), original)
+        yield Trial(f"CIFAR-10N's stored vectors, `{kind}`", wr.load(x, table[kind].to_numpy(str)), original)
 
 
 def ag_news() -> Iterator[Trial]:
@@ -145,7 +159,13 @@ def print_table(head: str, rows: list[str]) -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    sets = {"cifar10n": cifar10n, "ag-news": ag_news, "banking77": banking77, "fashion-mnist": fashion_mnist}
+    sets = {
+        "cifar10n": cifar10n,
+        "cifar10n-vectors": cifar10n_vectors,
+        "ag-news": ag_news,
+        "banking77": banking77,
+        "fashion-mnist": fashion_mnist,
+    }
     names = [name for name in sys.argv[1:] if name != "--no-peer"] or [*sets, "bank"]
     precision, calibration, learning = [], [], []
     for trial in (trial for name in names if name != "bank" for trial in sets[name]()):

@@ -61,7 +61,7 @@ def allowing_for_overlap(doubt: Array, likely: Array, classes: Array, chances: A
 
 
 def _usual_flips(doubt: Array, likely: Array, labels: Array) -> Array:
-    """For each class, so many samples as it seems to have lost to each of most other classes. Among under four, none."""
+    """For each class, the doubt that points to it from each of most other labels. With under four classes, 0."""
     count = labels.max() + 1
     pairs, pair_of = np.unique(likely * count + labels, return_inverse=True)
     return _medians(np.bincount(pair_of, doubt), pairs // count, np.arange(count), np.full(count, count + 1))
