@@ -41,16 +41,15 @@ def allowing_for_overlap(doubt: Array, likely: Array, classes: Array, chances: A
         members = labelled.of_class(rare)
         # A host has more than a stray member, and at least half as many as an even spread would give it.
         near, guests = np.unique(likely[members], return_counts=True)
-        hosts = near[
-            (sizes[near] >= _RARER * len(members)) & (guests - 1 > len(members) * sizes[near] / len(doubt) / 2)
-        ]
+        even_spread = len(members) * sizes[near] / len(doubt)
+        hosts = near[(sizes[near] >= _RARER * len(members)) & (guests - 1 > even_spread / 2)]
         if not len(hosts):
             continue
         places, samples = np.divmod(weighed.of_class(rare), len(doubt))
         chance = chances[places, samples]
         inside = members[np.isin(likely[members], hosts)]
         middles = _medians(chance, labels[samples], hosts, sizes[hosts])
-        in_safer_half = np.count_nonzero(chances[0, inside] <= middles[np.searchsorted(hosts, likely[inside])])
+        in_safer_half = int(np.sum(chances[0, inside] <= middles[np.searchsorted(hosts, likely[inside])]))
         right = max(len(members) - 2 * in_safer_half, _LEAST_RIGHT * len(members))
         apart = np.interp(_lead(chance, places == 0) / right, _LEADS, (0, 1))
         most_flips = 2 * (in_safer_half + 1 + np.sqrt(in_safer_half + 1))  # with room for the luck of the draw
