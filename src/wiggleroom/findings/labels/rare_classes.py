@@ -37,7 +37,7 @@ def allowing_for_overlap(doubt: Array, likely: Array, classes: Array, chances: A
     weighed = Classes.of(classes.ravel())
     usual_flips = _usual_flips(doubt, likely, labels)
     lowered = doubt.copy()
-    for rare in rare_ones:
+    for rare in rare_ones.tolist():
         members = labelled.of_class(rare)
         # A host has more than a stray member, and at least half as many as an even spread would give it.
         near, guests = np.unique(likely[members], return_counts=True)
