@@ -66,7 +66,7 @@ def test_each_outlier_has_its_reason():
 
 
 def crops(count):
-    """Of a real photo, with a placeholder, two blurred, a shaken and two dark ones first."""
+    """Of a real photo, with a placeholder, two blurred, a shaken, two dark and a black one first."""
     scene, random = load_sample_image("china.jpg"), np.random.default_rng(0)
     corners = random.integers((150, 0), (290, 500), (count, 2))
     x = np.array([scene[top : top + 128, left : left + 128] for top, left in corners])
@@ -75,11 +75,11 @@ def crops(count):
     x[0] = placeholder
     x[1], x[2] = gaussian_filter(x[1], (2, 2, 0)), gaussian_filter(x[2], (5, 5, 0))
     x[3] = uniform_filter1d(x[3], 21, axis=1)
-    x[4], x[5] = x[4] // 5, x[5] // 20
+    x[4], x[5], x[6] = x[4] // 5, x[5] // 40, 0
     return x
 
 
-SPOILT = dict(enumerate(["blank", "blurred", "blurred", "blurred", "dark", "dark"]))
+SPOILT = dict(enumerate(["blank", "blurred", "blurred", "blurred", "dark", "dark", "blank"]))
 
 
 def saved(x, folder):
@@ -105,7 +105,9 @@ def test_a_second_audit_of_embedded_photos_judges_them_without_decoding(tmp_path
     (tmp_path / "encoder.py").write_text(ENCODER)
     result = audit(folder, embed=f"{tmp_path / 'encoder.py'}:encode")
     assert reasons(result) == SPOILT
-    assert "3 are blurred, 2 are dark and 1 is blank or nearly so" in " ".join(repr(result).split())
+    assert "7 samples look unlike the rest: 3 are blurred, 2 are wholly or mostly blank and 2 are dark" in " ".join(
+        repr(result).split()
+    )
     assert wr.write_report(result, tmp_path / "report.html").read_text().count("<figcaption>blurred") == 3
     decoded = []
     monkeypatch.setattr(embedder, "decode", lambda *given, **named: decoded.append(1) or decode(*given, **named))
@@ -114,7 +116,7 @@ def test_a_second_audit_of_embedded_photos_judges_them_without_decoding(tmp_path
 
 
 def test_a_class_of_dark_or_blurred_photos_is_real():
-    x, y = crops(66)[6:], np.arange(60) // 20
+    x, y = crops(67)[7:], np.arange(60) // 20
     x[y == 1], x[y == 2] = x[y == 1] // 5, gaussian_filter(x[y == 2], (0, 3, 3, 0))
     assert flagged(x, y) == []
 

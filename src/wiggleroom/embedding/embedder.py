@@ -159,7 +159,7 @@ class _Found:
         positions = self.positions[digest]
         self._values[positions] = entry.vector
         self._has_vector[positions] = True
-        if self._miniatures is not None and self._qualities is not None:
+        if self._miniatures is not None and self._qualities is not None and entry.miniature is not None:
             self._miniatures[positions], self._qualities[positions] = entry.miniature, entry.quality
         self._notes.update(dict.fromkeys(entry.notes, len(positions)))
         self._long += entry.is_long * len(positions)

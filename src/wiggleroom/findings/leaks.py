@@ -162,7 +162,7 @@ def _straddling(result: Result) -> list[_Straddling]:
     if not result[Leaks].clustered_share:
         return []
     held_out, training = (result.table(name).groupby("cluster").indices for name in ("against", "samples"))
-    found = [_Straddling(rows, training[cluster]) for cluster, rows in held_out.items()]
+    found = [_Straddling(np.asarray(rows), np.asarray(training[cluster])) for cluster, rows in held_out.items()]
     return sorted(found, key=lambda cluster: -len(cluster.held_out))
 
 
@@ -201,7 +201,7 @@ def _example(result: Result, held: int, verb: str, training: int) -> str:
     """Each sample with its side of the split, unless its name shows that."""
     tested = sample_called(result.table("against"), held)
     original = sample_called(result.samples, training, with_text=False)
-    side = "" if tested.startswith(("test", "val")) else "held-out "
+    side = "held-out text " if tested.startswith('"') else "" if tested.startswith(("test", "val")) else "held-out "
     return f"{side}{tested} {verb} {original}{'' if original.startswith('train') else ' in training'}"
 
 

@@ -51,13 +51,14 @@ _EVEN_SPREADS = 1.2  # the upper quartile over the lower
 
 # Of a photo's `Quality`: the share of the usual, and the value, that it must both be under.
 _PLAIN = (0.35, 2.5)
+_EMPTY = (0.35, 0.5)  # even if it is black
 _DARK = (0.4, 0.35)
 _BLURRED = (0.45, 0.5)
 
 _LEAST_SAMPLES = 16  # that show what is usual
 _MOST_EXAMPLES = 3
 _REASONS = {
-    "blank": "blank or nearly so",
+    "blank": "wholly or mostly blank",
     "dark": "dark",
     "blurred": "blurred",
     "noise": "as rough as noise",
@@ -71,8 +72,9 @@ def _evidence(data: LabelledData, lists: NeighborLists, runner: Runner) -> Itera
     values, labels, images = data.features.values, data.labels, images_of(data)
     if (qualities := _qualities(data)) is not None:
         brightness, entropy, sharpness = qualities.T
-        yield "blank", _low(entropy, labels, *_PLAIN)
+        yield "blank", _low(entropy, labels, *_EMPTY)
         yield "dark", _low(brightness, labels, *_DARK)
+        yield "blank", _low(entropy, labels, *_PLAIN)
         yield "blurred", _low(sharpness, labels, *_BLURRED)
     if images is None:
         yield "blank", _flat_vectors(values, labels)
@@ -248,7 +250,10 @@ def _words(result: Result, cases: pd.DataFrame) -> Words | None:
         return Words(f"{text}, most of all {worst}. They are {counts.index[0]}.")
     each = joined([f"{count:,} {agreeing(count, 'is', 'are')} {reason}" for reason, count in counts.items()])
     worst_of_each = reasons[cases["row"]].drop_duplicates()
-    examples = [f"{sample_called(result.samples, row)} is {reason}" for row, reason in worst_of_each.items()]
+    examples = [
+        f"{sample_called(result.samples, row)} is {reason}"
+        for row, reason in zip(worst_of_each.index, worst_of_each, strict=True)
+    ]
     return Words(f"{text}: {each}.", examples[:_MOST_EXAMPLES])
 
 
