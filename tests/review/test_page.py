@@ -178,6 +178,9 @@ def test_what_is_left_is_reordered_and_the_screen_is_not(serve, connect, visit, 
     press(page, *view)
     link.stall("learnt")
     wr.decide(result, pd.DataFrame({"index": range(0, 300, 2), "action": "drop"}).query("index not in @before"))
+    with page.expect_request("**/learnt"):
+        page.evaluate("window.dispatchEvent(new Event('focus'))")
+    page.wait_for_selector("body[data-sight=seen]")
     page.keyboard.press("d")
     expect(page.locator("#status")).to_have_text("Saved: dropped")
     page.wait_for_selector("body[data-sight=seen]")

@@ -83,7 +83,7 @@ def test_the_answers_reach_the_summary_the_verdict_the_report_and_gates(folder, 
     assert "probably wrong" not in words(held) and "disagree with the rest" in words(held)
     assert command("report", folder, "--require", "labels.checked.interval.1<=600")[0] == 1
     wr.decide(held, answers_for(rows[:1]))
-    assert held.summary["labels"]["checked"]["errors"] is None and "do the review's spot check" in words(held)
+    assert held.summary["labels"]["checked"]["errors"] is None and "tells how many are wrong" in words(held)
     wr.decide(wr.open_audit(folder), answers_for(rows[:50]))
     assert "counts 50 of its 110 answers" in words(held)
     wr.decide(held, answers_for(rows[50:]))
@@ -143,7 +143,7 @@ def test_corrected_labels_get_a_draw_of_their_own(folder):
     mended[rows] = TRUTH[rows]
     again = wr.audit(X, mended, only="labels", out=folder, overwrite=True, quiet=True)
     assert len(set(drawn_rows(folder)) & set(rows)) < 45
-    assert again.summary["labels"].get("checked", {"errors": 0})["errors"] == 0
+    assert again.summary["labels"].get("checked", {"interval": [0]})["interval"][0] == 0
 
 
 def test_decisions_that_cannot_be_read_are_left_out_with_a_warning(folder, capsys):

@@ -195,12 +195,12 @@ def _shown_by_the_data(result: Result, cases: pd.DataFrame, count: int) -> str:
     if classes_overlap(result):
         return _overlap(result)
     if cases["score"].iloc[0] < _LIKELY:
-        return "No label clearly disagrees with the rest of the data, but some are doubtful."
+        return "No label clearly disagrees with the rest, but some are doubtful."
     if not result[LabelErrors].estimated_errors:
         return f"{counted(count, 'sample')} may fit another class better."
     share = rough_percent(count / result[DataSummary].samples)
     labels = "One label disagrees" if count == 1 else f"About {count:,} labels ({share}) disagree"
-    return f"{labels} with the rest of the data."
+    return f"{labels} with the rest."
 
 
 def _overlap(result: Result) -> str:
@@ -210,8 +210,8 @@ def _overlap(result: Result) -> str:
 
 def _offer(result: Result) -> str:
     if looks := len(spot_check.rows_to_check(result)):
-        return f"To learn how many are wrong, do the review's spot check of {counted(looks, 'sample')}."
-    return "To learn how many are wrong, audit again, which draws a spot check."
+        return f"The review's spot check of {counted(looks, 'sample')} tells how many are wrong."
+    return "A new audit draws a spot check, which tells how many are wrong."
 
 
 def _cannot_tell(result: Result) -> str:

@@ -63,10 +63,7 @@ def draw(doubt: Array, rows: Array, random: np.random.Generator) -> Draw:
 
 
 def count(drawn: Draw, is_wrong: Mapping[int, bool]) -> Checked | None:
-    """An answer after a gap may have come from the queue of doubtful labels, and so is no random sample.
-
-    The strata's own intervals are joined as independent errors are, by the root of the sum of their squares.
-    """
+    """An answer after a gap may have come from the queue of doubtful labels, and so is no random sample."""
     runs = []
     for stratum in range(len(drawn.sizes)):
         members = (row for row, at in zip(drawn.rows, drawn.strata, strict=True) if at == stratum)
@@ -75,21 +72,29 @@ def count(drawn: Draw, is_wrong: Mapping[int, bool]) -> Checked | None:
     if not answered:
         return None
     sizes, looks, wrong = np.array(answered, float).T
-    shares = wrong / looks
-    weights = sizes * (sizes - looks)  # What has been seen is certain.
-    errors = sizes @ shares
-    low = errors - math.sqrt(weights @ (shares - _least_share(wrong, looks)) ** 2)
-    high = errors + math.sqrt(weights @ (1 - _least_share(looks - wrong, looks) - shares) ** 2)
     total = sum(drawn.sizes)
-    high += total - sizes.sum()  # A stratum with no answer may be all right, or all wrong.
     return Checked(
         samples=int(looks.sum()),
-        errors=round(errors) if sizes.sum() == total else None,
-        interval=(
-            math.floor(max(round(low, 6), wrong.sum())),
-            math.ceil(min(round(high, 6), total - (looks - wrong).sum())),
-        ),
+        errors=round(sizes @ (wrong / looks)) if sizes.sum() == total else None,
+        # A stratum with no answer may be all right, or all wrong.
+        interval=(_at_least(wrong, looks, sizes), total - _at_least(looks - wrong, looks, sizes)),
     )
+
+
+def _at_least(hits: Array, looks: Array, sizes: Array) -> int:
+    """The lower end for the number of hits in all these strata, by the more careful of two rules.
+
+    One joins the strata's own intervals as independent errors, and allows for a stratum whose looks all agree.
+    The other takes all looks for one sample with the same variance, and allows for the skew of a few hits.
+    """
+    shares = hits / looks
+    weights = sizes * (sizes - looks)  # What has been seen is certain.
+    least = float(sizes @ shares) - math.sqrt(weights @ (shares - _least_share(hits, looks)) ** 2)
+    if variance := weights @ (shares * (1 - shares) / looks) / sizes.sum() ** 2:
+        share = sizes @ shares / sizes.sum()
+        as_many = share * (1 - share) / variance
+        least = min(least, float(sizes.sum() * _least_share(share * as_many, as_many)))
+    return max(math.floor(round(least, 6)), int(hits.sum()))
 
 
 def _least_share(hits: Array, looks: Array) -> Array:
