@@ -12,6 +12,8 @@ import wiggleroom as wr
 from tests.cases import blobs
 from tests.data import formats
 from wiggleroom.display.drawing import MOST_MAPPED, class_map, styled
+from wiggleroom.report.page import all_figures
+from wiggleroom.results.result import result_of
 
 HOSTILE = ["<script>alert(1)<", "=1+1", "$\\frac{$", "_<img src=x onerror=alert(2)>"]
 
@@ -106,7 +108,8 @@ def test_a_table_shows_rows_lists_duplicates_and_names_each_tiles_samples(tmp_pa
     least = result.summary["without_conflicts"]["l2"]["min_distance"] / 2
     tiles = section(page, "ceiling")
     assert "L2: room for 100% below ε = 0 on all 40 samples, with the 2 conflicting duplicates" in tiles
-    assert f"L2: room for 100% below ε = {least:.4g} on 38 samples, without the 2 conflicting duplicates" in tiles
+    shown = re.search(r"L2: room for 100% below ε = (\S+) on 38 samples, without the 2 conflicting duplicates", tiles)
+    assert 0.999 * least < float(shown[1]) <= least
 
 
 @pytest.mark.parametrize("name", ["{}", "class {}", "Passeriformes Parulidae Setophaga species {}", "{} WWW wide" * 6])
@@ -140,3 +143,58 @@ def test_a_named_data_sets_findings_name_its_classes(fashion, tmp_path):
     assert set(suspects["label_name"][suspects["label"] == "4"]) == {"Coat"}
     relabelled = wr.audit(fashion, np.arange(10000) % 10, split="test", exclude="50-9999", only="linf")
     assert "class_names" not in relabelled.summary["data"]
+
+
+@pytest.mark.parametrize("classes", [4, 24])
+def test_close_classes_shows_the_classes_that_it_names(classes, tmp_path):
+    random = np.random.default_rng(0)
+    y = np.arange(20 * classes) % classes
+    x = 30 * np.eye(classes)[np.where(y == classes - 1, y - 1, y)] + random.normal(size=(len(y), classes))
+    x[: classes - 2] = random.normal(0, 0.01, (classes - 2, classes)) + 99  # The closest samples are of other classes.
+    result = wr.audit(x, [f"kind{label:02}" for label in y], only="labels,hull", quiet=True)
+    page = wr.write_report(result, tmp_path / "r.html").read_text()
+    named = re.search(r"Hardest to tell apart: (\w+) and (\w+)", page).groups()
+    card = page.split('<section id="margins">')[1].split("<figure>")[1]
+    assert set(named) == {f"kind{classes - 1:02}", f"kind{classes - 2:02}"}
+    assert tuple(re.findall(r"kind\d\d", card)) == named and "feature 0" in card
+    assert set(named) <= {label.get_text().split()[0] for label in map_of(result).get_yticklabels()}
+
+
+def map_of(result):
+    return all_figures(result_of(result))["margins-l2"].axes[0]
+
+
+BROKEN_WORDS = """() => [...document.querySelectorAll("td, th")].flatMap(cell => {
+    const walker = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), broken = [];
+    while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/\\S+/g)) {
+        const range = new Range();
+        range.setStart(walker.currentNode, word.index);
+        range.setEnd(walker.currentNode, word.index + word[0].length);
+        if (range.getClientRects().length > 1 && word[0].length <= 20) broken.push(word[0]);
+    }
+    return broken;
+})"""
+
+
+def test_the_next_step_is_on_the_first_screen_and_no_cell_breaks_within_a_word(browser, tmp_path):
+    x, y = blobs(90, 4, 3)
+    table = pd.DataFrame(x * -1e-5 / 3).add_prefix("concave_points_").assign(label=[f"misclassified{one}" for one in y])
+    result = wr.audit(table, only="labels,ceiling,hull", epsilon=[f"l2:{size}e-7" for size in range(1, 30)], quiet=True)
+    address = wr.write_report(result, tmp_path / "r.html").as_uri()
+    for width in (1280, 390):
+        with browser.new_page(viewport={"width": width, "height": 800}) as page:
+            page.goto(address)
+            step, verdict = (page.locator(name).bounding_box() for name in (".next", ".verdict"))
+            assert width < 1280 or step["y"] + step["height"] <= 800 < verdict["y"] + verdict["height"]
+            page.eval_on_selector_all("details", "all => all.forEach(fold => fold.open = true)")
+            assert page.evaluate(BROKEN_WORDS) == []
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_raw_pixels_get_the_same_next_step_on_the_page_as_in_the_terminal(command, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (60, 8, 8), np.uint8)
+    root = formats.class_folders(tmp_path / "photos", pixels, np.array(["ant", "bee"] * 30))
+    step = command("audit", root, "--only", "labels", "--out", "out")[1].splitlines()[-1]
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert all("wiggleroom audit photos --embed auto --out" in text for text in (step, page))
+    assert tmp_path.name not in page

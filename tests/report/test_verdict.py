@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 import wiggleroom as wr
 from wiggleroom.display.blocks import Finding, NextStep, Verdict
-from wiggleroom.display.wording import rough_number, rough_percent
+from wiggleroom.display.wording import number, rough_number, rough_percent, sample_called, told_apart
 from wiggleroom.report.terminal import verdict_lines
 from wiggleroom.results.result import result_of
 from wiggleroom.robustness.separation import confusions
@@ -128,10 +128,20 @@ def test_rounded_bounds_stay_bounds():
     for value in [0.29, 1.0, *10 ** np.random.default_rng(0).uniform(-7, 11, 200)]:
         low, high = (float(rough_number(value, way).replace(",", "")) for way in (math.floor, math.ceil))
         assert 0.9 * value < low <= value <= high < 1.11 * value
+        assert low <= float(number(value, math.floor)) <= value <= float(number(value, math.ceil)) <= high
     for share in [0, 0.29, 0.9999, 1, *np.random.default_rng(0).random(200)]:
         low, high = (float(rough_percent(share, way)[:-1]) / 100 for way in (math.floor, math.ceil))
         assert share - 0.01 < low <= share <= high + 1e-15 < share + 0.01
     assert (rough_percent(0.99999), rough_percent(0.00001)) == ("over 99.9%", "under 0.1%")
+
+
+@pytest.mark.parametrize("most", [6, 12, 40])
+def test_shortened_names_never_collide(most):
+    names = [f"{'x' * 30}{middle}{'y' * 30}{end}{'z' * 30}" for middle in ("north", "south") for end in "12"]
+    shown = told_apart([*names, "other"], most)
+    assert len(set(shown)) == 5 and max(map(len, shown)) <= most
+    assert most < 40 or ["north" in name for name in shown[:4]] == [True, True, False, False]
+    assert len({sample_called(pd.DataFrame({"id": names}), row) for row in range(4)}) == 4
 
 
 @pytest.mark.parametrize("name", ["audit", "review", "clean", "probe", "study", "report"])

@@ -77,6 +77,12 @@ def test_paired_intervals_are_those_of_the_paired_t_test():
     assert PairedRuns([0.5], {"base": [0.25]}).spread(float).minus["base"].as_json() == {"mean": 0.25, "interval": None}
 
 
+def test_a_paired_interval_stays_within_what_is_possible():
+    runs = PairedRuns([0.9, 0.2], {"base": [0.1, 0.3]})
+    assert runs.spread(float).minus["base"].interval == (-1, 1)
+    assert runs.spread(float, 2).minus["base"].interval == (-2, 2)
+
+
 def test_added_samples_leave_the_order_of_the_others():
     few, more = (batches(count, 3, 1) for count in (300, 340))
     assert [len(batch) for batch in more] == [84, 128, 128] and sorted(torch.cat(more).tolist()) == list(range(340))

@@ -40,17 +40,13 @@ def probe(
     from wiggleroom.api.result import REPORT, save
     from wiggleroom.cli.running import changing, end, location, opened
     from wiggleroom.models.evidence import probe_statements
-    from wiggleroom.models.probing import gated_summary, gates_for, probe_models
-    from wiggleroom.models.topic import flag_words, probe_verdict
-    from wiggleroom.results.gates import enforce
-    from wiggleroom.results.probes import Probes
-    from wiggleroom.results.schema import DataSummary
+    from wiggleroom.models.probing import enforce_on, gates_for, probe_models
+    from wiggleroom.models.topic import probe_verdict
     from wiggleroom.results.store import Store
 
     models = _named(model, "--model")
     call = [word for spec in model or () for word in ("--model", spec)] + ([] if data is None else ["--data", data])
-    call += flag_words(replace(options, require=()))
-    options = _by_model(options, models)
+    typed, options = options, _by_model(options, models)
     target = Store(out or result)
     with ExitStack() as stack:
         if out is None:
@@ -63,12 +59,10 @@ def probe(
         gates = gates_for(audited, models, options)
         probe_models(audited, models, options)
         save(audited, target, overwrite=overwrite, report=not no_report)
-    probed = {name: audited[Probes].models[name] for name in models}
-    statements = list(probe_statements(probed, audited[DataSummary]))
-    said = probe_verdict(audited, list(models), call, is_gated=bool(gates))
-    figures = statements if details else None
+    said = probe_verdict(audited, list(models), call, typed)
+    figures = probe_statements(audited, models) if details else None
     end(audited.summary, said, [location(target)], figures, as_json=as_json, quiet=options.quiet)
-    enforce(gates, gated_summary(audited, models), None)
+    enforce_on(audited, models, gates)
 
 
 def _by_model(typed: ProbeOptions, models: dict[str, str]) -> ProbeOptions:

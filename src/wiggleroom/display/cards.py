@@ -12,7 +12,7 @@ from wiggleroom._core.terminal import printable
 from wiggleroom._core.types import Array
 from wiggleroom.data.columns.free_text import excerpt
 from wiggleroom.display.blocks import Card, Cards, Item
-from wiggleroom.display.drawing import picture_address, short
+from wiggleroom.display.drawing import picture_address
 from wiggleroom.display.wording import shortened, told_apart
 from wiggleroom.results.previews import Previews
 from wiggleroom.results.result import Result
@@ -40,7 +40,7 @@ class SampleCards:
             return Item(role, "none")
         sample = self._result.table("against" if held_out else "samples").iloc[row]
         preview = self.previews.of_row(row, held_out=held_out)
-        detail = f"row {row}" if sample["id"] == str(row) else sample["id"]
+        detail = f"{'test row' if held_out else 'row'} {row}" if sample["id"] == str(row) else sample["id"]
         shown = sample.get("shown")
         words = excerpt(printable(shown if isinstance(shown, str) and shown else preview.text), _MOST_LETTERS)
         label = self.called(sample["label"])
@@ -67,10 +67,10 @@ def chain_cards(arrays: Mapping[str, Array], caption: str) -> list[Card]:
     if "chain" not in arrays:
         return []
     labels = arrays.get("chain_labels", [""] * len(arrays["chain"]))
+    distinct = list(dict.fromkeys(map(str, labels)))
+    names = dict(zip(distinct, told_apart(distinct, _MOST_NAMED), strict=True))
     links = zip(arrays["chain_links"], labels, arrays["chain"], strict=True)
-    items = [
-        Item(f"step {link}", short(str(label), 40), image=picture_address(pixels)) for link, label, pixels in links
-    ]
+    items = [Item(f"step {link}", names[str(label)], image=picture_address(pixels)) for link, label, pixels in links]
     return [Card(items, caption)]
 
 

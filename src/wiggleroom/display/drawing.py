@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from wiggleroom._core.terminal import printable
 from wiggleroom._core.types import Array
 from wiggleroom.display.wording import told_apart
 
@@ -94,11 +93,6 @@ def text_width(texts: Sequence[str], size: float) -> float:
 def in_percent(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
     axes.grid(alpha=0.25)
-
-
-def short(label: str, most: int = 16) -> str:
-    label = printable(label)
-    return label if len(label) <= most else label[: most - 1] + "…"
 
 
 def legend(axes: Axes, loc: Literal["below", "lower right", "upper right"]) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -29,12 +30,19 @@ class Statement(NamedTuple):
     kind: str = ""  # exact, bound or estimate
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, rounding: Callable[[Decimal], int] = round) -> str:
+    """To four digits. A bound stays one if it is rounded with `math.floor` or `math.ceil`."""
     if value is None or math.isnan(value):
         return "undefined"
-    if value == math.inf:
-        return "∞"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    return f"{value:,}" if isinstance(value, int) else f"{_rounded(value, 4, rounding):.4g}"
+
+
+def _rounded(value: float, digits: int, rounding: Callable[[Decimal], int]) -> float:
+    exact = Decimal(f"{value:.12g}")
+    unit = Decimal(10) ** (exact.adjusted() + 1 - digits)
+    return float(rounding(exact / unit) * unit)
 
 
 def percent(share: float | None) -> str:
@@ -51,12 +59,10 @@ def percent(share: float | None) -> str:
 
 
 def rough_number(value: float, rounding: Callable[[Decimal], int] = round) -> str:
-    """To two digits. A bound stays one if it is rounded with `math.floor` or `math.ceil`."""
+    """To two digits."""
     if not value or not math.isfinite(value):
         return number(float(value))
-    exact = Decimal(f"{value:.12g}")
-    unit = Decimal(10) ** (exact.adjusted() - 1)
-    rounded = float(rounding(exact / unit) * unit)
+    rounded = _rounded(value, 2, rounding)
     return f"{rounded:,.0f}" if 100 <= rounded < 1e9 else f"{rounded:g}"
 
 
@@ -79,6 +85,10 @@ def at_most(share: float) -> str:
     return rough_percent(share, math.ceil)
 
 
+def between(interval: tuple[float, float]) -> str:
+    return f"{at_least(interval[0])} to {at_most(interval[1])}"
+
+
 def in_steps(count: float | None) -> str:
     return f"{number(count)} {'step' if count == 1 else 'steps'}"
 
@@ -96,14 +106,39 @@ def shortened(name: str, most: int = _MOST_NAMED) -> str:
 
 
 def told_apart(names: Sequence[str], most: int) -> list[str]:
-    """Shortened. Long names first lose words with which they all begin."""
+    """Shortened, and no two alike. Long names first lose words with which they all begin."""
     if len(names) > 1 and max(map(len, names)) > most:
         word_starts = (gap.end() for gap in re.finditer(r"[ _/.:>-]+", min(names, key=len)[:-1]))
         shared = [0, *(at for at in word_starts if len({name[:at] for name in names}) == 1)]
         longest = max(map(len, names))
         start = next((at for at in shared if longest - at < min(most, _SHORT_NAME)), shared[-1])
         names = [f"…{name[start:]}" if start > 1 else name for name in names]
-    return [shortened(name, most) for name in names]
+    shown = [shortened(name, most) for name in names]
+    for places in _alike(shown):
+        columns = enumerate(zip(*(names[place] for place in places), strict=False))
+        start = next((at for at, letters in columns if len(set(letters)) > 1), 0)
+        head = most // 3
+        for place in places:
+            name = names[place]
+            if len(name) > most and start > head:
+                cut = printable(f"{name[:head]}…{name[max(head, start - head // 2) :]}")
+                shown[place] = cut if len(cut) <= most else f"{cut[: most - 1]}…"
+    for places in _alike(shown):
+        for count, place in enumerate(places, 1):
+            shown[place] = f"{shortened(shown[place], max(3, most - len(f' #{count}')))} #{count}"
+    return shown
+
+
+def _alike(names: Sequence[str]) -> list[list[int]]:
+    places = defaultdict(list)
+    for place, name in enumerate(names):
+        places[name].append(place)
+    return [group for group in places.values() if len(group) > 1]
+
+
+def among_its_kind(name: str, names: Iterable[str]) -> str:
+    every = list(dict.fromkeys([*names, name]))
+    return told_apart(every, _MOST_NAMED)[every.index(name)]
 
 
 def class_called(label: str, data: DataSummary) -> str:
@@ -111,12 +146,16 @@ def class_called(label: str, data: DataSummary) -> str:
     return told_apart(list(names.values()), _MOST_NAMED)[list(names).index(label)]
 
 
-def sample_called(samples: pd.DataFrame, row: int, *, with_text: bool = True) -> str:
+def sample_called(samples: pd.DataFrame, row: int, *, with_text: bool = True, held_out: bool = False) -> str:
     """By its file name or id, or else its row, and with the start of its text."""
     sample = samples.iloc[row]
     name = shortened(sample["id"])
     if name.isdigit():
         name = f"row {row}" if name == str(row) else f"id {name}"
+    elif name != sample["id"]:  # Another may be shortened alike.
+        name += f" (row {row})"
+    if held_out:
+        name = f"test {name}" if sample["id"].isdigit() else f"test sample {name}"
     shown = sample.get("shown")
     text = " ".join(printable(shown).split()) if with_text and isinstance(shown, str) else ""
     return f'"{excerpt(text, _MOST_QUOTED)}" ({name})' if text else name
@@ -130,11 +169,11 @@ def typed_radius(norm: str, value: float, data: DataSummary) -> str:
     return f"{norm}:{value:.4g}"
 
 
-def radius(norm: str, value: float, data: DataSummary) -> str:
+def radius(norm: str, value: float, data: DataSummary, rounding: Callable[[Decimal], int] = round) -> str:
     """An L∞ radius on 8-bit images is also given in levels."""
     if norm == "linf" and data.scale == 255 and value:
-        return f"{number(value)} ({value * 255:.4g}/255)"
-    return number(value)
+        return f"{number(value, rounding)} ({number(value * 255.0, rounding)}/255)"
+    return number(value, rounding)
 
 
 def sample_named(samples: pd.DataFrame, row: int) -> str:

@@ -11,7 +11,7 @@ from wiggleroom._core.errors import InputError
 from wiggleroom._core.types import Array
 from wiggleroom.models.attacks.threats import Budget, Threat
 from wiggleroom.models.plan import Plan
-from wiggleroom.results.probes import AttackedAccuracy, Comparison, Difference, ProbeRecord
+from wiggleroom.results.probes import AttackedAccuracy, Comparison, Difference, ProbeRecord, under_attack
 
 _Z = 1.959964  # of a 95% interval
 
@@ -23,13 +23,11 @@ class Baseline(NamedTuple):
 
     def positions_in(self, plan: Plan) -> Array:
         """Its samples. Refuses a baseline that was not tested in the way that the plan asks for."""
-        again = f"Probe it again in this call, with --model {self.name}=SPEC."
         rows = self.table["index"].iloc[: self.record.samples].to_numpy(int)
         if self.record.set != plan.test_set_name or not set(rows) <= set(plan.test_set.rows):
-            raise InputError(f"The baseline {self.name!r} was probed on other samples than the present ones. {again}")
+            raise self._refusal("was probed on other samples than the present ones")
         for threat in plan.threats:
-            if self._attack_at(threat) is None:
-                raise InputError(f"The baseline {self.name!r} has no standard attack at {threat}. {again}")
+            self._attack_at(threat)
         return plan.test_set.positions(rows)
 
     def compare(self, record: ProbeRecord, table: pd.DataFrame, plan: Plan) -> tuple[ProbeRecord, pd.DataFrame]:
@@ -43,15 +41,23 @@ class Baseline(NamedTuple):
             right_before = self.table[other].iloc[: record.samples].to_numpy(bool)
             differences.append(_difference(right, right_before))
             table = table.assign(**{column: pd.Series(right_before & ~right, dtype="boolean")})
-        comparison = Comparison(baseline=self.name, accuracy=differences[0], attacks=tuple(differences[1:]))
+        attacks = (
+            under_attack(differences[1 + own], record, own, self.record, other) for own, other in enumerate(theirs)
+        )
+        comparison = Comparison(baseline=self.name, accuracy=differences[0], attacks=tuple(attacks))
         return record.changed(versus_baseline=comparison), table
 
-    def _attack_at(self, threat: Threat) -> int | None:
+    def _attack_at(self, threat: Threat) -> int:
         """The weaker attacks of earlier releases do not count."""
         for number, found in enumerate(self.record.attacks or ()):
             if found.attack == "standard" and _is_at(found, threat) and f"robust_{number}" in self.table:
                 return number
-        return None
+        raise self._refusal(f"has no standard attack at {threat}")
+
+    def _refusal(self, why: str) -> InputError:
+        return InputError(
+            f"The baseline {self.name!r} {why}. Probe it again in this call, with --model {self.name}=SPEC."
+        )
 
 
 def _is_at(found: AttackedAccuracy, threat: Threat) -> bool:

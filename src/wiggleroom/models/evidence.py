@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from wiggleroom._core.errors import counted
-from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Grid, Item, Strips, Table, Text
+from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Grid, Item, Statements, Strips, Table, Text
 from wiggleroom.display.cards import chain_cards, first_and_folded
-from wiggleroom.display.drawing import canvas, density, in_percent, legend, picture_address, short
+from wiggleroom.display.drawing import canvas, density, in_percent, legend, picture_address
 from wiggleroom.display.wording import (
     Statement,
+    at_least,
     class_called,
     in_steps,
     number,
     percent,
     sample_called,
-    shortened,
-    typed_radius,
+    told_apart,
 )
+from wiggleroom.models.comparing import as_found, change_words
+from wiggleroom.models.verdict import conclusions, kept_share, likely, samples_of, threat_words
 from wiggleroom.results.probes import (
     AttackedAccuracy,
     ClassChanges,
     DeepFoolAlignment,
     Difference,
+    Flattered,
     ModelPerception,
     PairGroup,
     ProbeRecord,
@@ -40,8 +44,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES_IN_VIEW = 3
 _INTRODUCTION = (
-    "An attack looks for a small change to each sample that the model labels wrongly. Each range is a 95% interval: "
-    "what to expect on more samples of the same kind."
+    "An attack looks for a small change to each sample that the model labels wrongly. Each range is a 95% interval."
 )
 _PAPERS_MEASURES = (
     "DeepFool finds a short way to a model's decision boundary. A perfectly robust model's would point at the "
@@ -50,18 +53,11 @@ _PAPERS_MEASURES = (
 )
 
 
-def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
-    """As it is typed: l2:0.5, or age=2,income=500."""
-    if attack.budget is None:
-        return typed_radius(attack.norm, attack.epsilon, data)
-    return shortened(",".join(f"{name}={limit:g}" for name, limit in attack.budget.items()), 60)
-
-
-def probe_statements(models: Mapping[str, ProbeRecord], data: DataSummary) -> list[Statement]:
+def probe_statements(result: Result, names: Iterable[str]) -> list[Statement]:
     return [
         Statement(f"{name}: {topic}", text, kind)
-        for name, model in models.items()
-        for topic, text, kind in _about_model(model, data)
+        for name in names
+        for topic, text, kind in _about_model(result[Probes].models[name], result[DataSummary])
     ]
 
 
@@ -88,12 +84,12 @@ def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
     yield Statement("With the classes weighted alike", balanced, "estimate")
     versus = model.versus_baseline
     if versus:
-        yield Statement(f"Against {versus.baseline}", _difference(versus.accuracy), "estimate")
+        yield _difference(f"Against {versus.baseline}", versus.accuracy)
     for place, attack in enumerate(model.attacks or ()):
         threat = threat_words(attack, data)
         yield from _about_attack(attack, threat)
         if versus:
-            yield Statement(f"Against {versus.baseline}, {threat}", _difference(versus.attacks[place]), "estimate")
+            yield _difference(f"Against {versus.baseline}, {threat}", versus.attacks[place])
     if model.critical:
         yield Statement("Locally critical points", _class_changes(model.critical.local))
         yield Statement("Globally critical points", _class_changes(model.critical.global_))
@@ -106,7 +102,7 @@ def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
 
 
 def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
-    accuracy = _with_interval(attack.accuracy, attack.interval)
+    accuracy = f"{kept_share(attack.accuracy, attack)}{likely(attack.interval)}"
     yield Statement(f"Accuracy under attack, {threat}", accuracy, "exact" if attack.exact else "upper bound")
     if attack.attack != "standard":
         yield Statement(f"Attack, {threat}", "a weaker one, of an earlier release; probe again for a tighter figure")
@@ -117,17 +113,12 @@ def _about_attack(attack: AttackedAccuracy, threat: str) -> Iterator[Statement]:
         yield Statement(f"Masked gradients, {threat}", f"yes: {attack.masking}")
 
 
-def change_words(difference: Difference) -> str:
-    """How a model compares with its baseline."""
-    if not difference.regressed and not difference.improved:
-        return "the same samples are right"
-    low, high = difference.interval
-    judged = "worse" if high < 0 else "better" if low > 0 else "too close to call"
-    return f"{judged}, {100 * difference.difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
-
-
-def _difference(difference: Difference) -> str:
-    return f"{change_words(difference)}; {difference.regressed:,} regressed, {difference.improved:,} improved"
+def _difference(topic: str, compared: Difference | Flattered) -> Statement:
+    found = as_found(compared)
+    if found.unequal:
+        return Statement(topic, f"{change_words(compared)}; the attacks are unequal")
+    counts = f"{found.regressed:,} regressed, {found.improved:,} improved"
+    return Statement(topic, f"{change_words(found)}; {counts}", "estimate")
 
 
 def _class_changes(changes: ClassChanges) -> str:
@@ -152,7 +143,7 @@ def _about_deepfool(deepfool: DeepFoolAlignment) -> Iterator[Statement]:
         f"{deepfool.misclassified:,} misclassified, {deepfool.failed:,} failed)"
     )
     distances = (
-        f"median {number(deepfool.median_boundary_distance)} in L2, where the data leaves r'/2 = "
+        f"median {number(deepfool.median_boundary_distance, math.ceil)} in L2, where the data leaves r'/2 = "
         f"{number(deepfool.median_hull_room)} and r/2 = {number(deepfool.median_neighbor_room)}"
     )
     yield Statement("Cosine of DeepFool and projection", cosines, "estimate")
@@ -166,28 +157,29 @@ def _about_perception(perception: ModelPerception) -> Iterator[Statement]:
     yield Statement("Relative failure rate", failure_rate, "estimate")
     if depth := perception.latent_depth:
         steps = f"median {in_steps(depth.median)}, least {number(depth.min)}"
-        yield Statement("Attacked share", percent(perception.attacked_share), "exact" if depth.exact else "lower bound")
+        share = (percent if depth.exact else at_least)(perception.attacked_share or 0)
+        yield Statement("Attacked share", share, "exact" if depth.exact else "lower bound")
         yield Statement("Latent depth", steps, "exact" if depth.exact else "upper bound")
 
 
 def _with_interval(share: float, interval: tuple[float, float] | None) -> str:
-    if interval is None:
-        return percent(share)
-    low, high = interval
-    return f"{percent(share)} ({percent(low)} to {percent(high)})"
+    return f"{percent(share)}{likely(interval)}"
 
 
 def model_chapters(result: Result) -> Iterator[Chapter]:
     if Probes not in result:
         return
     models = result[Probes].models
-    blocks: list[Block] = [Text(_INTRODUCTION), Figures(["models-accuracy"]), Table(_grid(models, result[DataSummary]))]
+    said = [Statement(one.topic, "\n".join([one.text, *one.points])) for one in conclusions(result, list(models))]
+    grid = Table(_grid(models, result[DataSummary]))
+    blocks: list[Block] = [Text(_INTRODUCTION), Statements(said), Figures(["models-accuracy"]), grid]
     chains = []
     for name, model in models.items():
         examples = Cards(list(_examples(name, model, result)), f"Changes that fool {name}")
         blocks += first_and_folded(examples, _EXAMPLES_IN_VIEW)
         arrays = result.arrays(f"probe-{name}")
-        chains += chain_cards(arrays, f"{name}, from {model.set} row {arrays.get('chain_row')}")
+        which = "test" if model.set == "held-out" else "training"
+        chains += chain_cards(arrays, f"{name}, from {which} row {arrays.get('chain_row')}")
     if any(model.deepfool or (model.perception and model.perception.latent_depth) for model in models.values()):
         blocks += [Text(_PAPERS_MEASURES, "Distance to a wrong label"), Figures(["probe-"])]
     blocks.append(Strips(chains, "A verified chain, with the model's label at each step"))
@@ -197,7 +189,7 @@ def model_chapters(result: Result) -> Iterator[Chapter]:
 def _examples(name: str, model: ProbeRecord, result: Result) -> Iterator[Card]:
     """The attacks take turns, so that each is in view."""
     data = result[DataSummary]
-    samples = result.table("against" if model.set == "held-out" else "samples")
+    samples = samples_of(model, result)
     arrays = result.arrays(f"probe-{name}")
     attacks = {f"attack_{number}_": attack for number, attack in enumerate(model.attacks or ())}
     turns = [(place, start) for start in attacks for place in range(len(arrays.get(f"{start}rows", ())))]
@@ -217,13 +209,15 @@ def _examples(name: str, model: ProbeRecord, result: Result) -> Iterator[Card]:
                 Item("taken for", answer, image=picture_address(own["changed"])),
                 Item("the change", detail="magnified", image=picture_address(own["differences"])),
             ]
-        yield Card(items, f"{sample_called(samples, int(own['rows']))}, at {threat_words(attacks[start], data)}")
+        sample = sample_called(samples, int(own["rows"]), held_out=model.set == "held-out")
+        yield Card(items, f"{sample}, at {threat_words(attacks[start], data)}")
 
 
 def model_figures(result: Result) -> Iterator[tuple[str, Figure]]:
     if probes := result.find(Probes):
         yield "models-accuracy", _accuracies(probes.models, result[DataSummary])
-        tables = {short(name, 30): result.table(f"probe-{name}") for name in probes.models}
+        names = zip(probes.models, told_apart(list(probes.models), 30), strict=True)
+        tables = {short: result.table(f"probe-{name}") for name, short in names}
         if fooled := {name: rows[rows["status"] == "ok"] for name, rows in tables.items() if "status" in rows}:
             yield from _deepfool_figures(fooled)
         if tested := {name: rows[rows["correct"].notna()] for name, rows in tables.items() if "latent_depth" in rows}:
@@ -240,14 +234,14 @@ def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
     groups = list(dict.fromkeys(group for own in shares.values() for group in own))
     figure, axes = canvas("The models side by side", "", "accuracy", 3.5 + 0.1 * len(models))
     width = 0.8 / max(2, len(models))
-    for order, (name, own) in enumerate(shares.items()):
+    for order, (name, own) in enumerate(zip(told_apart(list(shares), 24), shares.values(), strict=True)):
         middles = np.array([groups.index(group) for group in own]) + (order - (len(models) - 1) / 2) * width
         heights, intervals = zip(*own.values(), strict=True)
         bars = axes.bar(middles, heights, 0.9 * width, color=f"C{order}")
         for place, bar in enumerate(bars):
-            bar.set_label("" if place else short(name, 24))
+            bar.set_label("" if place else name)
         axes.vlines(middles, *np.transpose(intervals), color="black", linewidth=1)
-    axes.set_xticks(range(len(groups)), [short(group, max(8, 48 // len(groups))) for group in groups])
+    axes.set_xticks(range(len(groups)), told_apart(groups, max(10, 48 // len(groups))))
     axes.set(xlim=(-0.6, len(groups) - 0.4), ylim=(0, 1.02))
     in_percent(axes)
     axes.grid(visible=False, axis="x")

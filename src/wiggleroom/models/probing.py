@@ -10,12 +10,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from wiggleroom._core.errors import InputError, listing, whole_number
+from wiggleroom._core.errors import InputError, RequirementError, listing, whole_number
 from wiggleroom._core.progress import Progress
 from wiggleroom._core.pytorch import torch_threads
 from wiggleroom._core.types import Json
 from wiggleroom.models.attacks.threats import parse_budget
 from wiggleroom.models.baseline import Baseline
+from wiggleroom.models.comparing import why_unequal
 from wiggleroom.models.loading import loader
 from wiggleroom.models.loading.backend import Preparation
 from wiggleroom.models.loading.model import Model, refuse_misreading
@@ -25,7 +26,7 @@ from wiggleroom.options.commands import ProbeOptions
 from wiggleroom.options.declaring import flag_name, keywords_of
 from wiggleroom.results.epsilon import Epsilon
 from wiggleroom.results.gates import Gate, enforce, parse_gates
-from wiggleroom.results.probes import Probes
+from wiggleroom.results.probes import Flattered, Probes
 from wiggleroom.results.result import Result, ResultHandle, result_of
 from wiggleroom.topics import sections
 
@@ -48,7 +49,7 @@ def probe(result: H, models: Mapping[str, object], options: ProbeOptions) -> H:
     audited = result_of(result)
     gates = gates_for(audited, models, options)
     probe_models(audited, models, options)
-    enforce(gates, gated_summary(audited, models), result)
+    enforce_on(audited, models, gates, result)
     return result
 
 
@@ -58,10 +59,21 @@ def gates_for(result: Result, models: Mapping[str, object], options: ProbeOption
     return parse_gates(options.require, sections(), [*map(str, models), *probed_names(result)])
 
 
-def gated_summary(result: Result, names: Iterable[str]) -> Json:
-    """The summary as one call's gates see it: without the models of earlier calls."""
-    records = result[Probes].models
-    return result.summary | Probes(models={name: records[name] for name in map(str, names)}).as_summary()
+def enforce_on(result: Result, names: Iterable[str], gates: list[Gate], handle: object = None) -> None:
+    """One call's gates do not see the models of earlier calls."""
+    records = {name: result[Probes].models[name] for name in map(str, names)}
+    try:
+        enforce(gates, result.summary | Probes(models=records).as_summary(), handle)
+    except RequirementError as error:
+        reasons = [
+            why_unequal(name, versus.baseline, found)
+            for name, record in records.items()
+            if (versus := record.versus_baseline)
+            for number, found in enumerate(versus.attacks)
+            if isinstance(found, Flattered)
+            and any(gate.key.startswith(f"probe.models.{name}.versus_baseline.attacks.{number}.") for gate in gates)
+        ]
+        raise RequirementError("\n".join([str(error), *dict.fromkeys(reasons)]), handle) from None
 
 
 def probe_models(result: Result, models: Mapping[str, object], options: ProbeOptions) -> None:

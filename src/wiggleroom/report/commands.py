@@ -13,8 +13,14 @@ from wiggleroom.results.data_sets import DATA, HELD_OUT, Description
 from wiggleroom.results.result import Result
 
 
-def audit_again(result: Result, out: str, changes: Json, data: str | None = None) -> str | None:
-    """The audit of the same data and held-out set, read alike but for `changes`. None if no command can read them."""
+def audit_again(
+    result: Result, out: str, changes: Json, data: str | None = None, *, is_portable: bool = False
+) -> str | None:
+    """The audit of the same data and held-out set, read alike but for `changes`. None if no command can read them.
+
+    A portable one gives files by their names alone.
+    """
+    typed = (lambda path: Path(path).name) if is_portable else nearby
     source = Description.in_entry(result.entries[DATA]).source
     if source is None:
         return None
@@ -24,13 +30,13 @@ def audit_again(result: Result, out: str, changes: Json, data: str | None = None
     held_out = Description.in_entry(result.entries[HELD_OUT]).source if HELD_OUT in result.entries else None
     if held_out is not None:
         split = held_out.options.get("split")
-        options["against"] = held_out.name or nearby(held_out.location)
+        options["against"] = held_out.name or typed(held_out.location)
         options["against_labels"] = held_out.options.get("labels")
         options["against_split"] = None if split == "test" else split
-    options |= {name: nearby(options[name]) for name in ("labels", "against_labels") if options.get(name)}
+    options |= {name: typed(options[name]) for name in ("labels", "against_labels") if options.get(name)}
     defaults = asdict(ReadingOptions(split="train"))
     given = {name: value for name, value in options.items() if value != defaults.get(name)}
-    return command("audit", data or source.name or nearby(source.location), *flags(given), "--out", out)
+    return command("audit", data or source.name or typed(source.location), *flags(given), "--out", out)
 
 
 def unused_folder(beside: Path, ending: str) -> str:

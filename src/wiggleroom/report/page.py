@@ -46,6 +46,7 @@ _DARK_PALETTE = (
 _IN_THE_DARK = {PAPER: "#14181e", INK: "#e3e7ed", **dict(zip(PALETTE, _DARK_PALETTE, strict=True))}
 _MOST_ROWS = 200
 _DOTS_PER_INCH = 100
+_LONGEST_WORD = 20
 
 
 def template(name: str) -> Template:
@@ -56,7 +57,7 @@ def template(name: str) -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"whole_flags": _whole_flags, "path": _path}
+    templates.filters |= {"whole_flags": _whole_flags, "whole_words": _whole_words}
     return templates.get_template(name)
 
 
@@ -65,9 +66,15 @@ def _whole_flags(text: str) -> Markup:
     return Markup(re.sub(r"--[a-z][a-z-]{,24}", r'<span class="flag">\g<0></span>', str(escape(text))))
 
 
-def _path(text: str) -> Markup:
-    """It may break after a slash."""
-    return Markup("/<wbr>").join(text.split("/"))
+def _whole_words(text: str) -> Markup:
+    """For a cell, in which no word or number may break. Only a long name does, if it can after a slash."""
+
+    def kept(word: str) -> Markup:
+        if len(word) > _LONGEST_WORD:
+            return Markup('<span class="long">{}</span>').format(Markup("/<wbr>").join(word.split("/")))
+        return Markup('<span class="flag">{}</span>').format(word) if re.search(r"[-/…].", word) else escape(word)
+
+    return Markup(" ").join(map(kept, str(text).split(" ")))
 
 
 class Chart(NamedTuple):

@@ -81,19 +81,14 @@ def _notes(result: Result, are_above: bool) -> Iterator[Finding]:
 
 
 def _next_step(result: Result, found: Sequence[Finding], is_portable: bool) -> NextStep:
-    first = ""
+    if wants_embedding(result) and (step := _embedding_step(result, is_portable)):
+        return step
     if is_portable:
-        folder = "./"
-        first = "go to the result folder, and "
+        folder, first = "./", "go to the result folder, and "
     elif result.folder is None:
-        folder = "RESULT"
-        first = "save the result with .save(RESULT), and "
+        folder, first = "RESULT", "save the result with .save(RESULT), and "
     else:
-        folder = nearby(result.folder)
-        out = unused_folder(result.folder, "embedded")
-        again = audit_again(result, out, _FOR_EMBEDDING) if wants_embedding(result) else None
-        if again and len(again) <= _LONGEST_COMMAND:
-            return NextStep("audit what the images show, in place of their pixels", again)
+        folder, first = nearby(result.folder), ""
     chapters = {kind.chapter for kind in topics.KINDS}
     if any(finding.tone == "problem" and chapters & set(finding.chapters) for finding in found):
         return NextStep(f"{first}review the findings to keep, relabel or drop each", command("review", folder))
@@ -101,3 +96,14 @@ def _next_step(result: Result, found: Sequence[Finding], is_portable: bool) -> N
     attack = ["--epsilon", f"l2:{rough_number(proved.radius)}".replace(",", "")] if proved else []
     probe = command("probe", folder, "--model", "mine=model.onnx", *attack)
     return NextStep(f"{first}test your own model, with its file in place of model.onnx", probe)
+
+
+def _embedding_step(result: Result, is_portable: bool) -> NextStep | None:
+    purpose = "audit what the images show, in place of their pixels"
+    portable = audit_again(result, "embedded-audit", _FOR_EMBEDDING, is_portable=True)
+    if portable is None or len(portable) > _LONGEST_COMMAND:
+        return None
+    if is_portable:
+        return NextStep(f"go to the folder that holds the data, and {purpose}", portable)
+    out = "embedded-audit" if result.folder is None else unused_folder(result.folder, "embedded")
+    return NextStep(purpose, audit_again(result, out, _FOR_EMBEDDING) or portable)

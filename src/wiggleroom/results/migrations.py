@@ -3,7 +3,8 @@
 Formats 1 and 2 hold their notes as words alone, and a label score that no audit computes any more. That becomes an
 entry of its own, so that a later audit leaves it alone. Format 1's manifest describes one whole run, and does not
 say which part wrote what. That is worked out here from the names that it used. It has no doubt and no leak scores, so
-the cases of those findings are made from the columns that it does have.
+the cases of those findings are made from the columns that it does have. Format 2 compared unequal attacks as equals,
+and had a quick attack that masked gradients mislead. Such figures move to keys of their own, out of the gates' way.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from wiggleroom.results.data_sets import DATA, HELD_OUT, ROW_COLUMNS, TABLE_OF, 
 from wiggleroom.results.entry import CASES, SUMMARY, UNLIMITED, Entry, Listing, Manifest
 from wiggleroom.results.folder import Folder
 from wiggleroom.results.previews import PREVIEWS
+from wiggleroom.results.probes import MISLED, Difference, ProbeRecord, under_attack
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import placed
 
@@ -108,8 +110,36 @@ def _from_format_2(entries: Json) -> Iterator[tuple[str, Json]]:
                 yield "labels", {"details": _disagreeing(entries)}
         elif name == "doubt":
             yield "labels", listing | {"details": _disagreeing(entries)}
+        elif name.startswith("probe/"):
+            yield name, listing | {"summary": _probe_summary(name.removeprefix("probe/"), entries)}
         else:
             yield name, listing
+
+
+def _probe_summary(name: str, entries: Json) -> Json:
+    def stored(model: str) -> Json:
+        return dict(entries[f"probe/{model}"]["summary"]["probe"]["models"][model])
+
+    found = stored(name)
+    record = ProbeRecord.model_validate(found)
+    versus = record.versus_baseline
+    baseline = None
+    if versus and f"probe/{versus.baseline}" in entries:
+        baseline = ProbeRecord.model_validate(stored(versus.baseline))
+    attacks, differences = [], []
+    for number, attack in enumerate(record.attacks or ()):
+        moved = ("accuracy", "interval") if attack.is_misled else ()
+        attacks.append({MISLED * (key in moved) + key: value for key, value in found["attacks"][number].items()})
+        if versus and isinstance(difference := versus.attacks[number], Difference):
+            threats = [(one.norm, one.epsilon, one.budget) for one in (baseline and baseline.attacks) or ()]
+            threat = attack.norm, attack.epsilon, attack.budget
+            other = (baseline, threats.index(threat)) if baseline and threat in threats else (record, number)
+            differences.append(under_attack(difference, record, number, *other).as_json())
+    if attacks:
+        found["attacks"] = attacks
+    if differences:
+        found["versus_baseline"] = found["versus_baseline"] | {"attacks": differences}
+    return placed("probe.models", {name: found})
 
 
 def _disagreeing(entries: Json) -> Json:

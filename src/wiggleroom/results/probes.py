@@ -1,11 +1,15 @@
 """What a probe records of each model."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, TypeAlias, get_args
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from wiggleroom._core.records import Record
 from wiggleroom.results.schema import AtRadius, Section
+
+# How a figure under attack came about, from the weakest attack to the strongest.
+Method: TypeAlias = Literal["quick", "labels", "scores", "masked gradients", "gradients", "exact"]
+MISLED = "misled_"  # begins the keys of a figure that no gate may pass on
 
 
 class Preprocessing(Record):
@@ -24,8 +28,17 @@ class AttackedAccuracy(AtRadius):
     epsilon: Annotated[float, "The radius; 1 for --budget."]
     budget: Annotated[dict[str, float] | None, "How far each feature may move, in its own units."] = None
     attack: Annotated[str | None, "standard; or quick, the weaker attack that release 0.2.0 also had."] = None
-    accuracy: Annotated[float, "The share that the model gets right, and keeps right under the attack."]
-    interval: Annotated[tuple[float, float] | None, "Its 95% interval."] = None
+    accuracy: Annotated[
+        float,
+        "The share that the model gets right, and keeps right under the attack. Where the quick attack followed "
+        f"masked gradients, it is called {MISLED}accuracy, so that no gate passes on it.",
+        Field(validation_alias=AliasChoices("accuracy", f"{MISLED}accuracy")),
+    ]
+    interval: Annotated[
+        tuple[float, float] | None,
+        "Its 95% interval.",
+        Field(validation_alias=AliasChoices("interval", f"{MISLED}interval")),
+    ] = None
     bound: Annotated[Literal["upper"], "A stronger attack may lower it, unless it is exact."] = "upper"
     exact: Annotated[bool | None, "Whether no attack can lower it, as for a linear model."] = None
     steps: Annotated[int, "The most steps of one gradient attack; 0 if there was none."]
@@ -33,18 +46,44 @@ class AttackedAccuracy(AtRadius):
     masking: Annotated[str | None, "The sign that they do."] = None
     broken_by: Annotated[dict[str, int] | None, "How many samples each search broke."] = None
 
+    @property
+    def is_misled(self) -> bool:
+        return bool(self.masked) and self.attack != "standard"
+
+    def method(self, outputs: str) -> Method:
+        if self.exact:
+            return "exact"
+        if self.attack != "standard":
+            return "quick"
+        if self.masked:
+            return "masked gradients"
+        return "gradients" if self.steps else "labels" if outputs == "labels" else "scores"
+
 
 class Difference(Record):
     difference: Annotated[float, "The model's accuracy less the baseline's, on the same samples."]
     interval: Annotated[tuple[float, float], "Its paired 95% interval."]
     regressed: Annotated[int, "How many samples only the baseline gets right."]
     improved: Annotated[int, "How many only the model gets right."]
+    unequal: Annotated[
+        tuple[Method, Method] | None,
+        "If the attacks were unequal, what the model's went by and what the baseline's did. The one that met the "
+        "weaker attack may keep less than was found.",
+    ] = None
+
+
+class Flattered(Record):
+    at_most: Annotated[
+        Difference,
+        "If the model met a weaker attack than the baseline, the difference stands here and nowhere else, so that "
+        "no gate passes on it.",
+    ]
 
 
 class Comparison(Record):
     baseline: Annotated[str, "The baseline's name."]
     accuracy: Annotated[Difference, "With no attack."]
-    attacks: Annotated[tuple[Difference, ...], "Under each of the model's attacks."]
+    attacks: Annotated[tuple[Difference | Flattered, ...], "Under each of the model's attacks."]
 
 
 class PairGroup(Record):
@@ -119,6 +158,18 @@ class ProbeRecord(Record):
     versus_baseline: Annotated[Comparison | None, "The model against --baseline."] = None
     deepfool: Annotated[DeepFoolAlignment | None, "DeepFool's perturbations against the projections."] = None
     left_out: Annotated[tuple[str, ...], "What was not measured, and why."]
+
+
+def under_attack(
+    found: Difference, model: ProbeRecord, number: int, baseline: ProbeRecord, its_number: int
+) -> Difference | Flattered:
+    """What a difference under these two attacks is worth. No attack could lower a figure of 0."""
+    ours, theirs = (model.attacks or ())[number], (baseline.attacks or ())[its_number]
+    methods = ours.method(model.preprocessing.outputs), theirs.method(baseline.preprocessing.outputs)
+    strength, its_strength = map(get_args(Method).index, methods)
+    if ours.accuracy and (strength < its_strength or ours.is_misled):
+        return Flattered(at_most=found.changed(unequal=methods))
+    return found.changed(unequal=methods) if theirs.accuracy and its_strength < strength else found
 
 
 class Probes(Section):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,14 @@ import numpy as np
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.types import Arrays
+from wiggleroom.data.labelled import is_image_shape
 from wiggleroom.display.blocks import Block, Chapter, Figures, Grid, Statements, Table, Text, Tile, Tiles
 from wiggleroom.display.cards import SampleCards
-from wiggleroom.display.drawing import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, canvas, in_percent, legend, short
-from wiggleroom.display.wording import NORMS, radius
+from wiggleroom.display.drawing import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, canvas, in_percent, legend
+from wiggleroom.display.wording import NORMS, radius, told_apart
 from wiggleroom.engine.topic import Topic
 from wiggleroom.findings.copies.finding import Duplicates
+from wiggleroom.results.data_sets import DATA, Description
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.robustness.ceiling import CEILING_PART, CEILINGS, RADII_PART, L2Ceiling, Radii
@@ -54,6 +57,17 @@ _ABOUT_FLOOR = (
 )
 
 
+def _unit(result: Result) -> str:
+    data = result[DataSummary]
+    transform = Description.in_entry(result.entries[DATA]).transform
+    if transform.unit_norm:
+        return "on vectors of length 1"
+    if transform.mean is not None:
+        return "in standard deviations"
+    is_picture = is_image_shape(data.shape) and data.range[0] >= 0 and data.range[1] <= 1
+    return "on pixels from 0 to 1" if is_picture else "in the features' own units"
+
+
 def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
     floor = result.find(Floor)
     is_held_out = floor is not None and floor.set == "held-out"
@@ -68,7 +82,7 @@ def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
 def _figure(result: Result, norm: str, which: str, curve: Arrays) -> Figure:
     """Everything in it is measured on the one set."""
     title = f"Robust accuracy in {NORMS[norm]}, {which} set"
-    figure, axes = canvas(title, f"attack radius ε ({NORMS[norm]})", "robust accuracy", 4.1)
+    figure, axes = canvas(title, f"attack radius ε ({NORMS[norm]}, {_unit(result)})", "robust accuracy", 4.1)
     floor = result.find(Floor)
     radii = result.find(Radii)
     if curve:
@@ -82,11 +96,12 @@ def _figure(result: Result, norm: str, which: str, curve: Arrays) -> Figure:
     for place, found in enumerate(exact):
         label = None if place else "ceiling at --epsilon"
         axes.plot([found.epsilon] * 2, [found.at_least, found.at_most], "_-", color=INK, label=label)
-    for place, (name, points) in enumerate(attacked_models(result, which, norm).items()):
+    models = attacked_models(result, which, norm)
+    for place, (name, points) in enumerate(zip(told_apart(list(models), 18), models.values(), strict=True)):
         axes.scatter(
             list(points),
             list(points.values()),
-            label=f"{short(name, 18)}, attacked",
+            label=f"{name}, attacked",
             marker=_MARKERS[place % len(_MARKERS)],
             color=PALETTE[3 + place % 7],
             zorder=3,
@@ -136,7 +151,7 @@ def _chapters(result: Result, _: SampleCards) -> Iterator[Chapter]:
         return
     blocks: list[Block] = [
         *(Text(found.text) for found in room_findings(result)),
-        Text(_ABOUT_ATTACKS),
+        Text(f"{_ABOUT_ATTACKS} Radii are {_unit(result)}."),
         Tiles(tiles(result)),
     ]
     blocks.append(Statements([*floor_statements(result), *radius_statements(result)]))
@@ -165,7 +180,7 @@ def tiles(result: Result) -> list[Tile]:
         on_all += f", with the {conflicts}"
 
     def tile(norm: str, share: int, value: float, basis: str) -> Tile:
-        return Tile(f"{NORMS[norm]}: room for {share}% below", f"ε = {radius(norm, value, data)}", basis)
+        return Tile(f"{NORMS[norm]}: room for {share}% below", f"ε = {radius(norm, value, data, math.floor)}", basis)
 
     found = []
     for norm in NORMS:
@@ -190,7 +205,8 @@ def _ceiling_by_class(result: Result) -> Table:
         row = [data.called(name), f"{data.class_sizes[name]:,}"]
         for norm in NORMS:
             free = by_class[norm][name]
-            row += [radius(norm, value, data) for value in (free.epsilon_100, free.epsilon_99, free.epsilon_95)]
+            limits = (free.epsilon_100, free.epsilon_99, free.epsilon_95)
+            row += [radius(norm, value, data, math.floor) for value in limits]
         rows.append(row)
     header = ["class", "samples", *(f"{norm}, {share}%" for norm in NORMS.values() for share in (100, 99, 95))]
     title = "By class, tightest first: the ε below which that share has no conflict (exact)"

@@ -20,7 +20,7 @@ from wiggleroom.data.provenance import title_of
 from wiggleroom.display.blocks import Chapter, Figures, Text
 from wiggleroom.display.cards import SampleCards
 from wiggleroom.display.drawing import ORANGE, canvas, density, in_percent, leave_out, legend
-from wiggleroom.display.wording import Statement, in_steps, number, percent
+from wiggleroom.display.wording import Statement, between, in_steps, number, percent
 from wiggleroom.engine.part import Audit, Output, Part, Stacked, held_out_nearest, stacked
 from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes, Nearest
@@ -195,13 +195,13 @@ def _statements(result: Result) -> Iterator[Statement]:
     found = result.find(Coverage)
     if found is None or found.coverage is None or found.coverage_interval is None:
         return
-    low, high = map(percent, found.coverage_interval)
+    likely, bound = between(found.coverage_interval), number(found.coherence_bound, math.ceil)
     steps = in_steps(found.order)
-    text = f"{percent(found.coverage)} ({low} to {high}) of held-out samples lie within {steps} of the training set, "
+    text = f"{percent(found.coverage)} ({likely}) of held-out samples lie within {steps} of the training set, "
     if found.coverage < _LEAST_TELLING_COVERAGE:
-        text += f"so the theory bounds the failure rate only by {number(found.coherence_bound)}, which says nothing."
+        text += f"so the theory bounds the failure rate only by {bound}, which says nothing."
     else:
-        text += f"so a classifier that generalises that far fails at a rate of at most {number(found.coherence_bound)}."
+        text += f"so a classifier that generalises that far fails at a rate of at most {bound}."
     yield Statement("Perceptual coverage", text, "estimate")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -190,8 +191,9 @@ def _statements(result: Result) -> Iterator[Statement]:
         f"Row {sample_named(result.samples, hull.sample)} is R* = {number(hull.min_distance)} in L2 from the hull of "
         f"{'the whole of' if is_whole else 'its nearest samples of'} class {name} (k = {hull.neighbors}; "
         f"the median is {number(hull.median_distance)}). Training at R* or more reaches into another class, and the "
-        f"robust radius R*/2 is {number(hull.robust_radius)}. Critical pairs: {hull.local_critical:,} locally, "
-        f"{hull.global_critical:,} globally. Samples inside another class's hull: {percent(hull.inside_share)}."
+        f"robust radius R*/2 is {number(hull.robust_radius, math.floor)}. "
+        f"Critical pairs: {hull.local_critical:,} locally, {hull.global_critical:,} globally. "
+        f"Samples inside another class's hull: {percent(hull.inside_share)}."
     )
     yield Statement("Hull margin", text, "upper bound" if hull.unconverged else "exact")
 

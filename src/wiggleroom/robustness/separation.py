@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from wiggleroom._core.errors import counted
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.types import Array, Arrays
 from wiggleroom.data.labelled import Features, LabelledData
 from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Finding, Grid, Table, Text
-from wiggleroom.display.cards import SampleCards
+from wiggleroom.display.cards import SampleCards, first_and_folded
 from wiggleroom.display.drawing import MOST_MAPPED, class_map, leave_out
 from wiggleroom.display.wording import agreeing, class_called, number, rough_number, rough_percent
-from wiggleroom.engine.part import Audit, Columns, Output, Part, nearest_types
+from wiggleroom.engine.part import Audit, Columns, Output, Part, Shown, nearest_types
 from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
 from wiggleroom.geometry.l2.sweep import Request
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _CAUTION = 10  # Samples added to each class when ranking, so that one stray in a tiny class does not lead.
 _RUNNERS_UP = 2
 _MOST_CONFUSIONS = 10
+_EXAMPLES = 3  # of each pair of classes that the verdict names
 _MAP_TITLES = {"l2": "Least L2 distance", "linf": "Least L∞ distance", "steps": "Fewest perceptual steps"}
 
 
@@ -113,15 +115,18 @@ class Confusion(NamedTuple):
     samples: int
 
 
+def _strays(result: Result) -> pd.DataFrame:
+    samples = result.samples
+    own = samples["own_l2_distance"]
+    strays = samples[(samples["l2_distance"] < own) & np.isfinite(own)]
+    return strays.assign(other=samples["label"].to_numpy()[strays["l2_neighbor"].to_numpy(np.int64)])
+
+
 def confusions(result: Result) -> list[Confusion] | None:
     """Worst first, each pair of classes once. None if the audit did not measure distances within classes."""
     if L2 not in result or "own_l2" not in result.entries:
         return None
-    samples = result.samples
-    own = samples["own_l2_distance"]
-    strays = samples[(samples["l2_distance"] < own) & np.isfinite(own)]
-    others = samples["label"].iloc[strays["l2_neighbor"].to_numpy(np.int64)]
-    counts = strays[["label"]].assign(other=others.to_numpy()).value_counts(sort=False)
+    counts = _strays(result)[["label", "other"]].value_counts(sort=False)
     sizes = result[DataSummary].class_sizes
     found = [
         Confusion(label, other, int(count), sizes[label])
@@ -131,6 +136,19 @@ def confusions(result: Result) -> list[Confusion] | None:
     for one in sorted(found, key=lambda one: (-one.strays / (one.samples + _CAUTION), one.label, one.other)):
         by_pair.setdefault(frozenset((one.label, one.other)), one)
     return list(by_pair.values())
+
+
+def _named(result: Result) -> list[Confusion]:
+    return (confusions(result) or [])[: 1 + _RUNNERS_UP]
+
+
+def _examples(result: Result) -> Iterator[tuple[int, int, float]]:
+    """The closest samples of the classes that the verdict names, each pair once, with their distance."""
+    for one in _named(result):
+        strays = _strays(result)
+        ours = strays[(strays["label"] == one.label) & (strays["other"] == one.other)]
+        ours = ours.sort_values("l2_distance", kind="stable").drop_duplicates("l2_neighbor").head(_EXAMPLES)
+        yield from zip(ours["index"].tolist(), ours["l2_neighbor"].tolist(), ours["l2_distance"], strict=True)
 
 
 def _verdict(result: Result) -> Iterator[Finding]:
@@ -185,12 +203,18 @@ def _chapters(result: Result, cards: SampleCards) -> Iterator[Chapter]:
             "(exact counts). Their definitions may overlap, or their labels may be mixed up."
         )
         blocks += [Text(words), Table(Grid(["samples of", "nearest to one of", "how many"], rows))]
+        examples = [
+            Card([cards.item("sample", row), cards.item("its nearest", other)], f"{number(distance)} apart in L2")
+            for row, other, distance in _examples(result)
+        ]
+        blocks += first_and_folded(Cards(examples, "From the classes that are hardest to tell apart"), _EXAMPLES)
     if data.classes > 2 and result.arrays("margins"):
         words = "The least distance between each pair of classes (exact). Redder pairs come closer."
         if data.classes > MOST_MAPPED:
-            words += f" A map shows the {MOST_MAPPED} of the {data.classes:,} classes that come closest to another."
+            first = "the hardest to tell apart, and " if found else ""
+            words += f" A map shows the {MOST_MAPPED} of the {data.classes:,} classes: {first}those that come closest."
         blocks += [Text(words), Figures(["margins-"])]
-    blocks.append(Cards(_closest_pairs(result, cards), "The closest samples of different classes"))
+    blocks.append(Cards(_closest_pairs(result, cards), "The closest samples of any two classes", folded=bool(found)))
     yield Chapter("margins", "Close classes", blocks)
 
 
@@ -208,11 +232,14 @@ def _figures(result: Result) -> Iterator[tuple[str, Figure]]:
     margins = result.arrays("margins")
     for name, title in _MAP_TITLES.items():
         if name in margins:
-            yield f"margins-{name}", _margin_map(title, margins[name], result[DataSummary])
+            yield f"margins-{name}", _margin_map(title, margins[name], result)
 
 
-def _margin_map(title: str, distances: Array, data: DataSummary) -> Figure:
-    shown = np.sort(np.argsort(distances.min(axis=1), kind="stable")[:MOST_MAPPED])
+def _margin_map(title: str, distances: Array, result: Result) -> Figure:
+    data = result[DataSummary]
+    named = {label for one in _named(result) for label in (one.label, one.other)}
+    is_other = [label not in named for label in data.class_sizes]
+    shown = np.sort(np.lexsort((distances.min(axis=1), is_other))[:MOST_MAPPED])
     names = data.called_at(shown)
     values = distances[np.ix_(shown, shown)]
     figure = class_map(title, values, names, "YlOrRd_r", ("", ""))
@@ -236,6 +263,8 @@ _OWN_L2_PART = Part(
     columns=nearest_types("own_l2"),
     selectable=False,
     joins=lambda audit: {"l2", "labels"} <= audit.planned,
+    after=("l2",),
+    shown=lambda result: Shown([row for *pair, _ in _examples(result) for row in pair]),
     l2_request=lambda _: Request(own=True, others=False),
 )
 _LINF_PART = Part(name="linf", compute=_compute_linf, sections=(Linf,), columns=nearest_types("linf"), after=("l2",))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 from wiggleroom._core.errors import counted
 from wiggleroom.display.blocks import Block, Bullets, Grid, Table, Text
 from wiggleroom.display.drawing import canvas, heat_map, in_percent, legend
-from wiggleroom.display.wording import NORMS, Statement, number, percent
+from wiggleroom.display.wording import NORMS, Statement, at_least, at_most, number, percent
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import AtRadius
 from wiggleroom.results.studies import (
@@ -36,13 +37,23 @@ _PAIRING = (
     "Runs that share a seed start from the same weights, see the images in the same order and are tested on the same "
     "ones. Each difference is the mean over such pairs, with its 95% interval. Shares differ in percentage points."
 )
+
+
+def _upper_share(share: float | None) -> str:
+    return percent(share) if share is None or math.isnan(share) else at_most(share)
+
+
+def _upper_number(value: float | None) -> str:
+    return number(value, math.ceil)
+
+
 _TWIN_ROWS: dict[str, tuple[str, _Format]] = {  # by field of `Twin`
     "accuracy": ("Test accuracy", percent),
-    "attacked_accuracy": ("Under attack (upper bound)", percent),
+    "attacked_accuracy": ("Under attack (upper bound)", _upper_share),
     "median_cosine": ("Median cosine", number),
     "positive_cosine_share": ("Positive cosines", percent),
-    "median_boundary_distance": ("Median distance to the boundary (upper bound)", number),
-    "median_latent_depth": ("Median latent depth (upper bound)", number),
+    "median_boundary_distance": ("Median distance to the boundary (upper bound)", _upper_number),
+    "median_latent_depth": ("Median latent depth (upper bound)", _upper_number),
     "local_changed_share": ("Locally critical: class change", percent),
     "local_confidence_unchanged": ("Locally critical: confidence, no change", number),
     "local_confidence_changed": ("Locally critical: confidence, change", number),
@@ -97,14 +108,16 @@ def _grid(study: Study) -> Grid:
         rows = [[words, _with_range(robust, show), _with_range(twin, show)] for words, show, robust, twin in measures]
         return Grid(["", "robust", "non-robust twin"], rows)
     titles, conditions = _accuracies(study)
-    cells = {name: list(map(_with_range, spreads)) for name, spreads in conditions.items()}
+    attacks = len(next(iter(study.conditions.values())).attacks)
+    shows = [percent] * (len(titles) - attacks) + [_upper_share] * attacks
+    cells = {name: list(map(_with_range, spreads, shows)) for name, spreads in conditions.items()}
     if isinstance(study, CriticalStudy):
         rows = [[name, f"{found.added:,}", *cells[name]] for name, found in study.conditions.items()]
         return Grid(["training set", "points added", *titles], rows)
     rows = [[name, number(found.mean_radius), *cells[name]] for name, found in study.conditions.items()]
     if study.test_ceiling:
-        rows.append(["ceiling, on the attacked samples", "", "", *(percent(at.at_most) for at in study.test_ceiling)])
-    bounds = [(percent(at.at_least), percent(at.at_most)) for at in study.ceiling]
+        rows.append(["ceiling, on the attacked samples", "", "", *(at_most(at.at_most) for at in study.test_ceiling)])
+    bounds = [(at_least(at.at_least), at_most(at.at_most)) for at in study.ceiling]
     ranges = [low if low == high else f"{low} to {high}" for low, high in bounds]
     return Grid(["training", "mean radius", *titles], [*rows, ["ceiling, on the training samples", "", "", *ranges]])
 
@@ -158,7 +171,7 @@ def _with_range(spread: Spread, show: _Format = percent) -> str:
 
 def _difference(difference: Difference, show: _Format = percent) -> str:
     def signed(value: float) -> str:
-        return f"{100 * value:+.2f}" if show is percent else f"{value:+.3g}"
+        return f"{100 * np.clip(value, -1, 1):+.2f}" if show in (percent, _upper_share) else f"{value:+.3g}"
 
     if difference.interval is None:
         return f"{signed(difference.mean)} (one run: no interval)"

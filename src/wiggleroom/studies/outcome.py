@@ -52,14 +52,14 @@ class PairedRuns(Generic[T]):
     own: Sequence[T]
     others: Mapping[str, Sequence[T]]
 
-    def spread(self, measure: Callable[[T], float | None]) -> Spread:
-        """What is undefined in one run is undefined over all, and has no difference."""
+    def spread(self, measure: Callable[[T], float | None], most: float = 1) -> Spread:
+        """What is undefined in one run is undefined over all, and has no difference. None can exceed `most`."""
         values = _measured(self.own, measure)
         minus = {}
         for name, runs in self.others.items():
             theirs = _measured(runs, measure)
             if np.isfinite([values, theirs]).all():
-                minus[name] = _difference(values - theirs)
+                minus[name] = _difference(values - theirs, most)
         return Spread(mean=values.mean(), min=values.min(), max=values.max(), runs=tuple(values), minus=minus or None)
 
 
@@ -72,12 +72,12 @@ def _measured(runs: Sequence[T], measure: Callable[[T], float | None]) -> Array:
     return np.array([measure(run) for run in runs], np.float64)
 
 
-def _difference(by_seed: Array) -> Difference:
+def _difference(by_seed: Array, most: float) -> Difference:
     mean = by_seed.mean()
     if len(by_seed) < 2:
         return Difference(mean=mean, interval=None)
     reach = stdtrit(len(by_seed) - 1, 0.975) * by_seed.std(ddof=1) / np.sqrt(len(by_seed))
-    return Difference(mean=mean, interval=(mean - reach, mean + reach))
+    return Difference(mean=mean, interval=(max(-most, mean - reach), min(most, mean + reach)))
 
 
 def exported(experiment: Experiment, weights: Weights | None = None) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from wiggleroom._core.errors import counted
 from wiggleroom._core.terminal import command, nearby
 from wiggleroom.display.blocks import Block, Chapter, Figures, Finding, NextStep, Statements, Strips, Text
 from wiggleroom.display.cards import corruption_cards
-from wiggleroom.display.wording import Statement, joined, rough_number, rough_percent, typed_radius
+from wiggleroom.display.wording import Statement, at_most, joined, rough_number, rough_percent, typed_radius
 from wiggleroom.engine.topic import Topic
 from wiggleroom.models.topic import flag_words
 from wiggleroom.options.commands import StudyOptions
@@ -194,7 +193,7 @@ def _share(spread: Spread) -> str:
 
 
 def _at_most(spread: Spread) -> str:
-    return rough_percent(spread.mean or 0, math.ceil)
+    return at_most(spread.mean or 0)
 
 
 def _minus(spread: Spread, other: str) -> Difference:
@@ -224,7 +223,8 @@ def _compared(spread: Spread, other: str) -> str:
 
 
 def _points(share: float) -> str:
-    return f"{abs(100 * share):.{2 if 0 < abs(share) < 0.001 else 1}f}"
+    """An earlier release stored intervals that run past what is possible."""
+    return f"{100 * min(abs(share), 1):.{2 if 0 < abs(share) < 0.001 else 1}f}"
 
 
 TOPIC = Topic(verdict=study_findings, chapters=lambda result, _: study_chapters(result), figures=study_figures)

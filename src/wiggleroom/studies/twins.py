@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
@@ -111,7 +112,8 @@ def _probed(network: torch.nn.Module, plan: Plan) -> Measurements:
 
 
 def _over_runs(runs: PairedRuns[dict[str, float | None]]) -> Twin:
-    return Twin(**{name: runs.spread(methodcaller("get", name)) for name in Twin.model_fields})
+    most = {"median_cosine": 2, "median_boundary_distance": math.inf, "median_latent_depth": math.inf}
+    return Twin(**{name: runs.spread(methodcaller("get", name), most.get(name, 1)) for name in Twin.model_fields})
 
 
 def _compared(tested: _Tested) -> dict[str, float | None]:
