@@ -97,6 +97,7 @@ def test_one_network_is_neither_better_nor_worse_than_itself_without_gradients(t
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(400, 32), torch.nn.ReLU(), torch.nn.Linear(32, 2)).double()
     x = np.random.default_rng(0).normal(size=(40, 400))
+    network[2].bias.data -= network(torch.as_tensor(x)).mean(0).detach()
 
     def labels(batch):
         return network(torch.as_tensor(batch).double()).argmax(1).numpy()

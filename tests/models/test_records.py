@@ -61,7 +61,7 @@ def test_a_stored_quick_attack_through_masked_gradients_passes_no_gate_and_is_no
     for _ in range(2):  # as it was released, and once it is saved again
         result = wr.open_audit(folder)
         assert passes(result, "attacks.0.accuracy>=0.1") == passes(result, "attacks.0.interval.0>=0.1") != masked
-        assert passes(result, "accuracy>=0.1") and "at most 50% (21% to 79%)" in " ".join(repr(result).split())
+        assert passes(result, "accuracy>=0.1") and "at most 50% (21% to 79%)" in result._repr_html_()
         result.save(folder)
 
 

@@ -123,9 +123,8 @@ def told_apart(names: Sequence[str], most: int) -> list[str]:
             if len(name) > most and start > head:
                 cut = printable(f"{name[:head]}…{name[max(head, start - head // 2) :]}")
                 shown[place] = cut if len(cut) <= most else f"{cut[: most - 1]}…"
-    for places in _alike(shown):
-        for count, place in enumerate(places, 1):
-            shown[place] = f"{shortened(shown[place], max(3, most - len(f' #{count}')))} #{count}"
+    for count, place in enumerate((place for places in _alike(shown) for place in places), 1):
+        shown[place] = f"{shown[place][: most - len(f'…#{count}')].rstrip('…')}…#{count}"
     return shown
 
 

@@ -62,7 +62,7 @@ def _next_step(result: Result, names: Sequence[str], call: Sequence[str], typed:
     for number, attack in enumerate(model.attacks):
         if (least := math.floor(100 * (attack.interval or (0, 1))[0]) / 100) >= _LEAST_LIMIT:
             gate = f"probe.models.{names[-1]}.attacks.{number}.accuracy>={least:g}"
-            return again("have CI fail when a later model falls behind this one", require=[gate])
+            return again(f"have CI fail when a later model falls behind {shortened(names[-1])}", require=[gate])
     radii = [(attack.epsilon, attack.norm) for attack in model.attacks if attack.budget is None and attack.epsilon]
     if not radii or model.accuracy_interval[0] < _LEAST_LIMIT:
         return None

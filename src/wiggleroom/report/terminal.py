@@ -54,6 +54,7 @@ class _Block:
     width: int
     text: list[str]
     points: list[list[str]]
+    counts_dropped: bool
 
     @classmethod
     def of(cls, finding: Finding, line_width: int) -> _Block:
@@ -61,14 +62,14 @@ class _Block:
         points = [_wrapped(point, width - 2) for point in finding.points]
         if finding.points_are_examples:
             points = [_cut(point, _MOST_POINT_LINES, width - 2) for point in points]
-        return cls(finding, width, _wrapped(finding.text, width), points)
+        return cls(finding, width, _wrapped(finding.text, width), points, not finding.points_are_examples)
 
     def body(self) -> list[str]:
         lines = [*self.text]
         for first, *rest in self.points:
             lines += [f"- {first}", *(f"  {line}" for line in rest)]
         dropped = len(self.finding.points) - len(self.points)
-        if dropped and self.points and not self.finding.points_are_examples:
+        if dropped and self.counts_dropped:
             lines.append(f"  and {dropped:,} more: see --details")
         return lines
 
@@ -95,7 +96,10 @@ def _shorten(blocks: list[_Block]) -> bool:
             return True
     longest = max(least_important_first, key=lambda block: len(block.text), default=None)
     if longest is None or len(longest.text) == 1:
-        return False
+        counting = [block for block in least_important_first if block.counts_dropped]
+        for block in counting[:1]:
+            block.counts_dropped = False
+        return bool(counting)
     longest.text = _cut(longest.text, len(longest.text) - 1, longest.width)
     return True
 
