@@ -79,7 +79,7 @@ def forms_of(linear):
 def test_a_model_that_met_the_weaker_attack_passes_no_gate_on_the_difference(stronger, weaker, result, models):
     forms = forms_of(models["old"])
     keys = ["difference>=-1", "interval.0>=-1", "interval.1>=0", "regressed<=300", "improved>=0"]
-    options = {"baseline": "old", "epsilon": "l2:0.4", "quiet": True}
+    options = {"baseline": "old", "epsilon": "l2:0.4", "samples": 30, "quiet": True}
     with pytest.raises(wr.RequirementError, match="So new may keep less than was found") as failure:
         gates = [f"{PAIRED}.{key}" for key in keys]
         probe(result, {"old": forms[stronger], "new": forms[weaker]}, require=gates, **options)
@@ -111,6 +111,12 @@ def test_one_network_is_neither_better_nor_worse_than_itself_without_gradients(t
     page = wr.write_report(result, tmp_path / "r.html").read_text()
     assert all(f"{pair} at l2:1: cannot be compared." in page for pair in ("blind against net", "again against blind"))
     assert not re.search("better,|worse,|newly fails", page)
+
+
+def test_models_side_by_side_are_said_to_have_met_unequal_attacks(result, models):
+    assert "unequal" not in probe(result, models, epsilon="l2:0.4", quiet=True)._repr_html_()
+    blind = {"blind": forms_of(models["old"])["scores"]}
+    assert "met unequal attacks" in probe(result, blind, epsilon="l2:0.4", quiet=True)._repr_html_()
 
 
 def test_a_loss_under_the_weaker_attack_is_still_a_loss(result, models):
@@ -148,7 +154,7 @@ def test_the_next_steps_lead_to_a_gate_that_a_weak_model_fails(start, result, mo
 def test_a_rare_class_that_a_model_gives_up_is_named_and_test_rows_are_marked():
     random = np.random.default_rng(0)
     y = np.where(np.arange(400) % 20, "usual", "rare")
-    x = random.normal(size=(400, 2)) + 3 * (y == "rare")[:, None]
+    x = random.normal(size=(400, 3)) + 3 * (y == "rare")[:, None]
     result = wr.audit(x[:200], y[:200], against=(x[200:], y[200:]), only="linf", quiet=True)
     models = {"old": LogisticRegression().fit(x, y), "new": LogisticRegression(C=1e-6).fit(x, y)}
     words = " ".join(repr(probe(result, models, baseline="old", force=True, quiet=True)).split())

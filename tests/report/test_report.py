@@ -191,7 +191,8 @@ def test_the_next_step_is_on_the_first_screen_and_no_cell_breaks_within_a_word(b
             assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_raw_pixels_get_the_same_next_step_on_the_page_as_in_the_terminal(command, tmp_path):
+def test_raw_pixels_get_the_same_next_step_on_the_page_as_in_the_terminal(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("wiggleroom.report.verdict.wants_embedding", lambda _: True)
     pixels = np.random.default_rng(0).integers(0, 256, (60, 8, 8), np.uint8)
     root = formats.class_folders(tmp_path / "photos", pixels, np.array(["ant", "bee"] * 30))
     step = command("audit", root, "--only", "labels", "--out", "out")[1].splitlines()[-1]

@@ -86,7 +86,7 @@ def _about_model(model: ProbeRecord, data: DataSummary) -> Iterator[Statement]:
     if versus:
         yield _difference(f"Against {versus.baseline}", versus.accuracy)
     for place, attack in enumerate(model.attacks or ()):
-        threat = threat_words(attack, data)
+        threat = threat_words(attack, data, whole=True)
         yield from _about_attack(attack, threat)
         if versus:
             yield _difference(f"Against {versus.baseline}, {threat}", versus.attacks[place])
@@ -170,7 +170,7 @@ def model_chapters(result: Result) -> Iterator[Chapter]:
     if Probes not in result:
         return
     models = result[Probes].models
-    said = [Statement(one.topic, "\n".join([one.text, *one.points])) for one in conclusions(result, list(models))]
+    said = [Statement(one.topic, "\n• ".join([one.text, *one.points])) for one in conclusions(result, list(models))]
     grid = Table(_grid(models, result[DataSummary]))
     blocks: list[Block] = [Text(_INTRODUCTION), Statements(said), Figures(["models-accuracy"]), grid]
     chains = []
@@ -230,7 +230,7 @@ def _accuracies(models: Mapping[str, ProbeRecord], data: DataSummary) -> Figure:
     for name, model in models.items():
         for attack in model.attacks or ():
             interval = attack.interval or (attack.accuracy, attack.accuracy)
-            shares[name][threat_words(attack, data)] = (attack.accuracy, interval)
+            shares[name][threat_words(attack, data, whole=True)] = (attack.accuracy, interval)
     groups = list(dict.fromkeys(group for own in shares.values() for group in own))
     figure, axes = canvas("The models side by side", "", "accuracy", 3.5 + 0.1 * len(models))
     width = 0.8 / max(2, len(models))

@@ -50,11 +50,12 @@ def model_findings(result: Result) -> Iterator[Finding]:
             )
 
 
-def threat_words(attack: AttackedAccuracy, data: DataSummary) -> str:
-    """As it is typed: l2:0.5, or age=2,income=500."""
+def threat_words(attack: AttackedAccuracy, data: DataSummary, *, whole: bool = False) -> str:
+    """l2:0.5, or age=2, income=500."""
     if attack.budget is None:
         return typed_radius(attack.norm, attack.epsilon, data)
-    return shortened(",".join(f"{name}={limit:g}" for name, limit in attack.budget.items()), 60)
+    limits = ", ".join(f"{name}={limit:g}" for name, limit in attack.budget.items())
+    return limits if whole else shortened(limits, 60)
 
 
 def model_called(name: str, result: Result) -> str:
@@ -163,5 +164,13 @@ def _how_to_read(models: dict[str, ProbeRecord], result: Result) -> Iterator[str
     for attack in radii.values():
         change = pictured(attack.norm, attack.epsilon, result)
         yield f"The radius {threat_words(attack, result[DataSummary])} is as much as {change}."
+    methods = {
+        one.method(model.preprocessing.outputs)
+        for model in models.values()
+        for one in model.attacks or ()
+        if one.epsilon
+    }
+    if len(methods) > 1 and not any(model.versus_baseline for model in models.values()):
+        yield "The models met unequal attacks, so their figures do not rank them: --baseline says what is known."
     if radii and has_unlike_units(result):
         yield "The columns differ greatly in scale, so a radius means little: --budget gives each its own limit."

@@ -13,6 +13,7 @@ from wiggleroom.engine.topic import Topic
 from wiggleroom.findings.labels.finding import wants_embedding
 from wiggleroom.models import topic as models
 from wiggleroom.report.commands import audit_again, unused_folder
+from wiggleroom.results.probes import Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.robustness.verdict import proved_reach
@@ -95,7 +96,8 @@ def _next_step(result: Result, found: Sequence[Finding], is_portable: bool) -> N
     proved = proved_reach(result)
     attack = ["--epsilon", f"l2:{rough_number(proved.radius)}".replace(",", "")] if proved else []
     probe = command("probe", folder, "--model", "mine=model.onnx", *attack)
-    return NextStep(f"{first}test your own model, with its file in place of model.onnx", probe)
+    which = "another" if Probes in result else "your own"
+    return NextStep(f"{first}test {which} model, with its file in place of model.onnx", probe)
 
 
 def _embedding_step(result: Result, is_portable: bool) -> NextStep | None:

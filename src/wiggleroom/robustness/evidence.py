@@ -17,7 +17,7 @@ from wiggleroom.display.drawing import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, 
 from wiggleroom.display.wording import NORMS, radius, told_apart
 from wiggleroom.engine.topic import Topic
 from wiggleroom.findings.copies.finding import Duplicates
-from wiggleroom.results.data_sets import DATA, Description
+from wiggleroom.results.data_sets import DATA, HELD_OUT, Description
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
 from wiggleroom.robustness.ceiling import CEILING_PART, CEILINGS, RADII_PART, L2Ceiling, Radii
@@ -175,7 +175,7 @@ def tiles(result: Result) -> list[Tile]:
         conflicts = (
             f"{same.conflicting_samples + same.indistinct_samples:,} that share their features with another class"
         )
-    on_all = f"on all {data.samples:,} samples"
+    on_all = f"on all {data.samples:,} {'training ' if HELD_OUT in result.entries else ''}samples"
     if same.conflicting_samples or same.indistinct_samples:
         on_all += f", with the {conflicts}"
 
