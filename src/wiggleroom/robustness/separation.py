@@ -16,7 +16,7 @@ from wiggleroom.data.labelled import Features, LabelledData
 from wiggleroom.display.blocks import Block, Card, Cards, Chapter, Figures, Finding, Grid, Table, Text
 from wiggleroom.display.cards import SampleCards, first_and_folded
 from wiggleroom.display.drawing import MOST_MAPPED, class_map, leave_out
-from wiggleroom.display.wording import agreeing, class_called, number, rough_number, rough_percent
+from wiggleroom.display.wording import class_called, number, rough_number, rough_percent
 from wiggleroom.engine.part import Audit, Columns, Output, Part, Shown, nearest_types
 from wiggleroom.engine.topic import Topic
 from wiggleroom.geometry.classes import Classes, Margins, Nearest
