@@ -219,7 +219,7 @@ def test_the_command_stores_reports_and_gates(network, result, command, tmp_path
     )
     page = (tmp_path / "night" / "report.html").read_text()
     said = command(*arguments, "--out", "said", "--no-report")[1]
-    assert 'id="models"' in page and re.search(r"a gets .*?\)\.", said)[0] in page
+    assert 'id="models"' in page and re.search(r"a gets .*? right\.", said)[0] in page
     other = ["--samples", 20, "--model", "b=net.py:build", "--weights", "b=w.pt", "--no-report"]
     assert command("probe", "night", *other, "--require", "probe.models.a.accuracy>=0")[0] == 1
     assert list(wr.open_audit("night").probes) == ["a", "b"]

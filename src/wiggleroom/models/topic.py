@@ -50,7 +50,7 @@ def _next_step(result: Result, names: Sequence[str], call: Sequence[str], typed:
     def again(purpose: str, **changes: Any) -> NextStep:
         if "require" not in changes and typed.baseline not in names:  # It holds the samples and the radii as they are.
             changes["baseline"] = None
-        options = replace(typed, **({"require": ()} | changes))
+        options = replace(replace(typed, require=()), **changes)
         return NextStep(purpose, command("probe", nearby(folder), *call, *flag_words(options)))
 
     if not model.attacks:

@@ -120,7 +120,7 @@ def _worst_class(name: str, model: ProbeRecord, result: Result) -> str:
     classes = tested[columns].astype(float).groupby(samples_of(model, result)["label"].to_numpy()[tested["index"]])
     shares = classes.mean()
     worst = str(shares[columns[-1]].idxmin())
-    right, *kept = shares.loc[worst]
+    right, *kept = shares.loc[worst].to_numpy(float)
     text = f" In its worst class, {class_called(worst, data)}, it gets {rough_percent(right)} of "
     text += f"{classes.size()[worst]:,} right"
     if kept and model.attacks:

@@ -118,7 +118,7 @@ class Confusion(NamedTuple):
 def _strays(result: Result) -> pd.DataFrame:
     samples = result.samples
     own = samples["own_l2_distance"]
-    strays = samples[(samples["l2_distance"] < own) & np.isfinite(own)]
+    strays: pd.DataFrame = samples[(samples["l2_distance"] < own) & np.isfinite(own)]
     return strays.assign(other=samples["label"].to_numpy()[strays["l2_neighbor"].to_numpy(np.int64)])
 
 

@@ -108,7 +108,7 @@ def _grid(study: Study) -> Grid:
         rows = [[words, _with_range(robust, show), _with_range(twin, show)] for words, show, robust, twin in measures]
         return Grid(["", "robust", "non-robust twin"], rows)
     titles, conditions = _accuracies(study)
-    attacks = len(next(iter(study.conditions.values())).attacks)
+    attacks = len(study.conditions[next(iter(conditions))].attacks)
     shows = [percent] * (len(titles) - attacks) + [_upper_share] * attacks
     cells = {name: list(map(_with_range, spreads, shows)) for name, spreads in conditions.items()}
     if isinstance(study, CriticalStudy):
