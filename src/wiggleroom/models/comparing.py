@@ -7,6 +7,7 @@ import math
 from wiggleroom.results.probes import Difference, Flattered, Method
 
 _ATTACKED: dict[Method, str] = {
+    "misled": "by a quick attack that its gradients misled",
     "quick": "by the quick attack of an earlier release",
     "labels": "by its labels alone",
     "scores": "without gradients",
@@ -15,6 +16,7 @@ _ATTACKED: dict[Method, str] = {
     "exact": "exactly",
 }
 _REMEDIES: dict[Method, str] = {
+    "misled": "Probe both again.",
     "quick": "Probe both again.",
     "labels": "Probe both in one form, if you can with scores.",
     "scores": "Probe both in one form, such as both in PyTorch or both as ONNX.",

@@ -8,7 +8,7 @@ from wiggleroom._core.records import Record
 from wiggleroom.results.schema import AtRadius, Section
 
 # How a figure under attack came about, from the weakest attack to the strongest.
-Method: TypeAlias = Literal["quick", "labels", "scores", "masked gradients", "gradients", "exact"]
+Method: TypeAlias = Literal["misled", "quick", "labels", "scores", "masked gradients", "gradients", "exact"]
 MISLED = "misled_"  # begins the keys of a figure that no gate may pass on
 
 
@@ -54,7 +54,7 @@ class AttackedAccuracy(AtRadius):
         if self.exact:
             return "exact"
         if self.attack != "standard":
-            return "quick"
+            return "misled" if self.masked else "quick"
         if self.masked:
             return "masked gradients"
         return "gradients" if self.steps else "labels" if outputs == "labels" else "scores"
@@ -83,7 +83,7 @@ class Flattered(Record):
 class Comparison(Record):
     baseline: Annotated[str, "The baseline's name."]
     accuracy: Annotated[Difference, "With no attack."]
-    attacks: Annotated[tuple[Difference | Flattered, ...], "Under each of the model's attacks."]
+    attacks: Annotated[tuple[Flattered | Difference, ...], "Under each of the model's attacks."]
 
 
 class PairGroup(Record):
