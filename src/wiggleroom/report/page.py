@@ -67,11 +67,13 @@ def _whole_flags(text: str) -> Markup:
 
 
 def _whole_words(text: str) -> Markup:
-    """For a cell, in which no word or number may break. Only a long name does, if it can after a slash."""
+    """For a cell, in which no word or number may break. Only a long name does, if it can after a slash or a comma."""
 
     def kept(word: str) -> Markup:
         if len(word) > _LONGEST_WORD:
-            return Markup('<span class="long">{}</span>').format(Markup("/<wbr>").join(word.split("/")))
+            return Markup('<span class="long">{}</span>').format(
+                Markup("<wbr>").join(re.split(r"(?<=/)|(?<=,)(?=\D)", word))
+            )
         return Markup('<span class="flag">{}</span>').format(word) if re.search(r"[-/…].", word) else escape(word)
 
     return Markup(" ").join(map(kept, str(text).split(" ")))
