@@ -23,11 +23,11 @@ from wiggleroom.models.comparing import as_found, change_words, is_worse, newly_
 from wiggleroom.results.probes import AttackedAccuracy, ProbeRecord, Probes
 from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary
+from wiggleroom.robustness.judging import UNEQUAL
 from wiggleroom.robustness.units import has_unlike_units, pictured
 from wiggleroom.robustness.verdict import who_beats
 
 _NAMED_SAMPLES = 2
-_UNEQUAL = 3  # the largest class over the smallest
 
 
 def conclusions(result: Result, names: Sequence[str]) -> Iterator[Finding]:
@@ -113,7 +113,7 @@ def _kept(share: float, attack: AttackedAccuracy) -> str:
 def _worst_class(name: str, model: ProbeRecord, result: Result) -> str:
     """Where the classes are unequal, the whole hides a small one. The first attack, if any, says which is worst."""
     data = result[DataSummary]
-    if max(data.class_sizes.values()) < _UNEQUAL * min(data.class_sizes.values()):
+    if max(data.class_sizes.values()) < UNEQUAL * min(data.class_sizes.values()):
         return ""
     tested = result.table(f"probe-{name}").iloc[: model.samples]
     columns = [column for column in ("correct", "robust_0") if column in tested]

@@ -138,7 +138,7 @@ def _draw_floor(axes: Axes, result: Result, norm: str, curve: Arrays) -> None:
         intervals = [classifiers.share(one, one.holds(norm, size)).interval for size in epsilon]
         low, high = np.minimum(np.transpose(intervals), ceiling)
         axes.fill_between(epsilon, low, high, color=GREEN, alpha=0.18, linewidth=0)
-        axes.plot(epsilon, low, style, color=GREEN, label=f"proved: {one.name}")
+        axes.plot(epsilon, low, style, color=GREEN, label=f"proved: {one.name.replace('linear', 'plain linear')}")
     asked = [
         (one.epsilon, one.proved) for one in result[Floor].requested if one.norm == norm and one.proved is not None
     ]

@@ -23,7 +23,7 @@ Standing: TypeAlias = Literal["within reach", "open", "out of reach"]
 CONSTANT = "constant"
 _MOST_LOST = 0.05
 _CHANCE = 0.0025  # that one classifier seems to beat the constant one, and does not. There are a few.
-_UNEQUAL = 3  # the largest class over the smallest
+UNEQUAL = 3  # the largest class over the smallest
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ def _judged(at_hand: AtHand, one: Classifier, holds: dict[Classifier, Array], at
 
 def _worst(at_hand: AtHand, one: Classifier, hits: Array) -> tuple[str, Share] | None:
     names, sizes = np.unique(at_hand.labels, return_counts=True)
-    if sizes.max() < _UNEQUAL * sizes.min():
+    if sizes.max() < UNEQUAL * sizes.min():
         return None
     seen = np.unique(at_hand.labels[at_hand.judged_on(one)])
     shares = {name: at_hand.share(one, hits, at_hand.labels == name) for name in seen}

@@ -141,8 +141,14 @@ class Linear:
             np.minimum(reach / unit / spreads, 1e6).astype(np.float32),
         )
         start = np.zeros((classes, x.shape[1] + 1))
-        steps = {"maxiter": _STEPS[epsilon is not None], "maxfun": 2 * _STEPS[epsilon is not None], "ftol": 1e-6}
-        found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=steps).x.reshape(start.shape)
+        steps = _STEPS[epsilon is not None]
+        found = minimize(
+            loss,
+            start.ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-6},
+        ).x.reshape(start.shape)
         return cls(found[:, :-1] / spreads, found[:, -1], centre, unit)
 
     def proofs(self, x: Array, labels: Array, epsilon: Epsilon | None, is_boxed: bool) -> LinearProofs:

@@ -101,15 +101,17 @@ def radius_statements(result: Result) -> Iterator[Statement]:
         if floor is not None:
             found = judge(at_hand(result), floor.norm, floor.epsilon, floor.at_most)
             text += (
-                f" The {found.classifier.name} classifier is proved right on {percent(found.certified.value)} of "
-                f"{counted(found.certified.samples, f'{result[Floor].set} sample')}. With no attack the best gets "
-                f"{percent(found.best_accuracy)}, and always answering the largest class gives "
+                f" The {found.classifier.name} classifier{' that was trained under attack' * found.classifier.is_tuned}"
+                f" is proved right on {at_least(found.certified.value)} of "
+                f"{counted(found.certified.samples, f'{result[Floor].set} sample')}. With no attack the best, "
+                f"this one included, gets {percent(found.best_accuracy)}, and always answering the largest class gives "
                 f"{percent(result[Floor].largest_class_share)}."
             )
         caveat = "" if ceiling.whole_graph else "; the upper bound is from a subgraph"
+        best = f"between {at_least(ceiling.at_least)} and" if ceiling.at_least < ceiling.at_most else "at most"
         text += (
-            f" On the training samples the best possible is at least {at_least(ceiling.at_least)} and at most "
-            f"{at_most(ceiling.at_most)} ({counted(ceiling.edges, 'conflict')}{caveat})."
+            f" On the training samples the best possible is {best} {at_most(ceiling.at_most)} "
+            f"({counted(ceiling.edges, 'conflict')}{caveat})."
         )
         yield Statement(
             f"At {NORMS[ceiling.norm]} ε = {radius(ceiling.norm, ceiling.epsilon, result[DataSummary])}", text, "bounds"
@@ -157,14 +159,12 @@ def room_statements(result: Result) -> Iterator[Statement]:
         symbol = "R = " if norm == "l2" else ""
         text = (
             f"Rows {first} and {second} differ in label and are {symbol}{radius(norm, separation.min_distance, data)} "
-            f"apart. At ε = {radius(norm, separation.min_distance / 2, data)} or more, no classifier is robustly "
-            "right on every sample."
+            f"apart. At ε = {radius(norm, separation.min_distance / 2, data, math.ceil)} or more, no classifier is "
+            "robustly right on every sample."
         )
         if ceiling := result.find(CEILINGS[norm]):
-            text += (
-                f" The data leaves room for 99% robust accuracy below ε = {radius(norm, ceiling.epsilon_99, data)}, "
-                f"and for 95% below {radius(norm, ceiling.epsilon_95, data)}."
-            )
+            most, some = (radius(norm, size, data, math.floor) for size in (ceiling.epsilon_99, ceiling.epsilon_95))
+            text += f" The data leaves room for 99% robust accuracy below ε = {most}, and for 95% below {some}."
         yield Statement(f"Room in {name}", text, "exact")
 
 
