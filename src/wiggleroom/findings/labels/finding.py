@@ -347,7 +347,7 @@ def _relabel_above(choice: Choice, _: pd.DataFrame, value: object) -> None:
 def _relabelling_caveat(result: Result) -> str:
     if _has_chances(result):
         return ""
-    return "On raw pixels, or where classes overlap, a high doubt is no high chance. Many new labels may be wrong."
+    return "On raw pixels, or where classes overlap, a label with a high doubt is often right. Review the new labels."
 
 
 _QUEUE = Queue("labels", "Doubtful labels", _PROMPT, score_name="doubt", shows_score=_has_chances)
