@@ -109,4 +109,5 @@ def test_clusters_are_told_and_shown_but_nothing_is_dropped_for_them(tmp_path):
     assert "split by group" in said(result) and "leaks." not in said(result)
     page = wr.write_report(result, tmp_path / "report.html").read_text()
     assert page.count("a cluster of 6 held-out and 24 training samples") == page.count("<small>held out</small>") == 6
-    assert len(wr.clean(result, leaks=True, quiet=True)) == 0
+    drops = wr.clean(result, leaks=True, quiet=True)
+    assert drops.empty and "split by group" in drops.attrs["warnings"][0]

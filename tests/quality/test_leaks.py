@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -57,3 +59,21 @@ def test_in_a_plane_chance_closeness_is_no_leak():
 def test_tiny_and_identical_sets(shape):
     held = np.stack([np.ones(shape), np.zeros(shape), np.zeros(shape)])
     assert leaks(audit(np.ones((3, *shape)), [0, 1, 1], against=(held, [0, 1, 1]))) == [(0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("x", "seen"),
+    [
+        (normal(300, 20, seed=1), "copies, leaks or outliers"),
+        (photos(100), "copies, leaks or outliers"),
+        (np.random.default_rng(0).random((300, 2)), "outliers"),
+        (np.random.default_rng(0).integers(0, 3, (300, 30)), "outliers"),
+        (photos(18), "copies"),
+        (normal(4, 20), None),
+    ],
+    ids=["vectors", "photos", "plane", "categories", "a dozen photos", "three samples"],
+)
+def test_no_sign_is_said_only_of_what_could_have_been_seen(x, seen):
+    y, cut = alternating(len(x)), len(x) * 3 // 4
+    result = wr.audit(x[:cut], y[:cut], against=(x[cut:], y[cut:]), only="copies,outliers", quiet=True)
+    assert re.findall(r"No sign of (.*?)\.", " ".join(repr(result).split())) == ([seen] if seen else [])

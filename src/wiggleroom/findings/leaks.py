@@ -21,7 +21,7 @@ from wiggleroom.findings.copies.confirming import confirmed, identical_inputs
 from wiggleroom.findings.copies.earlier_results import with_confirmed_groups, with_confirmed_leaks
 from wiggleroom.findings.copies.finding import BY_CHANCE, SEES_NEAR, group_rows
 from wiggleroom.findings.copies.nominating import Pairs, Search, close_pairs, sees_near_copies
-from wiggleroom.findings.kind import Kind, Queue, Words
+from wiggleroom.findings.kind import Choice, Kind, Queue, Rule, Words
 from wiggleroom.findings.neighbors import LIST_LENGTH, Images, images_of, neighbor_lists
 from wiggleroom.geometry.neighbors.lists import NeighborLists, nearest_lists
 from wiggleroom.results.previews import spaced_links
@@ -187,8 +187,8 @@ def _cannot_tell(result: Result) -> str:
         return f"No test sample is identical to a training sample. {BY_CHANCE}"
     if not details.get(_SEES_CLUSTERS, True):
         return (
-            "No test sample is a copy of a training sample. With so few samples or measured features, clusters such "
-            "as one patient's visits cannot be seen."
+            "No test sample is a copy of a training sample. With so few samples, or columns of many values, clusters "
+            "such as one patient's visits cannot be seen."
         )
     return ""
 
@@ -263,6 +263,16 @@ def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[B
     return [Groups(shown, "The clearest leaks"), *(about_clusters if clusters else ())]
 
 
+def _drop(choice: Choice, cases: pd.DataFrame, _: object) -> None:
+    choice.drop(choice.among(cases["row"]), "leak", "leak")
+
+
+def _caveat(result: Result) -> str:
+    if (result[Leaks].clustered_share or 0) < _WORTH_SPLITTING:
+        return ""
+    return "--leaks drops only copies. Clusters still lie on both sides of the split: to mend that, split by group."
+
+
 _ABOUT_CLUSTERS = (
     "The samples of a cluster are much nearer to each other than to any other (an estimate). Frames of one clip and "
     "visits of one patient look like that, and so do true sub-classes: the data cannot tell which these are. If new "
@@ -293,10 +303,12 @@ KIND = Kind(
     ),
     arrange=_with_their_copies,
     words=_words,
+    cannot_tell=_cannot_tell,
     evidence=_evidence,
     shown=_shown,
     confirmed=_confirmed,
     queues=(Queue("leaks", "Leaks", _PROMPT, has_groups=True, shown=12),),
+    rules=(Rule("leaks", _drop, "leaks", caveat=_caveat),),
     chapter="against",
     dropped_as="as a leak",
     option=("--against", "HELD_OUT"),

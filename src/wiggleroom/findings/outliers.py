@@ -293,6 +293,7 @@ KIND = Kind(
         "outlier_score in samples.parquet have them all."
     ),
     words=_words,
+    cannot_tell=_cannot_tell,
     evidence=_cards,
     queues=(Queue("outliers", "Outliers", "This is unlike the rest. Is it junk, or just rare?"),),
     dropped_as="as an outlier",

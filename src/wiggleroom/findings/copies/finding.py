@@ -26,7 +26,7 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema import DataSummary, Section
 
 SEES_NEAR = "sees_near_copies"  # a detail of an entry
-BY_CHANCE = "With so few samples or measured features, near copies cannot be told from chance."
+BY_CHANCE = "In this data, a near copy cannot be told from a chance likeness."
 _MOST_LISTED = 200
 _MOST_NAMED = 8
 _CONFLICTS = Queue("conflicts", "Conflicting duplicates", "These are identical.", True, shown_members=2)
@@ -275,6 +275,7 @@ KIND = Kind(
         "samples.parquet have every group."
     ),
     words=_words,
+    cannot_tell=_cannot_tell,
     evidence=_evidence,
     statements=_statements,
     confirmed=with_confirmed_groups,
