@@ -84,7 +84,7 @@ def test_asking_for_more_computes_only_what_is_new(computed, tmp_path, monkeypat
         wr.audit(X, Y, out=tmp_path, **options)
         return set(computed)
 
-    assert newly(only="hull") == {"l2", "hull", "duplicates", "without_conflicts", "digests"}
+    assert newly(only="hull") == {"l2", "hull", "units", "duplicates", "without_conflicts", "digests"}
     wr.models.probe(wr.open_audit(tmp_path), {"m": lambda x: x[:, :3]}, force=True).save(tmp_path)
     requests, search = [], euclidean.search
     monkeypatch.setattr(euclidean, "search", lambda *given: requests.append(given[2]) or search(*given))
