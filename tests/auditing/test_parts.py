@@ -90,7 +90,8 @@ def test_asking_for_more_computes_only_what_is_new(computed, tmp_path, monkeypat
     monkeypatch.setattr(euclidean, "search", lambda *given: requests.append(given[2]) or search(*given))
     assert newly(only="linf") == {"linf", "without_conflicts"} and not requests
     assert newly(only="hull,linf") == set()
-    assert newly(only="linf", against=(X[:9] + 0.1, Y[:9])) == {"own_l2", "against", "against_linf", "leaks"}
+    for_held_out = {"own_l2", "against", "against_linf", "neighbors", "leaks"}
+    assert newly(only="linf", against=(X[:9] + 0.1, Y[:9])) == for_held_out
     assert not requests[0].others
     assert newly(only="hull", all_pairs=True) == {"hull"}
     assert newly(only="hull") == set()

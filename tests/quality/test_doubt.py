@@ -179,3 +179,13 @@ def test_features_that_say_little_get_no_confident_words():
     noise = np.random.default_rng(0).integers(0, 256, (200, 8, 8), np.uint8)
     words = " ".join(repr(audited(noise, np.arange(200) % 4)).split())
     assert "the classes overlap: --embed auto does better" in words and "likely wrong" not in words
+
+
+def test_the_report_shows_a_suspect_beside_the_nearest_of_its_own_class(tmp_path):
+    y = np.arange(120) % 2
+    x = np.random.default_rng(0).normal(size=(120, 6)) + 30 * y[:, None]
+    y[5] = 0
+    own = np.flatnonzero((y == 0) & (np.arange(120) != 5))
+    page = wr.write_report(audited(x, y), tmp_path / "r.html").read_text()
+    first = page.split("<figure>")[1]
+    assert "row 5<" in first and f"row {own[cdist(x[[5]], x[own]).argmin()]}<" in first.split("near, same")[1]

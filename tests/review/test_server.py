@@ -82,7 +82,7 @@ def test_a_folder_of_format_1_can_be_reviewed(serve, tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "compatibility" / "format-1-full", tmp_path / "old")
     _, address = serve(folder)
     queues = {queue[0]: queue[-1] for queue in json.loads(ask(address, "api/findings")[1])["queues"]}
-    assert list(queues) == ["labels", "conflicts", "leaks"] and queues["leaks"] == [[[4], None, None, 2]]
+    assert list(queues) == ["labels", "conflicts", "leaks"] and queues["leaks"] == [[[4], None, None, 2, None]]
     assert ask(address, "api/decisions", dropping(4))[0] == 204
 
 

@@ -6,6 +6,7 @@ A kind yields one table of *cases*, worst first, with a line for each sample of 
     row         the sample's row in the data
     score       how clear the case is, if that is known
     suggestion  the label that is likely instead
+    reason      why it is a case, in words that follow "It is"
     held_out    the held-out row that the case is about
     queue       the queue of the review page that holds it; empty if it is not worth a look
 
@@ -35,7 +36,14 @@ from wiggleroom.results.result import Result
 from wiggleroom.results.schema import Section
 
 MOST_IN_VIEW = 12  # cards
-_TYPES = {"case": "int64", "row": "int64", "score": "float64", "suggestion": "string", "held_out": "Int64"}
+_TYPES = {
+    "case": "int64",
+    "row": "int64",
+    "score": "float64",
+    "suggestion": "string",
+    "reason": "string",
+    "held_out": "Int64",
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -227,6 +227,7 @@ def _compute(audit: Audit, runner: Runner) -> Output:
 def _cases(result: Result) -> pd.DataFrame:
     flagged = result.samples[result.samples["outlier"].to_numpy(bool, na_value=False)]
     cases = pd.DataFrame({"row": flagged["index"], "score": flagged["outlier_score"]})
+    cases["reason"] = _reasons(result)
     return cases.sort_values("score", ascending=False, kind="stable")
 
 

@@ -90,7 +90,7 @@ def _next_step(result: Result, found: Sequence[Finding], is_portable: bool) -> N
         folder, first = "RESULT", "save the result with .save(RESULT), and "
     else:
         folder, first = nearby(result.folder), ""
-    chapters = {kind.chapter for kind in topics.KINDS}
+    chapters = {kind.chapter for kind in topics.KINDS if kind.is_in(result) and len(kind.cases(result))}
     if any(finding.tone == "problem" and chapters & set(finding.chapters) for finding in found):
         return NextStep(f"{first}review the findings to keep, relabel or drop each", command("review", folder))
     proved = proved_reach(result)

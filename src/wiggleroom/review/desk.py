@@ -34,6 +34,7 @@ class Case(NamedTuple):
     score: float | None
     likely: str | None  # the label that is likeliest instead
     held_out: int | None  # the held-out row that they are copies of
+    reason: str | None = None
 
 
 class Queue(NamedTuple):
@@ -263,6 +264,6 @@ def _cases(table: pd.DataFrame, queue: str, with_score: bool) -> list[Case]:
     lines = table[table["queue"] == queue]
     cases: dict[int, Case] = {}
     for line in lines.astype(object).where(lines.notna(), None).to_dict("records"):
-        first = Case([], line["score"] if with_score else None, line["suggestion"], line["held_out"])
+        first = Case([], line["score"] if with_score else None, line["suggestion"], line["held_out"], line["reason"])
         insort(cases.setdefault(line["case"], first).rows, line["row"])
     return list(cases.values())

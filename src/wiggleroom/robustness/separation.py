@@ -135,7 +135,9 @@ def confusions(result: Result) -> list[Confusion] | None:
     by_pair: dict[frozenset[str], Confusion] = {}
     for one in sorted(found, key=lambda one: (-one.strays / (one.samples + _CAUTION), one.label, one.other)):
         by_pair.setdefault(frozenset((one.label, one.other)), one)
-    return list(by_pair.values())
+    worst = list(by_pair.values())
+    named = sorted(worst[: 1 + _RUNNERS_UP], key=lambda one: -one.strays / one.samples)  # as their shares are printed
+    return [*named, *worst[len(named) :]]
 
 
 def _named(result: Result) -> list[Confusion]:

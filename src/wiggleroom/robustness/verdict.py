@@ -218,7 +218,7 @@ def _reach(result: Result) -> Iterator[str]:
         noun = "test sample" if result[Floor].set == "held-out" else "sample"
         low, high = found.certified.interval
         basis = counted(found.certified.samples, noun)
-        basis = f"proved on all {basis}" if low == high else f"proved on {basis}, and 95% sure for the rest"
+        basis = f"proved, over all {basis}" if low == high else f"proved on {basis}, and 95% sure for the rest"
         attack = _under_attack("l2", reach.radius, result)
         yield f"{at_least(found.proved)} accuracy is within reach {attack} ({basis})."
         yield from (f"{one[0].upper()}{one[1:]}." for one in _worst_class(found, result))

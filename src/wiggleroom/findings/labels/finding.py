@@ -9,14 +9,15 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from wiggleroom._core.errors import InputError, counted, whole_number
 from wiggleroom._core.exact import typed
 from wiggleroom._core.notes import Note, note
 from wiggleroom._core.runner import Runner
 from wiggleroom._core.spreadsheet import to_csv
-from wiggleroom._core.types import Json
-from wiggleroom.data.labelled import is_image_shape
+from wiggleroom._core.types import Array, Arrays, Json
+from wiggleroom.data.labelled import LabelledData, is_image_shape
 from wiggleroom.display.blocks import Block, Card, Cards
 from wiggleroom.display.cards import SampleCards, first_and_folded
 from wiggleroom.display.wording import Statement, class_called, rough_percent, sample_called
@@ -43,6 +44,7 @@ _FLAT = 3  # And where no doubt is so many times the mean, they say nothing at a
 _LEAST_QUEUED = 500  # or a tenth of the samples, if that is less
 _LEAST_LISTED = 100
 _EXAMPLES = 3  # in the verdict, and cards in a row
+_CHUNK_VALUES = 1 << 20
 _WITH_PROBABILITIES = 1 << 32
 _PROMPT = "Is this label right?"
 _COLUMNS = ("index", "id", "label", "rank_in_class", "reason", "neighbor_id", "shown", "doubt", "likely_label")
@@ -93,7 +95,21 @@ def _compute(audit: Audit, runner: Runner) -> Output:
     columns.add("likely_label", np.array([*data.classes, None], object)[found.likely], "string")
     is_known = not np.isnan(found.chance).any()
     record = LabelErrors(estimated_errors=round(found.chance.sum()) if is_known else None)
-    return Output(sections=[record], columns=columns, details={"disagreeing": found.disagreeing})
+    classmates = {"suspects": _nearest_classmates(data, np.argsort(-found.chance, kind="stable")[: 2 * _QUEUE.shown])}
+    return Output(sections=[record], columns=columns, arrays=classmates, details={"disagreeing": found.disagreeing})
+
+
+def _nearest_classmates(data: LabelledData, positions: Array) -> Arrays:
+    """To show beside the most doubtful samples, whose lists of neighbours seldom hold one of their own class."""
+    values = data.features.values
+    nearest = np.full(len(positions), -1)
+    for label in np.unique(data.labels[positions]):
+        members, asked = np.flatnonzero(data.labels == label), data.labels[positions] == label
+        chunks = np.array_split(members, math.ceil(len(members) * values.shape[1] / _CHUNK_VALUES))
+        apart = np.hstack([cdist(values[positions[asked]], values[chunk]) for chunk in chunks])
+        apart[positions[asked, None] == members] = np.inf
+        nearest[asked] = np.where(len(members) > 1, data.rows[members[apart.argmin(axis=1)]], -1)
+    return {"row": data.rows[positions][nearest >= 0], "classmate": nearest[nearest >= 0]}
 
 
 def _cases(result: Result) -> pd.DataFrame:
@@ -269,7 +285,11 @@ def _nearest(result: Result, rows: pd.Series[int], labels: pd.Series[str], *, sa
 def _beside(result: Result, cases: pd.DataFrame) -> pd.DataFrame:
     """With the nearest sample of its `own` class, and of the one that it is `like` or else of any other."""
     theirs = result.samples.iloc[cases["row"]].set_index(cases.index)
-    own = theirs["own_l2_neighbor"].fillna(_nearest(result, cases["row"], theirs["label"]))
+    stored = result.arrays("suspects")
+    classmates = (
+        pd.Series(stored.get("classmate"), stored.get("row"), "Int64").reindex(cases["row"]).set_axis(cases.index)
+    )
+    own = theirs["own_l2_neighbor"].fillna(classmates).fillna(_nearest(result, cases["row"], theirs["label"]))
     other = theirs["l2_neighbor"].fillna(_nearest(result, cases["row"], theirs["label"], same=False))
     return cases.assign(own=own, like=_nearest(result, cases["row"], cases["suggestion"].fillna("")).fillna(other))
 
@@ -286,7 +306,7 @@ def _evidence(result: Result, cases: pd.DataFrame, cards: SampleCards) -> list[B
     roles = {"row": "labelled", "like": "near, other", "own": "near, same"}
     shown = [
         Card(
-            [cards.item(role, case[name]) for name, role in roles.items()],
+            [cards.item(role, case[name]) for name, role in roles.items() if pd.notna(case[name])],
             _looks(result, case["score"], case["suggestion"]),
         )
         for case in _first(result, cases).to_dict("records")

@@ -89,6 +89,7 @@ async function suspect(item, act) {
     { className: "facts" },
     fact("labelled", chip(sample.label)),
     item.likely !== null && fact("looks like", chip(item.likely, "likely")),
+    item.reason !== null && fact("it is", el("b", {}, item.reason)),
     item.score !== null && fact(state.queue.scoreName, el("b", {}, scoreOf(item))),
     verdict(sample.row),
   );

@@ -21,7 +21,7 @@ export const state = {
   selected: new Set(), // of cases
 };
 
-const asCase = ([rows, score, likely, heldOut]) => ({ rows, score, likely, heldOut });
+const asCase = ([rows, score, likely, heldOut, reason]) => ({ rows, score, likely, heldOut, reason });
 
 export const nameOfCase = (item) => item && `${item.rows[0]} ${item.heldOut}`;
 
