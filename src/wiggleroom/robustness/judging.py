@@ -152,6 +152,6 @@ def beaten(at_hand: AtHand, norm: str, epsilon: float, positions: Array, standin
         ours, theirs = one.holds(norm, epsilon)[positions][is_shared], standing[is_shared]
         gained, lost = int(np.sum(ours & ~theirs)), int(np.sum(theirs & ~ours))
         if len(ours) and bdtr(lost, max(gained + lost, 1), 0.5) < _CHANCE:
-            lead = len(ours), gained - lost
+            lead = (gained - lost) / len(ours)
             found.append((lead, Beaten(one.name, float(ours.mean()), float(theirs.mean()), len(ours))))
     return max(found)[1] if found else None

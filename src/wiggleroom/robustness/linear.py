@@ -28,6 +28,7 @@ _MOST_FOLDS = 5
 _STEPS = (60, 120)  # with no attack, and with one
 _SMOOTHING = 1e-3  # of the norms at 0
 _CHUNK_VALUES = 1 << 20
+_BYTES_PER_WEIGHT = 300  # for the history of L-BFGS
 
 
 class LinearProofs(NamedTuple):
@@ -72,8 +73,11 @@ def linear_proofs(
             is_unseen = np.ones(len(source), bool) if held_out is not None else ~np.isin(task.proved, seen)
             right[is_unseen] = found["right"][is_unseen]
 
+    each = (
+        data.features.count * (16 * min(most, len(data)) + _BYTES_PER_WEIGHT * len(data.classes)) + 32 * _CHUNK_VALUES
+    )
     here = Runner(runner.threads, runner.memory, runner.progress, title="Training a linear classifier")
-    here.run(_Job(data, source, epsilon), tasks, merge)
+    here.run(_Job(data, source, epsilon), tasks, merge, workers=runner.memory // each)
     return LinearProofs(right, *radii)
 
 
@@ -127,20 +131,23 @@ class Linear:
         from scipy.optimize import minimize  # It is slow to import.
 
         positions = positions[np.argsort(data.labels[positions], kind="stable")]
-        x, labels, classes = _rows(data, positions), data.labels[positions], len(data.classes)
-        middle, reach = _ball(x, epsilon, is_boxed)
-        centre = x.mean(axis=0)
-        unit = float(abs(x - centre).max()) or 1.0
-        spreads = ((x - centre) / unit).std(axis=0)
+        count = data.features.count
+        chunks = np.array_split(positions, min(math.ceil(len(positions) * count / _CHUNK_VALUES), len(positions)))
+        centre = np.asarray(sum(_rows(data, some).sum(axis=0) for some in chunks)) / len(positions)
+        unit = max(float(abs(_rows(data, some) - centre).max()) for some in chunks) or 1.0
+        squares = sum(np.square((_rows(data, some) - centre) / unit).sum(axis=0) for some in chunks)
         # Columns of any unit get a like step and a like penalty. Pixels share one unit already.
+        spreads = np.sqrt(squares / np.float64(len(positions)))
         spreads = np.where((spreads > 1e-12) & (not is_boxed), spreads, 1)
-        loss = _Loss(
-            ((middle - centre) / unit / spreads).astype(np.float32),
-            labels,
-            "" if epsilon is None else epsilon.norm,
-            np.minimum(reach / unit / spreads, 1e6).astype(np.float32),
-        )
-        start = np.zeros((classes, x.shape[1] + 1))
+        middles, reaches = [], []
+        for some in chunks:
+            middle, reach = _ball(_rows(data, some), epsilon, is_boxed)
+            middles.append(((middle - centre) / unit / spreads).astype(np.float32))
+            reaches.append(np.minimum(reach / unit / spreads, 1e6).astype(np.float32))
+        reach = np.concatenate(reaches) if reaches[0].ndim == 2 else reaches[0]
+        loss = _Loss(np.concatenate(middles), data.labels[positions], "" if epsilon is None else epsilon.norm, reach)
+        del middles, reaches
+        start = np.zeros((len(data.classes), count + 1))
         steps = _STEPS[epsilon is not None]
         found = minimize(
             loss,

@@ -16,7 +16,8 @@ from wiggleroom.results.schema import DataSummary
 
 _UNLIKE = 10  # times the spread of other columns
 _MOST_NAMED = 200  # A wider table is taken for a signal or an embedding, in which many columns may be nearly constant.
-_MOST_ROWS = 2000
+_MOST_VALUES = 1 << 20
+_LEAST_ROWS = 8
 
 
 def has_unlike_units(result: Result) -> bool:
@@ -49,7 +50,8 @@ def _compute(audit: Audit, _: Runner) -> Output:
     transform = data.transform
     if is_image_shape(data.features.shape) or transform.mean is not None or data.embedded is not None:
         return Output(details={"unlike": False})
-    some = data.features.values[:: math.ceil(len(data) / _MOST_ROWS)].astype(np.float64)
+    rows = max(_MOST_VALUES // data.features.count, _LEAST_ROWS)
+    some = data.features.values[:: math.ceil(len(data) / rows)].astype(np.float64)
     spreads = np.sort((some / (abs(some).max() or 1)).std(axis=0)[np.ptp(some, axis=0) > 0])
     is_named = transform.columns is not None and len(transform.columns) > 1 and len(spreads) <= _MOST_NAMED
     usual = spreads[(len(spreads) - 1) // (4 if is_named else 2) :][:1]
